@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.20)
+# FindHDF5 needs the C language.
+project(fisherflow VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FISHERFLOW_NATIVE "Use every instruction of the machine that builds" ON)
+option(FISHERFLOW_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=fast -fno-math-errno -fopenmp-simd)
+if(FISHERFLOW_NATIVE)
+  add_compile_options(-march=native)
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(fisherflow_library SHARED ${sources})
+set_target_properties(fisherflow_library PROPERTIES OUTPUT_NAME fisherflow)
+target_compile_options(fisherflow_library PRIVATE -fno-semantic-interposition)
+target_include_directories(fisherflow_library PUBLIC include PRIVATE src)
+target_link_libraries(fisherflow_library PUBLIC fisherflow_dependencies)
+
+if(FISHERFLOW_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,21 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS C CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PETSC REQUIRED IMPORTED_TARGET slepc PETSc)
+find_package(SUNDIALS REQUIRED)
+# No version: asking for 3.4 would skip Eigen 5.
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(BLAS REQUIRED)
+set(HDF5_PREFER_PARALLEL ON)
+find_package(HDF5 REQUIRED COMPONENTS C HL)
+if(NOT HDF5_IS_PARALLEL)
+  message(FATAL_ERROR "fisherflow needs an HDF5 built with MPI, and found a serial one")
+endif()
+find_package(xsimd REQUIRED)
+find_package(fmt REQUIRED)
+find_package(Boost REQUIRED)
+
+add_library(fisherflow_dependencies INTERFACE)
+target_link_libraries(fisherflow_dependencies INTERFACE
+  MPI::MPI_CXX PkgConfig::PETSC SUNDIALS::cvode Eigen3::Eigen BLAS::BLAS hdf5::hdf5 hdf5::hdf5_hl
+  xsimd fmt::fmt Boost::headers)

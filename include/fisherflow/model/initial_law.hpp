@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "fisherflow/model/model.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
+
+namespace fisherflow {
+
+/// The law of a positive multiple of a density: finds its mass wherever that lies in `domain`.
+/// @throws InputError if it is negative, zero or not integrable.
+[[nodiscard]] InitialLaw density_law(const Formula& density, const std::vector<Range>& domain);
+
+/// N(mean, covariance) on `domain`. The covariance must be positive definite.
+[[nodiscard]] InitialLaw gaussian_law(const Formula& source, const Moments& moments,
+                                      const std::vector<Range>& domain);
+
+[[nodiscard]] InitialLaw point_law(const std::vector<double>& point);
+
+/// Nodes and probabilities that give the expectation of any smooth function under the law, with
+/// `order` nodes a panel and axis. In up to three dimensions.
+[[nodiscard]] Rule initial_rule(const InitialLaw& law, std::size_t order = 8);
+
+}  // namespace fisherflow

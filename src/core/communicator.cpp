@@ -1,0 +1,70 @@
+#include "fisherflow/core/communicator.hpp"
+
+#include <numeric>
+
+#include "fisherflow/core/errors.hpp"
+
+namespace fisherflow {
+
+Communicator::Communicator(MPI_Comm raw) : raw_(raw) {
+  MPI_Comm_rank(raw_, &rank_);
+  MPI_Comm_size(raw_, &size_);
+}
+
+void Communicator::sum_in_place(std::span<double> values) const {
+  if (size_ == 1) return;
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_SUM,
+                raw_);
+}
+
+void Communicator::max_in_place(std::span<double> values) const {
+  if (size_ == 1) return;
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_MAX,
+                raw_);
+}
+
+double Communicator::sum(double value) const {
+  sum_in_place({&value, 1});
+  return value;
+}
+
+double Communicator::max(double value) const {
+  max_in_place({&value, 1});
+  return value;
+}
+
+std::vector<std::string> Communicator::all_gather(const std::string& bytes) const {
+  const int length = static_cast<int>(bytes.size());
+  std::vector<int> lengths(size_);
+  MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, raw_);
+  std::vector<int> starts(size_);
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string joined(starts.back() + lengths.back(), '\0');
+  MPI_Allgatherv(bytes.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(),
+                 MPI_CHAR, raw_);
+  std::vector<std::string> parts(size_);
+  for (int r = 0; r < size_; ++r) parts[r] = joined.substr(starts[r], lengths[r]);
+  return parts;
+}
+
+void Communicator::agree(const std::function<void()>& local_work) const {
+  // The first letter carries the error's type to the other ranks.
+  std::string failure;
+  try {
+    local_work();
+  } catch (const InputError& error) {
+    failure = std::string("i") + error.what();
+  } catch (const NumericalError& error) {
+    failure = std::string("n") + error.what();
+  } catch (const std::exception& error) {
+    failure = std::string("o") + error.what();
+  }
+  if (max(failure.empty() ? 0.0 : 1.0) == 0.0) return;
+  for (const std::string& first : all_gather(failure)) {
+    if (first.starts_with('i')) throw InputError(first.substr(1));
+    if (first.starts_with('n')) throw NumericalError(first.substr(1));
+    if (first.starts_with('o')) throw std::runtime_error(first.substr(1));
+  }
+}
+
+}  // namespace fisherflow
