@@ -11,11 +11,13 @@ find_package(HDF5 REQUIRED COMPONENTS C HL)
 if(NOT HDF5_IS_PARALLEL)
   message(FATAL_ERROR "fisherflow needs an HDF5 built with MPI, and found a serial one")
 endif()
-find_package(xsimd REQUIRED)
+# Debian's CMake package for xsimd asks for a library, xtl, that it neither needs nor installs.
+find_path(XSIMD_INCLUDE_DIR xsimd/xsimd.hpp REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Boost REQUIRED)
 
 add_library(fisherflow_dependencies INTERFACE)
 target_link_libraries(fisherflow_dependencies INTERFACE
   MPI::MPI_CXX PkgConfig::PETSC SUNDIALS::cvode Eigen3::Eigen BLAS::BLAS hdf5::hdf5 hdf5::hdf5_hl
-  xsimd fmt::fmt Boost::headers)
+  fmt::fmt Boost::headers)
+target_include_directories(fisherflow_dependencies SYSTEM INTERFACE ${XSIMD_INCLUDE_DIR})
