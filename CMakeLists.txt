@@ -28,6 +28,14 @@ target_compile_options(fisherflow_library PRIVATE -fno-semantic-interposition)
 target_include_directories(fisherflow_library PUBLIC include PRIVATE src)
 target_link_libraries(fisherflow_library PUBLIC fisherflow_dependencies)
 
+# What tests and benchmarks share: tests/support/ and the shipped cases.
+add_library(test_support INTERFACE)
+target_link_libraries(test_support INTERFACE fisherflow_library)
+target_include_directories(test_support INTERFACE tests)
+target_compile_definitions(test_support INTERFACE FISHERFLOW_INPUTS="${PROJECT_SOURCE_DIR}/inputs")
+
+include(cmake/benchmarks.cmake)
+
 if(FISHERFLOW_TESTS)
   enable_testing()
   add_subdirectory(tests)

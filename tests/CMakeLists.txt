@@ -1,8 +1,14 @@
 find_package(GTest REQUIRED)
+file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/local_mpi.env local_mpi_environment REGEX "^[A-Z]")
 
 add_library(test_main OBJECT main.cpp)
-target_link_libraries(test_main PUBLIC fisherflow_library GTest::gmock)
-target_include_directories(test_main PUBLIC .)
+target_link_libraries(test_main PUBLIC test_support GTest::gmock)
+
+# Runs a topic's suites whose names start with "Parallel" on several ranks.
+function(add_parallel_test topic ranks)
+  add_test(NAME ${topic}_on_${ranks}_ranks
+    COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:test_${topic}> --gtest_filter=Parallel*)
+endfunction()
 
 # One program for each topic folder: tests/grid/*.cpp becomes test_grid.
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
@@ -11,7 +17,20 @@ foreach(source IN LISTS test_sources)
   if(NOT TARGET test_${topic})
     add_executable(test_${topic})
     target_link_libraries(test_${topic} PRIVATE test_main)
-    add_test(NAME ${topic} COMMAND test_${topic})
+    if(topic STREQUAL "validation")
+      set_target_properties(test_validation PROPERTIES EXCLUDE_FROM_ALL ON)
+    else()
+      add_test(NAME ${topic} COMMAND test_${topic})
+    endif()
   endif()
   target_sources(test_${topic} PRIVATE ${source})
+
+  file(STRINGS ${source} parallel_suites REGEX "^TEST(_F)?\\(Parallel")
+  if(parallel_suites AND TEST ${topic} AND NOT TEST ${topic}_on_4_ranks)
+    add_parallel_test(${topic} 3)
+    add_parallel_test(${topic} 4)
+  endif()
 endforeach()
+
+get_directory_property(all_tests TESTS)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT "${local_mpi_environment}" TIMEOUT 900)

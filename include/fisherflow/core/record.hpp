@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -33,5 +34,11 @@ struct Record {
   std::vector<Dataset> datasets{};
   std::vector<Record> groups{};
 };
+
+/// The record as bytes, for another rank of the same program.
+[[nodiscard]] std::string to_bytes(const Record& record);
+
+/// @throws std::runtime_error if `bytes` end early.
+[[nodiscard]] Record record_from_bytes(std::string_view bytes);
 
 }  // namespace fisherflow

@@ -1,0 +1,21 @@
+# `cmake --build build --target benchmarks` makes build/benchmarks/NAME of each benchmarks/NAME.cpp.
+# Those named quantlib* are left out unless QuantLib is installed.
+pkg_check_modules(QUANTLIB QUIET IMPORTED_TARGET quantlib)
+
+add_custom_target(benchmarks)
+file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cpp)
+foreach(source IN LISTS benchmark_sources)
+  get_filename_component(name ${source} NAME_WE)
+  set(libraries test_support)
+  if(name MATCHES "^quantlib")
+    if(NOT QUANTLIB_FOUND)
+      continue()
+    endif()
+    list(APPEND libraries PkgConfig::QUANTLIB)
+  endif()
+  add_executable(benchmark_${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(benchmark_${name} PRIVATE ${libraries})
+  set_target_properties(benchmark_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+  add_dependencies(benchmarks benchmark_${name})
+endforeach()

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fisherflow/family/options.hpp"
+#include "fisherflow/grid/solve.hpp"
+#include "fisherflow/model/problem.hpp"
+#include "fisherflow/model/spec.hpp"
+
+namespace fisherflow {
+
+inline constexpr std::size_t max_case_bytes = 1'000'000;
+inline constexpr std::size_t max_output_times = 100'000;
+
+struct SampleSettings {
+  std::size_t paths = 0;
+  std::uint64_t seed = 0;
+  std::optional<double> step{};
+};
+
+/// A case file as plain data: parsed, with every key known, of its type and of the right shape.
+struct Case {
+  std::string name;  ///< Of the file, as messages give it.
+  std::string text;  ///< With the overrides applied.
+
+  std::vector<std::string> parameter_names{};
+  std::vector<double> parameters{};
+
+  ModelSpec model{};
+  std::vector<double> times{};              ///< As in `Problem`.
+  std::vector<Expectation> expectations{};  ///< In the file's order.
+
+  GridOptions grid{};
+  std::vector<FamilyOptions> members{};  ///< In increasing degree.
+  SampleSettings sample{};
+};
+
+/// The text of the case file at `path`.
+/// @throws InputError if it cannot be read or is too large.
+[[nodiscard]] std::string read_case_text(const std::filesystem::path& path);
+
+/// Reads a case from its text. Never communicates.
+///
+/// @param path       names the case in messages; files that the case names are relative to it
+/// @param overrides  each is "table.key=value", as after --set
+/// @throws InputError with the file, the line, the key and the cause.
+[[nodiscard]] Case parse_case(const std::string& text, const std::filesystem::path& path,
+                              const std::vector<std::string>& overrides = {});
+
+/// Every table and key, with its type, default and meaning.
+[[nodiscard]] std::string describe_case_keys();
+
+}  // namespace fisherflow
