@@ -1,0 +1,83 @@
+#include "fisherflow/io/input_table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/io/csv.hpp"
+
+namespace fisherflow {
+namespace {
+
+std::vector<double> complete_column(const CsvColumns& csv, std::size_t column,
+                                    const std::string& name) {
+  std::vector<double> values = csv.numbers(column);
+  for (std::size_t row = 0; row < values.size(); ++row) {
+    if (std::isnan(values[row])) {
+      throw InputError(fmt::format("{}: column \"{}\" has no value; fill it in or remove the row",
+                                   csv.place(row), name));
+    }
+  }
+  return values;
+}
+
+std::vector<double> distinct(const std::vector<double>& values) {
+  const std::set<double> sorted(values.begin(), values.end());
+  return {sorted.begin(), sorted.end()};
+}
+
+using Knot = std::pair<double, double>;  ///< The second is zero on one axis.
+
+std::string describe(const InputTableSpec& spec, const Knot& knot) {
+  const std::string first = fmt::format("{} = {}", spec.axes[0], knot.first);
+  return spec.axes.size() == 1 ? first
+                               : fmt::format("{}, {} = {}", first, spec.axes[1], knot.second);
+}
+
+}  // namespace
+
+std::shared_ptr<const Table> read_input_table(const InputTableSpec& spec) {
+  const std::size_t arity = spec.axes.size();
+  if (arity != 1 && arity != 2) {
+    throw InputError(
+        fmt::format("inputs.{}.axes: give one or two columns, not {}", spec.name, arity));
+  }
+  std::vector<std::string> names = spec.axes;
+  names.push_back(spec.column);
+  const CsvColumns csv(spec.file, names);
+  const std::vector<double> first = complete_column(csv, 0, names[0]);
+  const std::vector<double> second =
+      arity == 2 ? complete_column(csv, 1, names[1]) : std::vector<double>(csv.rows());
+  const std::vector<double> data = complete_column(csv, arity, spec.column);
+
+  std::map<Knot, std::size_t> row_of;
+  for (std::size_t row = 0; row < csv.rows(); ++row) {
+    const auto& [knot, earlier] = *row_of.emplace(Knot{first[row], second[row]}, row).first;
+    if (data[earlier] != data[row]) {
+      throw InputError(fmt::format("{}: {} already has another value, at {}", csv.place(row),
+                                   describe(spec, knot), csv.place(earlier)));
+    }
+  }
+
+  std::vector<std::vector<double>> axes{distinct(first), distinct(second)};
+  std::vector<double> values;
+  for (const double x : axes[0]) {
+    for (const double y : axes[1]) {
+      const auto found = row_of.find({x, y});
+      if (found == row_of.end()) {
+        throw InputError(fmt::format("{}: no row has {}; two axes need a row for every pair",
+                                     spec.file.string(), describe(spec, {x, y})));
+      }
+      values.push_back(data[found->second]);
+    }
+  }
+  axes.resize(arity);
+  return interpolate(spec.name, std::move(axes), values, spec.interpolation);
+}
+
+}  // namespace fisherflow
