@@ -22,12 +22,22 @@ if(FISHERFLOW_NATIVE)
   add_compile_options(-march=native)
 endif()
 
+set(version_source ${PROJECT_BINARY_DIR}/version.cpp)
+add_custom_target(version BYPRODUCTS ${version_source} COMMENT "Noting the commit"
+  COMMAND ${CMAKE_COMMAND} -DVERSION=${PROJECT_VERSION} -DOUTPUT=${version_source}
+          -P ${PROJECT_SOURCE_DIR}/cmake/version.cmake)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-add_library(fisherflow_library SHARED ${sources})
+add_library(fisherflow_library SHARED ${sources} ${version_source})
+add_dependencies(fisherflow_library version)
 set_target_properties(fisherflow_library PROPERTIES OUTPUT_NAME fisherflow)
 target_compile_options(fisherflow_library PRIVATE -fno-semantic-interposition)
 target_include_directories(fisherflow_library PUBLIC include PRIVATE src)
-target_link_libraries(fisherflow_library PUBLIC fisherflow_dependencies)
+target_link_libraries(fisherflow_library PUBLIC fisherflow_dependencies
+  PRIVATE tomlplusplus::tomlplusplus)
+
+add_executable(fisherflow drivers/main.cpp drivers/command_line.cpp drivers/runtime.cpp)
+target_link_libraries(fisherflow PRIVATE fisherflow_library CLI11::CLI11)
 
 # What tests and benchmarks share: tests/support/ and the shipped cases.
 add_library(test_support INTERFACE)

@@ -15,6 +15,8 @@ endif()
 find_path(XSIMD_INCLUDE_DIR xsimd/xsimd.hpp REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Boost REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(CLI11 REQUIRED)
 
 add_library(fisherflow_dependencies INTERFACE)
 target_link_libraries(fisherflow_dependencies INTERFACE

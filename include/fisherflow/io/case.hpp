@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,23 +9,22 @@
 #include "fisherflow/grid/solve.hpp"
 #include "fisherflow/model/problem.hpp"
 #include "fisherflow/model/spec.hpp"
+#include "fisherflow/sampling/sample.hpp"
 
 namespace fisherflow {
 
 inline constexpr std::size_t max_case_bytes = 1'000'000;
 inline constexpr std::size_t max_output_times = 100'000;
-
-struct SampleSettings {
-  std::size_t paths = 0;
-  std::uint64_t seed = 0;
-  std::optional<double> step{};
-};
+inline constexpr std::size_t max_states = 32;  ///< And as many Brownian motions.
+inline constexpr std::size_t max_parameters = 1000;
+inline constexpr std::size_t max_expectations = 1000;
 
 /// A case file as plain data: parsed, with every key known, of its type and of the right shape.
 struct Case {
   std::string name;  ///< Of the file, as messages give it.
   std::string text;  ///< With the overrides applied.
 
+  /// The free parameters. One that is defined by others is folded into the formulas.
   std::vector<std::string> parameter_names{};
   std::vector<double> parameters{};
 
@@ -37,7 +34,7 @@ struct Case {
 
   GridOptions grid{};
   std::vector<FamilyOptions> members{};  ///< In increasing degree.
-  SampleSettings sample{};
+  SampleOptions sample{};
 };
 
 /// The text of the case file at `path`.

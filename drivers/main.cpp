@@ -1,0 +1,76 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "command_line.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "runtime.hpp"
+
+namespace fisherflow {
+namespace {
+
+enum ExitStatus { done = 0, other_failure = 1, bad_input = 2, numerical_failure = 3 };
+
+void print_error(const std::string& message) { std::cerr << "fisherflow: " + message + '\n'; }
+
+Outcome invoke_with_progress(const Communicator& world, const CommandLine& line) {
+  if (line.quiet || world.rank() != 0) return invoke(world, line.invocation);
+  const Stopwatch age;
+  ProgressDisplay display(std::cerr, isatty(STDERR_FILENO) != 0 ? ProgressDisplay::Style::bar
+                                                                : ProgressDisplay::Style::lines);
+  return invoke(world, line.invocation, [&](std::string_view stage, double fraction) {
+    display.show(stage, fraction, age.seconds());
+  });
+}
+
+ExitStatus run(Runtime& runtime, const std::vector<std::string>& arguments) {
+  const Communicator world = Communicator::world();
+  const auto separator = std::find(arguments.begin(), arguments.end(), "--");
+  const CommandLine line = parse_command_line({arguments.begin(), separator});
+  if (!line.answer.empty()) {
+    if (world.rank() == 0) std::cout << line.answer << std::flush;
+    return done;
+  }
+  runtime.start_petsc({std::ranges::next(separator, 1, arguments.end()), arguments.end()});
+  const Outcome outcome = invoke_with_progress(world, line);
+  if (world.rank() == 0) {
+    std::cout << outcome.report << std::flush;
+    for (const std::string& option : runtime.unused_petsc_options()) {
+      print_error("note: nothing in this run read the PETSc option " + option);
+    }
+    if (!outcome.failure.empty()) print_error(outcome.failure);
+  }
+  return outcome.failure.empty() ? done : numerical_failure;
+}
+
+/// Prints the message once, and leaves no rank waiting for one that has failed alone.
+ExitStatus fail(const Runtime& runtime, ExitStatus status, const std::string& message) {
+  const int rank = Communicator::world().rank();
+  if (!runtime.all_ranks_failed()) {
+    print_error("rank " + std::to_string(rank) + ": " + message);
+    MPI_Abort(MPI_COMM_WORLD, status);
+  }
+  if (rank == 0) print_error(message);
+  return status;
+}
+
+}  // namespace
+}  // namespace fisherflow
+
+int main(int argc, char** argv) {
+  using namespace fisherflow;
+  Runtime runtime;
+  try {
+    return run(runtime, {argv + 1, argv + argc});
+  } catch (const InputError& error) {
+    return fail(runtime, bad_input, error.what());
+  } catch (const NumericalError& error) {
+    return fail(runtime, numerical_failure, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(runtime, other_failure, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(runtime, other_failure, error.what());
+  }
+}

@@ -1,0 +1,206 @@
+#include "io/hdf5.hpp"
+
+#include <fmt/format.h>
+#include <hdf5_hl.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <limits>
+#include <stdexcept>
+
+namespace fisherflow::hdf5 {
+namespace {
+
+/// Readers then list things in the order in which they were written.
+constexpr unsigned creation_order = H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED;
+
+template <class Status>
+Status checked(Status status) {
+  if (status >= 0) return status;
+  std::string cause = "unknown cause";
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  std::erase(cause, '\n');
+  throw std::runtime_error("cannot write the result: " + cause);
+}
+
+/// Properties for a file or a group.
+Handle ordered_properties(hid_t kind) {
+  Handle properties(H5Pcreate(kind));
+  checked(H5Pset_link_creation_order(properties.get(), creation_order));
+  checked(H5Pset_attr_creation_order(properties.get(), creation_order));
+  return properties;
+}
+
+Handle utf8_link() {
+  Handle properties(H5Pcreate(H5P_LINK_CREATE));
+  checked(H5Pset_char_encoding(properties.get(), H5T_CSET_UTF8));
+  return properties;
+}
+
+Handle make_space(const std::vector<Dimension>& dimensions) {
+  if (dimensions.empty()) return Handle(H5Screate(H5S_SCALAR));
+  std::vector<hsize_t> sizes;
+  for (const Dimension& dimension : dimensions) sizes.push_back(dimension.size);
+  return Handle(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
+/// Values as HDF5 takes them.
+struct Packed {
+  Handle type;
+  std::string bytes;
+  std::size_t count = 0;
+};
+
+template <class Number>
+Packed pack(const std::vector<Number>& values) {
+  return {Handle(H5Tcopy(std::is_integral_v<Number> ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE)),
+          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)),
+          values.size()};
+}
+
+Packed pack(const std::vector<std::string>& values) {
+  std::size_t width = 1;
+  for (const std::string& value : values) width = std::max(width, value.size());
+  Packed packed{Handle(H5Tcopy(H5T_C_S1)), "", values.size()};
+  checked(H5Tset_size(packed.type.get(), width));
+  checked(H5Tset_strpad(packed.type.get(), H5T_STR_NULLPAD));
+  checked(H5Tset_cset(packed.type.get(), H5T_CSET_UTF8));
+  for (const std::string& value : values) {
+    packed.bytes.append(value).append(width - value.size(), '\0');
+  }
+  return packed;
+}
+
+Handle create_dataset(const Handle& group, const std::string& name, hid_t type, const Handle& space,
+                      hid_t properties = H5P_DEFAULT) {
+  Handle dataset(H5Dcreate2(group.get(), link_name(name).c_str(), type, space.get(),
+                            utf8_link().get(), properties, H5P_DEFAULT));
+  if (link_name(name) != name) write_attribute(dataset, {"long_name", name});
+  return dataset;
+}
+
+std::size_t size_of(const Handle& space) {
+  return static_cast<std::size_t>(checked(H5Sget_simple_extent_npoints(space.get())));
+}
+
+}  // namespace
+
+Handle::Handle(hid_t id) : id_(checked(id)) {}
+
+Handle::~Handle() {
+  if (is_open()) H5Idec_ref(id_);
+}
+
+Handle create_file(const Communicator& comm, const std::filesystem::path& path) {
+  checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  // Starting MPI-IO takes longer than a small case takes to solve.
+  if (comm.size() > 1) checked(H5Pset_fapl_mpio(access.get(), comm.raw(), MPI_INFO_NULL));
+  // The 1.8 format has attributes beyond 64 KiB, as the text of a case may be.
+  checked(H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18));
+  return Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, ordered_properties(H5P_FILE_CREATE).get(),
+                          access.get()));
+}
+
+void close_file(Handle file) { checked(H5Fclose(file.release())); }
+
+std::string link_name(const std::string& name) {
+  if (name == ".") return "%2E";
+  return boost::replace_all_copy(boost::replace_all_copy(name, "%2", "%252"), "/", "%2F");
+}
+
+bool has_child(const Handle& group, const std::string& name) {
+  return checked(H5Lexists(group.get(), link_name(name).c_str(), H5P_DEFAULT)) > 0;
+}
+
+Handle open_child(const Handle& group, const std::string& name) {
+  return Handle(H5Oopen(group.get(), link_name(name).c_str(), H5P_DEFAULT));
+}
+
+Handle open_or_create_group(const Handle& parent, const std::string& name) {
+  if (has_child(parent, name)) return open_child(parent, name);
+  return Handle(H5Gcreate2(parent.get(), link_name(name).c_str(), utf8_link().get(),
+                           ordered_properties(H5P_GROUP_CREATE).get(), H5P_DEFAULT));
+}
+
+void write_attribute(const Handle& object, const Attribute& attribute) {
+  const Packed packed =
+      std::visit([](const auto& value) { return pack(std::vector{value}); }, attribute.value);
+  const Handle created(H5Acreate2(object.get(), attribute.name.c_str(), packed.type.get(),
+                                  make_space({}).get(), H5P_DEFAULT, H5P_DEFAULT));
+  checked(H5Awrite(created.get(), packed.type.get(), packed.bytes.data()));
+}
+
+Handle write_dataset(const Communicator& comm, const Handle& group, const Dataset& dataset) {
+  const Packed packed = std::visit([](const auto& values) { return pack(values); }, dataset.values);
+  const Handle space = make_space(dataset.dimensions);
+  if (packed.count != size_of(space)) {
+    throw std::logic_error(fmt::format("the dataset {} has {} values in place of {}", dataset.name,
+                                       packed.count, size_of(space)));
+  }
+  Handle created = create_dataset(group, dataset.name, packed.type.get(), space);
+  // Without it, xarray shows strings as bytes.
+  if (std::holds_alternative<std::vector<std::string>>(dataset.values)) {
+    write_attribute(created, {"_Encoding", "utf-8"});
+  }
+  comm.agree([&] {
+    if (comm.rank() != 0 || packed.count == 0) return;
+    checked(H5Dwrite(created.get(), packed.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                     packed.bytes.data()));
+  });
+  return created;
+}
+
+Handle create_field(const Handle& group, const std::string& name,
+                    const std::vector<Dimension>& dimensions) {
+  const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
+  const double missing = std::numeric_limits<double>::quiet_NaN();
+  checked(H5Pset_fill_value(properties.get(), H5T_NATIVE_DOUBLE, &missing));
+  return create_dataset(group, name, H5T_NATIVE_DOUBLE, make_space(dimensions), properties.get());
+}
+
+void write_block(const Communicator& comm, const Handle& field, const Block& block) {
+  const Handle target(H5Dget_space(field.get()));
+  if (size_of(target) == 0) return;
+  const Handle source = make_space({{"", std::max<std::size_t>(block.values.size(), 1)}});
+  if (block.values.empty()) {
+    checked(H5Sselect_none(target.get()));
+    checked(H5Sselect_none(source.get()));
+  } else {
+    const std::vector<hsize_t> offset(block.offset.begin(), block.offset.end());
+    const std::vector<hsize_t> count(block.count.begin(), block.count.end());
+    checked(H5Sselect_hyperslab(target.get(), H5S_SELECT_SET, offset.data(), nullptr, count.data(),
+                                nullptr));
+  }
+  const Handle transfer(H5Pcreate(H5P_DATASET_XFER));
+  if (comm.size() > 1) checked(H5Pset_dxpl_mpio(transfer.get(), H5FD_MPIO_COLLECTIVE));
+  const double nothing = 0.0;  // HDF5 refuses a null buffer, even for an empty share.
+  checked(H5Dwrite(field.get(), H5T_NATIVE_DOUBLE, source.get(), target.get(), transfer.get(),
+                   block.values.empty() ? &nothing : block.values.data()));
+}
+
+void make_coordinate(const Handle& dataset, const std::string& name) {
+  checked(H5DSset_scale(dataset.get(), name.c_str()));
+}
+
+void create_bare_dimension(const Handle& group, const Dimension& dimension) {
+  // netCDF-4 knows such a dimension by these very words.
+  make_coordinate(
+      create_dataset(group, dimension.name, H5T_NATIVE_FLOAT, make_space({dimension})),
+      fmt::format("This is a netCDF dimension but not a netCDF variable.{:10}", dimension.size));
+}
+
+void attach_dimension(const Handle& group, const Handle& dataset, unsigned axis,
+                      const Dimension& dimension) {
+  const Handle scale = open_child(group, dimension.name);
+  if (size_of(Handle(H5Dget_space(scale.get()))) != dimension.size) {
+    throw std::logic_error(fmt::format("the dimension {} has two sizes", dimension.name));
+  }
+  checked(H5DSattach_scale(dataset.get(), scale.get(), axis));
+}
+
+}  // namespace fisherflow::hdf5

@@ -1,0 +1,109 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <cmath>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/projection/project.hpp"
+#include "fisherflow/run/invocation.hpp"
+
+namespace fisherflow {
+namespace {
+
+std::string section(std::string_view title, const std::string& lines) {
+  if (lines.empty()) return "";
+  return fmt::format("{}\n  {}\n", title,
+                     boost::replace_all_copy(boost::trim_right_copy(lines), "\n", "\n  "));
+}
+
+std::string equation(const Model& model) {
+  std::string text;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    text += fmt::format("d{} = ({}) dt", model.state[i], to_string(model.drift[i], model.state));
+    for (std::size_t k = 0; k < model.noise[i].size(); ++k) {
+      if (model.noise[i][k].is_zero()) continue;
+      text += fmt::format(" + ({}) dW{}", to_string(model.noise[i][k], model.state), k + 1);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string side_text(const Side& side) {
+  if (side.boundary == Boundary::open) return fmt::format("{:g}", side.at);
+  const std::string_view kind = side.boundary == Boundary::periodic    ? "periodic"
+                                : side.boundary == Boundary::absorbing ? "absorbing"
+                                                                       : "reflecting";
+  return fmt::format("{:g} ({}{})", side.at, kind,
+                     side.noise_power > 0.0 ? ", where its noise vanishes" : "");
+}
+
+std::string domain(const Model& model) {
+  std::string text;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    text += fmt::format("{} from {} to {}\n", model.state[i], side_text(model.domain[i].lower),
+                        side_text(model.domain[i].upper));
+  }
+  return text;
+}
+
+std::string start(const InitialLaw& law) {
+  const std::string mean = fmt::format("({:g})", fmt::join(law.moments.mean, ", "));
+  if (law.kind == InitialLaw::Kind::point) return "the point " + mean;
+  std::vector<double> deviations;
+  for (std::size_t i = 0; i < law.moments.mean.size(); ++i) {
+    deviations.push_back(std::sqrt(law.moments.covariance(i, i)));
+  }
+  return fmt::format("a {} with mean {} and standard deviation ({:g})",
+                     law.kind == InitialLaw::Kind::gaussian ? "Gaussian" : "density", mean,
+                     fmt::join(deviations, ", "));
+}
+
+std::string horizon(const Problem& problem) {
+  const std::size_t breaks = problem.model.breaks.size();
+  return fmt::format("{} outputs from {:g} to {:g}\n", problem.times.size(), problem.times.front(),
+                     problem.times.back()) +
+         (breaks == 0 ? "" : fmt::format("jumps or kinks of the coefficients: {}", breaks));
+}
+
+std::string expectations(const Problem& problem) {
+  std::string text;
+  for (const auto& [name, formula] : problem.expectations) {
+    text += fmt::format("{} = {}\n", name, to_string(formula.expr, problem.model.state));
+  }
+  return text;
+}
+
+std::string grid_plan(const Case& input, const Problem& problem) {
+  if (problem.model.dimension() <= max_grid_dimension) return describe_grid(problem, input.grid);
+  return fmt::format("not available: a grid has at most {} states", max_grid_dimension);
+}
+
+std::string projection_plan(const Case& input, const Problem& problem) {
+  std::string text;
+  try {
+    for (const FamilyOptions& member : input.members) {
+      text += boost::trim_right_copy(describe_projection(problem, member)) + '\n';
+    }
+  } catch (const InputError& error) {
+    return fmt::format("not available: {}", error.what());
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string describe_case(const Case& input, const Problem& problem) {
+  return section("Equation, in Ito's form with independent Brownian motions",
+                 equation(problem.model)) +
+         section("Domain", domain(problem.model)) + section("Start", start(problem.model.initial)) +
+         section("Time", horizon(problem)) + section("Expectations", expectations(problem)) +
+         section("Grid (solve, study)", grid_plan(input, problem)) +
+         section("Family (project, study)", projection_plan(input, problem)) +
+         section("Paths (sample)",
+                 fmt::format("{} paths from seed {}", input.sample.paths, input.sample.seed));
+}
+
+}  // namespace fisherflow
