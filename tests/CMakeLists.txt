@@ -32,5 +32,22 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+# The program is tested from outside, as its users run it and read its results.
+set(FISHERFLOW_PYTHON "" CACHE FILEPATH "A Python that has the package postprocess[dev]")
+if(FISHERFLOW_PYTHON)
+  set(pytest ${FISHERFLOW_PYTHON} -m pytest -q -p no:cacheprovider)
+  add_test(NAME postprocess COMMAND ${pytest} ${PROJECT_SOURCE_DIR}/postprocess)
+  file(GLOB scripts CONFIGURE_DEPENDS run/test_*.py)
+  foreach(script IN LISTS scripts)
+    get_filename_component(name ${script} NAME_WE)
+    string(REPLACE "test_" "program_" name ${name})
+    add_test(NAME ${name} COMMAND ${pytest} ${script})
+  endforeach()
+else()
+  message(STATUS "FISHERFLOW_PYTHON is not set: the program's own tests are left out")
+endif()
+
+set(environment ${local_mpi_environment}
+  FISHERFLOW=$<TARGET_FILE:fisherflow> MPIEXEC=${MPIEXEC_EXECUTABLE})
 get_directory_property(all_tests TESTS)
-set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT "${local_mpi_environment}" TIMEOUT 900)
+set_tests_properties(${all_tests} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900)
