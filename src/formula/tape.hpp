@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "fisherflow/formula/expr.hpp"
+
+namespace fisherflow {
+
+/// Points that one instruction works on at a time: few enough that the slots stay in L1 cache.
+inline constexpr std::size_t tape_block = 128;
+
+/// Slots are read and written in multiples of this many points, whatever the SIMD width.
+inline constexpr std::size_t tape_lanes = 8;
+
+/// One step of a tape. It reads the slots x and y, and writes the slot `result`.
+struct Instruction {
+  enum class Code {
+    constant,  ///< b
+    time,
+    affine,      ///< a x + b
+    add_scaled,  ///< a x + y
+    multiply,
+    divide,
+    square_root,
+    power,  ///< x^a
+    call,
+    table
+  };
+
+  Code code = Code::constant;
+  std::size_t x = 0;
+  std::size_t y = 0;
+  double a = 0.0;
+  double b = 0.0;
+  Function function = Function::exp;
+  std::shared_ptr<const Table> table{};
+  std::size_t result = 0;
+};
+
+/// Runs one instruction on `count` points, a multiple of `tape_lanes`.
+void execute(const Instruction& step, double t, const double* x, const double* y, double* result,
+             std::size_t count);
+
+}  // namespace fisherflow
