@@ -151,7 +151,7 @@ Expr substitute(const Expr& formula, std::span<const Expr> variables) {
   });
 }
 
-Expr bind(const Expr& formula, std::span<const double> values) {
+Expr bind_parameters(const Expr& formula, std::span<const double> values) {
   if (!formula.node().has_parameters) return formula;
   return replace(formula, Kind::parameter, [&](const Expr& leaf) {
     return leaf.node().index < values.size() ? Expr(values[leaf.node().index]) : leaf;

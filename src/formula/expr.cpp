@@ -34,7 +34,8 @@ std::shared_ptr<const ExprNode> seal(ExprNode node) {
   node.value += 0.0;  // -0 becomes 0.
   node.hash = mix(static_cast<std::uint64_t>(node.kind) << 32U | node.index,
                   std::bit_cast<std::uint64_t>(node.value));
-  if (node.kind == Kind::call) node.hash = mix(node.hash, static_cast<std::uint64_t>(node.function));
+  if (node.kind == Kind::call)
+    node.hash = mix(node.hash, static_cast<std::uint64_t>(node.function));
   if (node.table) node.hash = mix(node.hash, std::hash<std::string>{}(node.table->name()));
   for (const double number : node.numbers) {
     node.hash = mix(node.hash, std::bit_cast<std::uint64_t>(number));

@@ -12,11 +12,10 @@ namespace {
 
 double polygamma(double order, double x) {
   namespace policies = boost::math::policies;
-  using Quiet = policies::policy<policies::domain_error<policies::ignore_error>,
-                                 policies::pole_error<policies::ignore_error>,
-                                 policies::overflow_error<policies::ignore_error>,
-                                 policies::evaluation_error<policies::ignore_error>,
-                                 policies::promote_double<false>>;
+  using Quiet = policies::policy<
+      policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
+      policies::overflow_error<policies::ignore_error>,
+      policies::evaluation_error<policies::ignore_error>, policies::promote_double<false>>;
   if (!std::isfinite(x)) return std::numeric_limits<double>::quiet_NaN();
   return boost::math::polygamma(static_cast<int>(order), x, Quiet());
 }
@@ -57,10 +56,10 @@ double evaluate(Function function, double first, double second) {
 }
 
 std::string_view name_of(Function function) {
-  static constexpr std::array names{"exp",   "expm1", "log",    "log1p", "sin",      "cos",
-                                    "tan",   "tanh",  "sinh",   "cosh",  "asinh",    "atan",
-                                    "erf",   "lgamma", "abs",   "sign",  "step",     "floor",
-                                    "atan2", "min",   "max",    "pow",   "polygamma"};
+  static constexpr std::array names{"exp",   "expm1",  "log",  "log1p", "sin",      "cos",
+                                    "tan",   "tanh",   "sinh", "cosh",  "asinh",    "atan",
+                                    "erf",   "lgamma", "abs",  "sign",  "step",     "floor",
+                                    "atan2", "min",    "max",  "pow",   "polygamma"};
   return names.at(static_cast<std::size_t>(function));
 }
 

@@ -28,7 +28,8 @@ const std::map<std::string, Callable, std::less<>>& builtins() {
     std::map<std::string, Callable, std::less<>> all;
     for (const Function f : {exp, log, sin, cos, tan, tanh, sinh, cosh, atan, atan2, erf, lgamma,
                              abs, sign, min, max, step}) {
-      all.emplace(name_of(f), Callable{arity_of(f), [f](const Arguments& a) { return call(f, a); }});
+      all.emplace(name_of(f),
+                  Callable{arity_of(f), [f](const Arguments& a) { return call(f, a); }});
     }
     all["sqrt"] = {1, [](const Arguments& a) { return power(a[0], 0.5); }};
     all["mod"] = {2, [](const Arguments& a) { return a[0] - a[1] * call(floor, {a[0] / a[1]}); }};
@@ -38,13 +39,14 @@ const std::map<std::string, Callable, std::less<>>& builtins() {
 }
 
 /// Word processors and web pages write these for the plain operators.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> look_alikes{{{"\u2212", "-"},
-                                                                                    {"\u2013", "-"},
-                                                                                    {"\u00d7", "*"},
-                                                                                    {"\u00b7", "*"},
-                                                                                    {"\u00b2", "^2"},
-                                                                                    {"\u00b3", "^3"},
-                                                                                    {"\u00a0", " "}}};
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> look_alikes{
+    {{"\u2212", "-"},
+     {"\u2013", "-"},
+     {"\u00d7", "*"},
+     {"\u00b7", "*"},
+     {"\u00b2", "^2"},
+     {"\u00b3", "^3"},
+     {"\u00a0", " "}}};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -57,8 +59,9 @@ bool is_letter(char c) {
 std::string with_plain_operators(std::string_view typed) {
   std::string text;
   while (!typed.empty()) {
-    const auto* match = std::find_if(look_alikes.begin(), look_alikes.end(),
-                                     [&](const auto& pair) { return typed.starts_with(pair.first); });
+    const auto* match = std::find_if(look_alikes.begin(), look_alikes.end(), [&](const auto& pair) {
+      return typed.starts_with(pair.first);
+    });
     text += match == look_alikes.end() ? typed.substr(0, 1) : match->second;
     typed.remove_prefix(match == look_alikes.end() ? 1 : match->first.size());
   }

@@ -83,7 +83,8 @@ class Compiler {
     const double part =
         exponent == std::floor(exponent) ? std::floor(exponent / 2.0) : std::floor(exponent);
     const std::size_t first = raised(base, part);
-    return emit({Code::multiply, first, 2.0 * part == exponent ? first : raised(base, exponent - part)});
+    return emit(
+        {Code::multiply, first, 2.0 * part == exponent ? first : raised(base, exponent - part)});
   }
 
   std::size_t product(const ExprNode& node) {

@@ -58,7 +58,7 @@ TEST(Formula, SimplifiesOnlyWhatHoldsForEverySign) {
   EXPECT_EQ(read("sqrt(x*y)^2 / y"), read("x"));
   EXPECT_EQ(value(read("sqrt(x^2)"), -3, 0), 3);
   EXPECT_EQ(value(read("sqrt(-4*x)"), -1, 0), 2);
-  EXPECT_TRUE(bind(read("sigma*sqrt(x)"), std::vector{0.0}).is_zero());
+  EXPECT_TRUE(bind_parameters(read("sigma*sqrt(x)"), std::vector{0.0}).is_zero());
   EXPECT_NEAR(value(expanded_log(read("3*x^2*exp(-x^2)")), -100, 0), std::log(3e4) - 1e4, 1e-10);
 }
 
@@ -98,9 +98,9 @@ TEST(Formula, APointDoesNotDependOnItsNeighbours) {
 }
 
 TEST(Formula, FindsItsKinks) {
-  EXPECT_THAT(switches(read("max(x, 1) * abs(1 - x) + step(t - y)")),
-              testing::UnorderedElementsAre(testing::AnyOf(read("x - 1"), read("1 - x")),
-                                            read("t - y")));
+  EXPECT_THAT(
+      switches(read("max(x, 1) * abs(1 - x) + step(t - y)")),
+      testing::UnorderedElementsAre(testing::AnyOf(read("x - 1"), read("1 - x")), read("t - y")));
 }
 
 TEST(Formula, ErrorsNameTheCauseAndTheColumn) {

@@ -70,7 +70,7 @@ enum class Function {
 [[nodiscard]] Expr substitute(const Expr& formula, std::span<const Expr> variables);
 
 /// Puts `values[i]` in the place of parameter i, and folds what becomes constant.
-[[nodiscard]] Expr bind(const Expr& formula, std::span<const double> values);
+[[nodiscard]] Expr bind_parameters(const Expr& formula, std::span<const double> values);
 
 /// Puts `time` in the place of t.
 [[nodiscard]] Expr at_time(const Expr& formula, const Expr& time);

@@ -8,11 +8,15 @@
 
 namespace fisherflow {
 
+/// The kinks and jumps of a formula at time `t`, for `piecewise_rule`; empty if it is smooth.
+[[nodiscard]] Surfaces surfaces_of(const Expr& formula, double t = 0.0);
+
 /// The law of a positive multiple of a density: finds its mass wherever that lies in `domain`.
 /// @throws InputError if it is negative, zero or not integrable.
 [[nodiscard]] InitialLaw density_law(const Formula& density, const std::vector<Range>& domain);
 
-/// N(mean, covariance) on `domain`. The covariance must be positive definite.
+/// N(mean, covariance) on `domain`.
+/// @throws InputError at `source` if the covariance is not positive definite.
 [[nodiscard]] InitialLaw gaussian_law(const Formula& source, const Moments& moments,
                                       const std::vector<Range>& domain);
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "fisherflow/model/model.hpp"
+
+namespace fisherflow {
+
+/// A place where a density has mass, and the length on which it falls off along each axis.
+struct Bump {
+  std::vector<double> centre;
+  std::vector<double> width;
+};
+
+/// Searches the whole domain, at every scale, for the peaks of each term of a density.
+[[nodiscard]] std::vector<Bump> find_bumps(const Expr& density, const std::vector<Range>& domain);
+
+}  // namespace fisherflow
