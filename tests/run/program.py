@@ -1,0 +1,52 @@
+"""Runs the program as a user does. CTest sets FISHERFLOW and MPIEXEC."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import xarray as xr
+
+INPUTS = Path(__file__).resolve().parents[2] / "inputs"
+DOUBLE_WELL = INPUTS / "double_well.toml"
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int
+    output: str
+    errors: str
+
+    @property
+    def messages(self) -> list[str]:
+        """The program's own lines on standard error, without progress and the launcher's."""
+        return [line for line in self.errors.splitlines() if line.startswith("fisherflow:")]
+
+
+def run(folder: Path, *arguments: str | Path, ranks: int = 1) -> Run:
+    launcher = [os.environ.get("MPIEXEC", "mpirun"), "-n", str(ranks)] if ranks > 1 else []
+    done = subprocess.run(
+        [*launcher, os.environ["FISHERFLOW"], *arguments],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
+    return Run(done.returncode, done.stdout, done.stderr)
+
+
+def overrides(*assignments: str) -> list[str]:
+    return [f"--set={assignment}" for assignment in assignments]
+
+
+def result(
+    folder: Path, command: str, case: Path, *assignments: str, ranks: int = 1, status: int = 0
+) -> xr.DataTree:
+    """Every group of the result of a run that must end with `status`."""
+    flags = ["-o", "result.h5", "--overwrite", *overrides(*assignments)]
+    done = run(folder, command, case, *flags, ranks=ranks)
+    assert done.status == status, done.errors
+    with xr.open_datatree(folder / "result.h5", engine="h5netcdf") as tree:
+        return tree.load()
