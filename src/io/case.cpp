@@ -79,7 +79,7 @@ std::vector<Expectation> read_expectations(const Section& section, const Names& 
     }
     if (entry.name == "time") entry.reject("the result keeps 'time' for the times; rename this");
     Formula formula = names.formula(entry);
-    formula.expr = fisherflow::bind(formula.expr, names.parameters());
+    formula.expr = bind_parameters(formula.expr, names.parameters());
     expectations.push_back({entry.name, formula});
   }
   return expectations;
