@@ -148,7 +148,9 @@ toml::table parse_file(const std::string& text, const std::string& file) {
     std::string_view hint;
     if (mentions("utf-8") || mentions("u0000")) {
       hint = "; save the file as UTF-8 text";
-    } else if (!mentions("redefine") && !mentions("parsing table header")) {
+    } else if (mentions("escape sequence")) {
+      hint = "; write a path with / in place of \\";
+    } else if (!mentions("redefine") && !mentions("table") && !mentions("comment")) {
       hint = "; write numbers like 0.5 or 1e-3, and formulas and words in straight double quotes";
     }
     throw InputError(fmt::format("{}:{}:{}: not valid TOML: {}{}", file, error.source().begin.line,

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/spelling.hpp"
@@ -54,7 +55,7 @@ bool Value::truth() const {
 }
 
 std::size_t Value::choice(const std::vector<std::string>& words) const {
-  const auto found = std::find(words.begin(), words.end(), text());
+  const auto found = std::find(words.begin(), words.end(), boost::to_lower_copy(text()));
   if (found == words.end()) {
     reject(fmt::format("expected \"{}\", found {}{}", fmt::join(words, "\" or \""), describe(*this),
                        suggest(text(), words)));

@@ -49,7 +49,7 @@ struct Value {
   /// @throws InputError unless this is true or false.
   [[nodiscard]] bool truth() const;
 
-  /// The index of this string among `words`.
+  /// The index of this string among the lower-case `words`, whatever its letter case.
   /// @throws InputError with the words allowed.
   [[nodiscard]] std::size_t choice(const std::vector<std::string>& words) const;
 };

@@ -55,6 +55,17 @@ TextRow summary_cells(const Problem& problem, const Summary& summary) {
   return cells;
 }
 
+TextRow absorbing_titles(const Model& model) {
+  TextRow titles;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    for (const Side& side : {model.domain[i].lower, model.domain[i].upper}) {
+      if (side.boundary != Boundary::absorbing) continue;
+      titles.push_back(fmt::format("out at {}={:g}", model.state[i], side.at));
+    }
+  }
+  return titles;
+}
+
 TextRow join_cells(const std::vector<TextRow>& parts) {
   TextRow row;
   for (const TextRow& part : parts) row.insert(row.end(), part.begin(), part.end());

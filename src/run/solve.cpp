@@ -11,21 +11,9 @@
 namespace fisherflow {
 namespace {
 
-/// In the order of `GridReport::absorbed`.
-TextRow absorbing_sides(const Model& model) {
-  TextRow titles;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    for (const Side& side : {model.domain[i].lower, model.domain[i].upper}) {
-      if (side.boundary != Boundary::absorbing) continue;
-      titles.push_back(fmt::format("out at {}={:g}", model.state[i], side.at));
-    }
-  }
-  return titles;
-}
-
 std::string table_of(const Problem& problem, const std::vector<GridReport>& reports) {
   std::vector<TextRow> rows{
-      join_cells({{"t"}, summary_titles(problem), absorbing_sides(problem.model), {"L1 error"}})};
+      join_cells({{"t"}, summary_titles(problem), absorbing_titles(problem.model), {"L1 error"}})};
   for (const std::size_t k : shown_outputs(reports.size())) {
     const GridReport& report = reports[k];
     TextRow row = join_cells(

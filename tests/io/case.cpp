@@ -96,7 +96,7 @@ TEST(CaseFile, PutsEachBoundaryOnItsSide) {
   const Case input = read(R"([domain.y]
 lower = -1
 upper = "rate"
-boundary = ["reflecting", "absorbing"]
+boundary = ["reflecting", "Absorbing"]
 )");
   EXPECT_FALSE(input.model.domain[0].lower.at);
   EXPECT_EQ(input.model.domain[1].lower.boundary, Boundary::reflecting);

@@ -24,6 +24,9 @@ using TextRow = std::vector<std::string>;
 /// The cells under `summary_titles`.
 [[nodiscard]] TextRow summary_cells(const Problem& problem, const Summary& summary);
 
+/// A title for each absorbing side, by state and the lower one first.
+[[nodiscard]] TextRow absorbing_titles(const Model& model);
+
 /// `parts` end to end.
 [[nodiscard]] TextRow join_cells(const std::vector<TextRow>& parts);
 
