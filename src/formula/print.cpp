@@ -72,6 +72,10 @@ std::string to_string(const Expr& formula, Names variables) {
   if (node.kind == Kind::time) return "t";
   if (node.kind == Kind::sum) return sum_text(node, variables);
   if (node.kind == Kind::product) return product_text(node, variables);
+  if (node.kind == Kind::call && node.function == Function::pow) {
+    return fmt::format("(({})^({}))", to_string(node.operands[0], variables),
+                       to_string(node.operands[1], variables));
+  }
   std::string arguments;
   for (const Expr& operand : node.operands) {
     arguments += (arguments.empty() ? "" : ", ") + to_string(operand, variables);
