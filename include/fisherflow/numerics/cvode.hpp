@@ -22,6 +22,11 @@ struct OdeOptions {
   double relative_tolerance = 1e-7;
   std::vector<double> absolute_tolerance{};  ///< One for each unknown.
   std::size_t max_evaluations = 100'000;     ///< A stalled run does not fail by itself.
+  double max_step = 0.0;                     ///< Zero for no limit.
+
+  /// Increasing times at which the rate may jump or cease to exist. The method starts afresh at
+  /// each, and asks for the rate on either side but never at the stop itself.
+  std::vector<double> stops{};
 };
 
 /// CVODE's BDF method with dense algebra, on one rank.
@@ -32,11 +37,18 @@ class OdeSolver {
   OdeSolver& operator=(OdeSolver&&) noexcept;
   ~OdeSolver();
 
+  /// Starts afresh from `y` at `t`, with the same options and a new count of evaluations.
+  void restart(double t, std::span<const double> y);
+
+  /// `t` must not be before `time()`.
   /// @throws NumericalError with the time and the cause, or whatever the system threw.
   void advance_to(double t);
 
   [[nodiscard]] double time() const;
   [[nodiscard]] std::span<const double> state() const;
+
+  /// Calls of the rate so far, those for differenced Jacobians included.
+  [[nodiscard]] std::size_t evaluations() const;
 
  private:
   struct Memory;

@@ -23,15 +23,16 @@ struct Rule {
 /// The product of one-dimensional rules. The last coordinate varies fastest.
 [[nodiscard]] Rule tensor_product(const std::vector<Rule>& factors);
 
-/// Fills a row of `values` for each surface, at `points`. A surface is where its row is zero.
+/// Reshapes `values` to a row for each surface and fills it at `points`. A surface is where its row
+/// changes sign.
 using Surfaces = std::function<void(const Matrix& points, Matrix& values)>;
 
 /// A composite Gauss rule, of `order` points a panel and axis, that keeps its order on integrands
 /// with kinks or jumps on `surfaces`: panels that a surface crosses are split along it.
 ///
 /// @param edges     for each of up to three axes, the increasing ends of its panels. They must be
-///                  close enough that a surface crosses a panel's edge at most once.
-/// @param surfaces  may be empty
+///                  close enough that each surface's function is roughly quadratic on a panel.
+/// @param surfaces  may be empty; the nodes are then in the order of `tensor_product`
 [[nodiscard]] Rule piecewise_rule(const std::vector<std::vector<double>>& edges, std::size_t order,
                                   const Surfaces& surfaces);
 

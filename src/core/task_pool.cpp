@@ -1,0 +1,95 @@
+#include "fisherflow/core/task_pool.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+
+namespace fisherflow {
+namespace {
+
+/// A count that any rank can advance by one-sided MPI, so that no rank is spent on handing out
+/// work. Construction and destruction are collective.
+class SharedCounter {
+ public:
+  SharedCounter(const Communicator& comm, std::uint64_t start) : local_(start) {
+    if (comm.size() == 1) return;
+    std::uint64_t* value = nullptr;
+    MPI_Win_allocate(sizeof start, sizeof start, MPI_INFO_NULL, comm.raw(),
+                     static_cast<void*>(&value), &window_);
+    *value = start;
+    MPI_Win_lock_all(0, window_);
+    MPI_Win_sync(window_);
+    MPI_Barrier(comm.raw());
+  }
+  SharedCounter(const SharedCounter&) = delete;
+  SharedCounter& operator=(const SharedCounter&) = delete;
+  ~SharedCounter() {
+    if (window_ == MPI_WIN_NULL) return;
+    MPI_Win_unlock_all(window_);
+    MPI_Win_free(&window_);
+  }
+
+  /// Returns the count from before the addition.
+  std::uint64_t add(std::uint64_t amount) {
+    if (window_ == MPI_WIN_NULL) return (local_ += amount) - amount;
+    std::uint64_t before = 0;
+    MPI_Fetch_and_op(&amount, &before, MPI_UINT64_T, 0, 0, MPI_SUM, window_);
+    MPI_Win_flush(0, window_);
+    return before;
+  }
+
+ private:
+  std::uint64_t local_;
+  MPI_Win window_ = MPI_WIN_NULL;
+};
+
+/// Stands before each result in a rank's message.
+struct Label {
+  std::size_t number = 0;
+  std::size_t length = 0;
+};
+
+void append(std::size_t number, const std::string& result, std::string& message) {
+  const Label label{.number = number, .length = result.size()};
+  message.resize(message.size() + sizeof label);
+  std::memcpy(&message[message.size() - sizeof label], &label, sizeof label);
+  message += result;
+}
+
+void unpack(const std::string& message, std::vector<std::string>& results) {
+  Label label;
+  for (std::size_t at = 0; at < message.size(); at += sizeof label + label.length) {
+    std::memcpy(static_cast<void*>(&label), &message[at], sizeof label);
+    results[label.number] = message.substr(at + sizeof label, label.length);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> share_tasks(const Communicator& comm, std::span<const double> costs,
+                                     const Task& task) {
+  const std::size_t count = costs.size();
+  std::vector<std::size_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return costs[i]; });
+
+  // Each rank's first task is fixed, so rank 0, which reports progress, has the longest.
+  SharedCounter taken(comm, comm.size());
+  std::string message;
+  comm.agree([&] {
+    try {
+      for (std::size_t turn = comm.rank(); turn < count; turn = taken.add(1)) {
+        append(order[turn], task(order[turn]), message);
+      }
+    } catch (...) {
+      taken.add(count);
+      throw;
+    }
+  });
+  std::vector<std::string> results(count);
+  for (const std::string& part : comm.all_gather(message)) unpack(part, results);
+  return results;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,89 @@
+#include "fisherflow/numerics/quadrature.hpp"
+
+#include <Eigen/Eigenvalues>
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace fisherflow {
+namespace {
+
+struct Recurrence {
+  double newton_step = 0.0;  ///< p_n / p_n'.
+  double squares = 0.0;      ///< p_0^2 + ... + p_(n-1)^2.
+};
+
+/// Runs x p_k = b_k p_(k+1) + b_(k-1) p_(k-1), from p_0 = 1, to the end of `b`.
+Recurrence recur(const Eigen::VectorXd& b, double x) {
+  double before = 0.0;
+  double value = 1.0;
+  double slope_before = 0.0;
+  double slope = 0.0;
+  double squares = 0.0;
+  for (Eigen::Index k = 0; k < b.size(); ++k) {
+    const double back = k == 0 ? 0.0 : b[k - 1];
+    const double scale = 1.0 / b[k];
+    squares += value * value;
+    slope_before = std::exchange(slope, (value + x * slope - back * slope_before) * scale);
+    before = std::exchange(value, (x * value - back * before) * scale);
+  }
+  return {.newton_step = value / slope, .squares = squares};
+}
+
+/// The Gauss rule of a symmetric weight of total `mass`, whose orthonormal polynomials have the
+/// recurrence coefficients `coupling(1)`, `coupling(2)`, ... The nodes are the eigenvalues of the
+/// Jacobi matrix. The weights come from Christoffel's sum, which unlike the eigenvectors keeps
+/// the relative accuracy of tiny weights.
+Rule symmetric_gauss(std::size_t count, double mass, double (*coupling)(double)) {
+  Rule rule{Matrix(1, count), std::vector<double>(count)};
+  if (count == 0) return rule;
+  const auto n = static_cast<Eigen::Index>(count);
+  const Eigen::VectorXd b =
+      Eigen::VectorXd::LinSpaced(n, 1.0, static_cast<double>(n)).unaryExpr(coupling);
+  Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> jacobi;
+  jacobi.computeFromTridiagonal(Eigen::VectorXd::Zero(n), b.head(n - 1), Eigen::EigenvaluesOnly);
+  for (std::size_t i = count / 2; i < count; ++i) {
+    const std::size_t mirror = count - 1 - i;
+    double x = i == mirror ? 0.0 : jacobi.eigenvalues()[static_cast<Eigen::Index>(i)];
+    // The polynomials overflow only where the weight underflows.
+    if (const double step = recur(b, x).newton_step; std::isfinite(step)) x -= step;
+    const double squares = recur(b, x).squares;
+    rule.nodes(0, mirror) = -x;
+    rule.nodes(0, i) = x;
+    rule.weights[i] = rule.weights[mirror] = std::isfinite(squares) ? mass / squares : 0.0;
+  }
+  return rule;
+}
+
+}  // namespace
+
+Rule gauss_legendre(std::size_t count) {
+  return symmetric_gauss(count, 2.0, [](double k) { return k / std::sqrt(4.0 * k * k - 1.0); });
+}
+
+Rule gauss_hermite(std::size_t count) {
+  return symmetric_gauss(count, 1.0, [](double k) { return std::sqrt(k); });
+}
+
+Rule tensor_product(const std::vector<Rule>& factors) {
+  std::size_t total = 1;
+  for (const Rule& factor : factors) total *= factor.weights.size();
+  Rule product{Matrix(factors.size(), total), std::vector<double>(total, 1.0)};
+  if (total == 0) return product;
+  std::size_t run = total;  // How many nodes in a row share this coordinate.
+  for (std::size_t axis = 0; axis < factors.size(); ++axis) {
+    const Rule& factor = factors[axis];
+    run /= factor.weights.size();
+    for (std::size_t next = 0; next < total;) {
+      for (std::size_t i = 0; i < factor.weights.size(); ++i) {
+        for (const std::size_t end = next + run; next < end; ++next) {
+          product.nodes(axis, next) = factor.nodes(0, i);
+          product.weights[next] *= factor.weights[i];
+        }
+      }
+    }
+  }
+  return product;
+}
+
+}  // namespace fisherflow
