@@ -213,6 +213,7 @@ InitialLaw density_law(const Formula& density, const std::vector<Range>& domain)
   }
   law.density = density.expr / mass;
   law.moments = moments_of(rule, mass);
+  law.panel_masses = panel_masses({law.density, density.place}, law.panels, 6);
   const Program normalised({law.density});
   for (const Bump& bump : bumps) {
     Matrix covariance(domain.size(), domain.size());
@@ -270,6 +271,17 @@ InitialLaw gaussian_law(const Formula& source, const Moments& moments,
 InitialLaw point_law(const std::vector<double>& point) {
   const Moments moments{point, Matrix(point.size(), point.size())};
   return {.moments = moments, .bumps = {moments}};
+}
+
+std::pair<double, double> initial_extent(const InitialLaw& law, std::size_t state, double mass) {
+  const std::vector<double>& masses = law.panel_masses.at(state);
+  const auto skipped = [mass](auto first, auto last) {
+    double sum = 0.0;
+    return std::find_if(first, last - 1, [&](double part) { return (sum += part) > mass; }) - first;
+  };
+  const std::vector<double>& edges = law.panels[state];
+  return {edges.begin()[skipped(masses.begin(), masses.end())],
+          edges.rbegin()[skipped(masses.rbegin(), masses.rend())]};
 }
 
 Rule initial_rule(const InitialLaw& law, std::size_t order) {

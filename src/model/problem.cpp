@@ -2,6 +2,16 @@
 
 namespace fisherflow {
 
+std::vector<std::string> absorbing_side_names(const Model& model) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    if (range.lower.boundary == Boundary::absorbing) names.push_back(model.state[i] + "_lower");
+    if (range.upper.boundary == Boundary::absorbing) names.push_back(model.state[i] + "_upper");
+  }
+  return names;
+}
+
 Record summary_record(std::string name, const Problem& problem,
                       std::span<const Summary> summaries) {
   const Dimension time{"time", summaries.size()};

@@ -35,12 +35,12 @@ std::pair<std::string, double> random_formula(std::mt19937& random, int depth, d
       {"(" + a + "/(2+cos(" + b + ")))", u / (2 + std::cos(v))},
       {"sin(3*" + a + ")", std::sin(3 * u)},
       {"exp(-" + a + "^2)", std::exp(-u * u)},
-      {"(1+" + a + "^2)^-1.3", std::pow(1 + u * u, -1.3)},
+      {"((1+" + a + "^2)^-1.3)", std::pow(1 + u * u, -1.3)},
       {"log(sqrt(cosh(" + a + ")))", std::log(std::sqrt(std::cosh(u)))},
       {"tan(tanh(" + a + "))", std::tan(std::tanh(u))},
       {"lgamma(2+erf(" + a + "))", std::lgamma(2 + std::erf(u))},
       {"atan2(" + a + ",2+atan(" + b + "))", std::atan2(u, 2 + std::atan(v))},
-      {"(2+sin(" + a + "))**tanh(" + b + ")", std::pow(2 + std::sin(u), std::tanh(v))}};
+      {"((2+sin(" + a + "))**tanh(" + b + "))", std::pow(2 + std::sin(u), std::tanh(v))}};
   return forms[random() % forms.size()];
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -65,6 +66,8 @@ struct GridSnapshot {
   double error_factor = 1.0;
 };
 
+struct Refinement;
+
 /// The density of a problem at its output times, from a grid that has been refined to a tolerance.
 class GridSolution {
  public:
@@ -82,6 +85,12 @@ class GridSolution {
   /// One for each output time that can be vouched for, the same on every rank.
   [[nodiscard]] const std::vector<GridReport>& reports() const;
 
+  /// The mean time from the start until absorption; NaN if it is not known.
+  [[nodiscard]] double mean_exit_time() const;
+
+  /// The slowest decay rates that were asked for.
+  [[nodiscard]] std::vector<std::complex<double>> decay_rates() const;
+
   [[nodiscard]] std::vector<std::size_t> points() const;
   [[nodiscard]] double compute_seconds() const;
 
@@ -93,8 +102,7 @@ class GridSolution {
   void write(Sink& sink) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<const Refinement> result_;
 };
 
 /// The first grid that would be tried, and the memory it needs, as lines for a person to read.

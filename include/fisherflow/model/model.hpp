@@ -72,6 +72,9 @@ struct InitialLaw {
   /// all the mass and on which `initial_rule` resolves the density.
   std::vector<std::vector<double>> panels{};
 
+  /// For a density: the mass in each of those panels.
+  std::vector<std::vector<double>> panel_masses{};
+
   /// Each separate bump of the law; one, for a point or a Gaussian.
   std::vector<Moments> bumps{};
 };

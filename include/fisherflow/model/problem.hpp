@@ -33,6 +33,9 @@ struct Summary {
   std::vector<double> expectations{};
 };
 
+/// The absorbing sides, by state and the lower one first, named as in "x_lower".
+[[nodiscard]] std::vector<std::string> absorbing_side_names(const Model& model);
+
 /// The part of a method's group that all methods share: time, state, state_2, mass, mean,
 /// covariance and expectations. There may be fewer summaries than output times.
 [[nodiscard]] Record summary_record(std::string name, const Problem& problem,

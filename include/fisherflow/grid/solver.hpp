@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "fisherflow/grid/generator.hpp"
+
+namespace fisherflow {
+
+class TimeStepper;
+
+/// The L1 error that time stepping may add in all, and the length of time it must last for.
+struct TimeBudget {
+  double error = 1e-8;
+  double horizon = 1.0;
+
+  [[nodiscard]] double share(double duration) const { return error * duration / horizon; }
+};
+
+/// The Fokker-Planck equation of a model on one planned grid. All calls are collective.
+class GridSolver {
+ public:
+  /// Starts from the model's initial law. The model must outlive the solver.
+  GridSolver(const Communicator& comm, const Model& model, const GridPlan& plan, TimeBudget budget);
+  GridSolver(const GridSolver&) = delete;
+  GridSolver& operator=(const GridSolver&) = delete;
+  ~GridSolver();
+
+  /// @param on_step  is told each time reached on the way
+  /// @throws NumericalError, on every rank, if the solution does not stay bounded.
+  void advance_to(double t, const std::function<void(double)>& on_step = {});
+
+  [[nodiscard]] double time() const { return time_; }
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+
+  /// The node masses. With the time and the plan they are the whole state, whatever the ranks.
+  [[nodiscard]] Field& masses() { return masses_; }
+  [[nodiscard]] const Field& masses() const { return masses_; }
+
+  /// Null on a rank that owns no nodes.
+  [[nodiscard]] Generator* generator() const { return generator_.get(); }
+
+  /// The masses' rate of change.
+  [[nodiscard]] Field rate();
+
+ private:
+  void advance_smoothly(double t, const std::function<void(double)>& on_step);
+
+  const Model& model_;
+  Layout layout_;
+  double time_;
+  TimeBudget budget_;
+  Field masses_;
+  std::unique_ptr<Generator> generator_;
+  std::unique_ptr<TimeStepper> stepper_;
+};
+
+}  // namespace fisherflow

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "fisherflow/model/model.hpp"
+
+namespace fisherflow {
+
+/// Increasing times, the last being `to`, that cut (from, to) into spans in which the coefficients
+/// are smooth and hold no surprise. An adaptive method that stops at each of them cannot step over
+/// a jump or a short pulse.
+[[nodiscard]] std::vector<double> time_spans(const Model& model, double from, double to);
+
+}  // namespace fisherflow

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <petscksp.h>
+
+#include "fisherflow/grid/generator.hpp"
+
+// The operator and the masses as PETSc objects on the layout's workers, over which all is collective.
+namespace fisherflow {
+
+using OwnedMat = Owned<Mat, MatDestroy>;
+using OwnedVec = Owned<Vec, VecDestroy>;
+
+/// The matrix of L at the generator's present time. It is read off the matrix-free operator, by
+/// applying that to sets of nodes too far apart to interfere.
+///
+/// @param sink_rate  put on the diagonal of each node that passes no mass on
+[[nodiscard]] OwnedMat assemble(Generator& generator, double sink_rate = 0.0);
+
+[[nodiscard]] OwnedVec make_vector(const Layout& layout);
+void copy(const Layout& layout, const Field& from, Vec to);
+void copy(const Layout& layout, Vec from, Field& to);
+
+/// Whether factorising L is affordable.
+[[nodiscard]] bool suits_factorisation(const Layout& layout);
+
+/// Sets the defaults for solves with L: LU where that suits, and otherwise GMRES with ILU.
+void choose_linear_solver(KSP solver, const Layout& layout);
+
+}  // namespace fisherflow

@@ -1,0 +1,264 @@
+#include "grid/planner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/model/initial_law.hpp"
+#include "grid/spacing.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The part of the tolerance that may leak from the box.
+constexpr double leak_share = 0.1;
+
+/// Central differences need damping once a cell's Peclet number passes about this.
+constexpr double undamped_peclet = 4.0;
+
+/// The cell, in standard deviations, at which a spreading Gaussian's error estimate meets `tolerance`.
+double cell_for(double tolerance) { return 0.37 * std::pow(tolerance / 1e-4, 0.125); }
+
+/// Cells grow with the distance from the mass, as under a sinh map.
+double wanted_cell(const std::vector<Sighting>& sightings, double y, bool periodic) {
+  double least = INFINITY;
+  for (const Sighting& seen : sightings) {
+    const auto [low, high] = std::minmax(seen.centre, seen.previous);
+    const double z = periodic ? 0.0 : (y - std::clamp(y, low, high)) / (2.5 * std::max(seen.spread, seen.detail));
+    least = std::min(least, seen.detail * seen.detail * (1.0 + z * z));
+  }
+  return std::sqrt(least);
+}
+
+/// Noise that depends on the state makes tails longer than a Gaussian's.
+double tail_factor(const Model& model, std::size_t state) {
+  const Expr& noise = model.diffusion[state][state];
+  if (!noise.depends_on_variables()) return 1.0;
+  return noise.depends_on(state) ? 1.3 : 1.6;
+}
+
+/// How much each cell should change, so that the fewest points give `gain` times the present error.
+/// If the error of a cell of size s is e s^order, the best s goes as e^(-1 / (order + 1)).
+std::vector<double> cell_changes(const std::vector<double>& roughness, double target, double order) {
+  std::vector<double> changes;
+  double predicted = 0.0;
+  for (const double error : roughness) {
+    changes.push_back(std::pow(error + 1e-300, -1.0 / (order + 1.0)));
+    predicted += error * std::pow(changes.back(), order);
+  }
+  const double level = std::pow(target / predicted, 1.0 / order);
+  for (double& change : changes) change *= level;
+  return changes;
+}
+
+/// An eighth difference passes through zero between its lobes; this bridges the gaps.
+std::vector<double> enveloped(const std::vector<double>& values) {
+  const auto n = std::ssize(values);
+  std::vector<double> result(values.size(), 0.0);
+  for (std::ptrdiff_t i = 0; i < n; ++i) {
+    for (std::ptrdiff_t k = -1; k <= 1; ++k) result[i] += values[std::clamp<std::ptrdiff_t>(i + k, 0, n - 1)] / 3.0;
+  }
+  return result;
+}
+
+double sum_of(const std::vector<double>& values) { return std::reduce(values.begin(), values.end()); }
+
+double at_end(const std::vector<double>& profile, int side, std::size_t depth) {
+  return profile[side == 0 ? depth : profile.size() - 1 - depth];
+}
+
+/// The roughness that should steer the points on one axis.
+std::vector<double> steering(const Survey& survey, std::size_t state, double leak_limit) {
+  std::vector<double> rough = enveloped(survey.roughness[state]);
+  const std::size_t n = rough.size();
+  for (const int side : {0, 1}) {
+    const End end = survey.axes[state].end(side);
+    const auto at = [&](std::size_t depth) -> double& { return rough[side == 0 ? depth : n - 1 - depth]; };
+    for (std::size_t depth = 0; depth < 6; ++depth) {
+      // Mass that runs into a far end makes a layer there, which a wider box removes.
+      if (end == End::far && survey.leak > leak_limit) at(depth) = std::min(at(depth), at(6));
+      // A wall's closure is of lower order than the interior.
+      if (is_wall(end)) at(depth) *= 30.0;
+    }
+  }
+  return rough;
+}
+
+}  // namespace
+
+Planner::Planner(const Problem& problem)
+    : problem_(problem), sightings_(scout(problem)), widenings_(sightings_.size()) {
+  for (std::vector<Sighting>& sightings : sightings_) {
+    double finest = INFINITY;
+    double size = 0.0;
+    for (const Sighting& seen : sightings) {
+      if (seen.detail > 0.0) finest = std::min(finest, seen.detail);
+      size = std::max(size, std::abs(seen.centre));
+    }
+    // A state that noise never reaches has no density; any grid shows that.
+    if (std::isinf(finest)) finest = 0.01 * (size > 0.0 ? size : 1.0);
+    for (Sighting& seen : sightings) seen.detail = std::max(seen.detail > 0.0 ? seen.detail : finest, 1e-12 * size);
+  }
+}
+
+GridPlan Planner::forecast(double tolerance) const {
+  const Model& model = problem_.model;
+  const double cell = cell_for(tolerance);
+  const double deviations = std::sqrt(-2.0 * std::log(leak_share * tolerance));
+  GridPlan plan;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    const Coordinate coordinate(range);
+    double lower = INFINITY;
+    double upper = -lower;
+    bool damped = false;
+    for (const Sighting& seen : sightings_[i]) {
+      // The start's interpolation weights need room too.
+      const double reach = std::max(deviations * tail_factor(model, i) * seen.spread, 7.0 * cell * seen.detail);
+      lower = std::min(lower, seen.centre - reach);
+      upper = std::max(upper, seen.centre + reach);
+      damped |= seen.steepness * cell * seen.detail > undamped_peclet;
+    }
+    if (model.initial.kind == InitialLaw::Kind::density) {
+      const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak_share * tolerance);
+      lower = std::min(lower, coordinate.of_state(from));
+      upper = std::max(upper, coordinate.of_state(to));
+    }
+    lower = std::max(lower, coordinate.is_logarithmic() ? std::max(coordinate.end(0), -300.0) : coordinate.end(0));
+    upper = std::min(upper, coordinate.is_logarithmic() ? std::min(coordinate.end(1), 300.0) : coordinate.end(1));
+    const double widest = (coordinate.end(1) - coordinate.end(0)) / 12.0;
+    const auto spacing = [&](double y) {
+      return cell * std::min(wanted_cell(sightings_[i], y, range.is_periodic()), widest);
+    };
+    plan.push_back(lay_axis(range, lower, upper, spacing, tolerance));
+    plan.back().damped = damped;
+  }
+  return plan;
+}
+
+double Planner::tolerance_for(double points) const {
+  // Points on an axis go about as tolerance^(-1/7), since the box widens too.
+  const double ratio = count_points(forecast(1e-4)) / points;
+  return std::clamp(1e-4 * std::pow(ratio, 7.0 / static_cast<double>(sightings_.size())), 1e-12, 1e-2);
+}
+
+double Planner::excess(const Survey& survey, std::size_t state, int side, double tolerance) const {
+  if (survey.axes[state].end(side) != End::far) return 0.0;
+  // The leak is shared out by the mass next to each far end, unless it has left none there.
+  const auto beside = [&](std::size_t i, int s) {
+    return survey.axes[i].end(s) == End::far ? at_end(survey.burden[i], s, 0) + at_end(survey.burden[i], s, 1) : 0.0;
+  };
+  double most = 0.0;
+  for (std::size_t i = 0; i < survey.axes.size(); ++i) most = std::max({most, beside(i, 0), beside(i, 1)});
+  const double part = most < 1e-6 * survey.leak ? 1.0 : std::min(1.0, 3.0 * beside(state, side) / (most + 1e-300));
+  const double leak = survey.leak > leak_share * tolerance ? 3.0 * part * survey.leak / (leak_share * tolerance) : 0.0;
+  // Ripples fill the tails of a grid that is still too coarse.
+  const double tail = survey.tails[state].at(side) / std::max(tolerance, survey.estimate);
+  return std::max(leak, widenings_[state].at(side).futile ? 0.0 : tail);
+}
+
+bool Planner::box_is_too_small(const Survey& survey, double tolerance) const {
+  for (std::size_t i = 0; i < survey.axes.size(); ++i) {
+    if (std::max(excess(survey, i, 0, tolerance), excess(survey, i, 1, tolerance)) > 3.0) return true;
+  }
+  return false;
+}
+
+double Planner::new_end(const Survey& survey, std::size_t state, int side, double tolerance) {
+  const Axis& axis = survey.axes[state];
+  const Coordinate coordinate(problem_.model.domain[state]);
+  const std::vector<double>& burden = survey.burden[state];
+  const double outward = side == 0 ? -1.0 : 1.0;
+  const double end = axis.end(side) == End::far ? axis.coordinate_at(axis.end_position(side)) : coordinate.end(side);
+  Widening& widening = widenings_[state].at(side);
+  const double too_much = excess(survey, state, side, tolerance);
+  if (too_much <= 1.0) {
+    if (widening.count > 0 || !survey.saw_transit || axis.is_periodic() || std::isinf(problem_.times.back())) return end;
+    std::size_t depth = 0;
+    for (double cut = 0.0; depth + 8 < burden.size() && (cut += at_end(burden, side, depth)) < 1e-3 * tolerance;) ++depth;
+    return depth > 2 ? axis.coordinate_at(axis.end_position(side) - outward * static_cast<double>(depth - 1)) : end;
+  }
+  std::size_t middle = 0;
+  for (double below = 0.0; middle + 1 < burden.size() && (below += burden[middle]) < sum_of(burden) / 2.0;) ++middle;
+  const double length = axis.coordinate_at(axis.end_position(1)) - axis.coordinate_at(axis.end_position(0));
+  const double reach = std::max(std::abs(end - axis.coordinate_at(static_cast<double>(middle))), 0.25 * length);
+  // First suppose a tail between a Gaussian's and an exponential's; then a power law through two trials.
+  const double cut_off = std::min(too_much * leak_share * tolerance, 0.3);
+  double factor = std::clamp(std::pow(std::log(0.1 * leak_share * tolerance) / std::log(cut_off), 0.85), 1.15, 3.0);
+  if (widening.count > 0) {
+    const double power = std::log(widening.excess / too_much) / std::log(std::max(reach / widening.reach, 1.1));
+    factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15, power > 0.2 ? 300.0 : 4.0);
+    widening.futile = widening.count > 2 && power < 0.2 && survey.leak < leak_share * tolerance;
+    if (widening.futile) return end;
+  }
+  if (coordinate.is_logarithmic()) factor = std::min(factor, 2.0);
+  widening = {widening.count + 1, reach, too_much};
+  const double wider = end + outward * (factor - 1.0) * reach;
+  return coordinate.is_logarithmic() ? std::clamp(wider, -300.0, 300.0) : wider;
+}
+
+void Planner::check_progress(const Survey& survey, double tolerance) {
+  const bool stalled = survey.leak > tolerance && survey.leak > survey.estimate &&
+                       std::abs(survey.leak_history - last_leak_history_) < 0.1 * survey.leak_history;
+  stalls_ = stalled ? stalls_ + 1 : 0;
+  last_leak_history_ = survey.leak_history;
+  if (stalls_ < 3) return;
+  const std::string& place = problem_.model.sources.front().place;
+  if (std::isinf(survey.leak_time)) {
+    throw NumericalError(fmt::format(
+        "{}: the model has no single limit as t goes to infinity: mass leaves however wide the box is", place));
+  }
+  throw NumericalError(fmt::format(
+      "{}: the SDE explodes: from about t = {:.4g} on, a mass of {:.2g} escapes to infinity", place,
+      survey.leak_time, survey.leak));
+}
+
+GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tolerance, double aim) {
+  check_progress(survey, tolerance);
+  Profiles rough;
+  double all = 1e-300;
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    rough.push_back(steering(survey, i, leak_share * tolerance));
+    all += sum_of(rough.back());
+  }
+  // Where mass hits a far end the two grids differ for that reason alone.
+  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim});
+  // Far from the asymptotic range a low order only says that the grid is too coarse.
+  const double order = survey.estimate > 1e-2 ? 6.0 : std::clamp(survey.order, 2.0, 7.5);
+  const double target = all * aim / error / static_cast<double>(plan.size());
+  const double coarsest = survey.saw_transit && survey.estimate < 1e-2 ? 2.5 : 1.3;
+  const double finest = plan.size() == 1 ? 1.0 / 16.0 : 1.0 / 6.0;
+  // Variances and expectations give no hint of where they need points, so they get them everywhere.
+  const double for_quantities = survey.quantity_error > std::max(aim, 3.0 * error)
+                                    ? std::max(0.5, std::pow(aim / survey.quantity_error, 1.0 / 6.0))
+                                    : coarsest;
+
+  GridPlan revised;
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    const Axis& axis = survey.axes[i];
+    const std::vector<double> changes = cell_changes(rough[i], target, order);
+    std::vector<double> places;
+    std::vector<double> lengths;
+    for (int k = 0; k < axis.size(); ++k) {
+      if (axis.is_sink(k)) continue;
+      double change = sum_of(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest) : std::pow(aim / error, 0.2);
+      if (survey.burden[i][k] > 1e-2 * tolerance) change = std::min(change, for_quantities);
+      const bool at_mirror = (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
+      if (at_mirror && for_quantities < 1.0) change = std::min(change, 0.1);
+      places.push_back(axis.coordinate_at(k));
+      lengths.push_back(std::min(change, coarsest) * (axis.coordinate_at(k + 0.25) - axis.coordinate_at(k - 0.25)) * 2.0);
+    }
+    const Range& range = problem_.model.domain[i];
+    const double period = range.is_periodic() ? range.upper.at - range.lower.at : 0.0;
+    const double lower = new_end(survey, i, 0, tolerance);
+    const double upper = new_end(survey, i, 1, tolerance);
+    revised.push_back(lay_axis(range, lower, upper, graded_spacing(places, lengths, period, aim), aim));
+    revised.back().damped = plan[i].damped;
+  }
+  return revised;
+}
+
+}  // namespace fisherflow

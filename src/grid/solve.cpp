@@ -1,0 +1,217 @@
+#include "fisherflow/grid/solve.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/formula/program.hpp"
+#include "grid/refine.hpp"
+
+namespace fisherflow {
+namespace {
+
+constexpr double largest_default_density = 1024.0 * 1024.0 * 1024.0;
+
+/// A rank's nodes as a quadrature rule in the user's coordinates.
+class Nodes {
+ public:
+  Nodes(const Refinement& result, const GridPlan& plan) : layout(result.comm, result.problem.model, plan) {
+    layout.owned().for_each([&](const Index& node) {
+      double weight = 1.0;
+      double volume = 1.0;
+      for (std::size_t i = 0; i < layout.dimension(); ++i) {
+        const int k = node[layout.slot(i)];
+        weight *= layout.axis(i).weight(k);
+        volume *= layout.axis(i).norm(k) * layout.axis(i).node(k)[1];
+      }
+      weights.push_back(weight);
+      inverse_volumes_.push_back(weight == 0.0 ? 0.0 : 1.0 / volume);
+    });
+  }
+
+  [[nodiscard]] std::vector<double> density(std::vector<double> masses) const {
+    std::ranges::transform(masses, inverse_volumes_, masses.begin(), std::multiplies<>());
+    return masses;
+  }
+
+  /// This rank's share of a dataset over the axes, at one index of a leading dimension if given.
+  [[nodiscard]] Block block(std::string name, const Model& model, std::span<const double> values,
+                            const std::optional<Dimension>& leading = {}, std::size_t index = 0) const {
+    Block block{.name = std::move(name), .dimensions = {}, .offset = {}, .count = {}, .values = values};
+    if (leading) block = {block.name, {*leading}, {index}, {1}, values};
+    for (std::size_t i = 0; i < layout.dimension(); ++i) {
+      const int slot = layout.slot(i);
+      block.dimensions.push_back({"axis_" + model.state[i], static_cast<std::size_t>(layout.axis(i).size())});
+      block.offset.push_back(layout.owned().lower[slot]);
+      block.count.push_back(layout.owned().extent(slot));
+    }
+    return block;
+  }
+
+  Layout layout;
+  std::vector<double> weights;
+
+ private:
+  std::vector<double> inverse_volumes_;
+};
+
+/// One field of every report, end to end.
+template <class Field>
+std::vector<double> series(const std::vector<GridReport>& reports, Field field) {
+  std::vector<double> values;
+  for (const GridReport& report : reports) {
+    if constexpr (std::is_same_v<std::decay_t<std::invoke_result_t<Field, const GridReport&>>, double>) {
+      values.push_back(std::invoke(field, report));
+    } else {
+      std::ranges::copy(std::invoke(field, report), std::back_inserter(values));
+    }
+  }
+  return values;
+}
+
+void add_axes(Record& record, const Refinement& result, const Dimension& time) {
+  const Model& model = result.problem.model;
+  for (std::size_t i = 0; i < result.plan.size(); ++i) {
+    const Axis& axis = result.trial.survey.axes[i];
+    const Dimension along{"axis_" + model.state[i], result.plan[i].points};
+    std::vector<double> nodes;
+    std::vector<double> weights;
+    for (int k = 0; k < axis.size(); ++k) {
+      nodes.push_back(axis.node(k)[0]);
+      weights.push_back(axis.weight(k));
+    }
+    record.datasets.push_back({along.name, {along}, nodes});
+    record.datasets.push_back({"weights_" + model.state[i], {along}, weights});
+    record.datasets.push_back({"marginal_" + model.state[i], {time, along},
+                               series(result.trial.reports, [&](const GridReport& report) { return report.marginals[i]; })});
+  }
+}
+
+Record grid_record(const Refinement& result) {
+  const std::vector<GridReport>& reports = result.trial.reports;
+  std::vector<Summary> summaries;
+  for (const GridReport& report : reports) summaries.push_back(report.summary);
+  Record record = summary_record("grid", result.problem, summaries);
+  record.attributes = {{"status", result.failure.empty() ? "complete" : "failed: " + result.failure},
+                       {"compute_seconds", result.seconds},
+                       {"trials", std::int64_t{result.trials}}};
+  if (reports.empty()) return record;
+
+  const Dimension time{"time", reports.size()};
+  record.datasets.push_back({"error_estimate", {time}, series(reports, &GridReport::error_estimate)});
+  record.datasets.push_back({"negative_mass", {time}, series(reports, &GridReport::negative_mass)});
+  record.datasets.push_back({"edge_mass", {time}, series(reports, &GridReport::edge_mass)});
+  add_axes(record, result, time);
+  if (const std::vector<std::string> sides = absorbing_side_names(result.problem.model); !sides.empty()) {
+    const Dimension side{"side", sides.size()};
+    record.datasets.push_back({"side", {side}, sides});
+    record.datasets.push_back({"absorbed", {time, side}, series(reports, &GridReport::absorbed)});
+    record.datasets.push_back({"flux", {time, side}, series(reports, &GridReport::flux)});
+    record.datasets.push_back({"mean_exit_time", {}, std::vector{result.trial.mean_exit_time}});
+  }
+  if (result.failure.empty() && !result.trial.modes.empty()) {
+    std::vector<std::int64_t> numbers;
+    std::vector<double> rates;
+    std::vector<double> frequencies;
+    for (const Mode& mode : result.trial.modes) {
+      numbers.push_back(std::ssize(numbers) + 1);
+      rates.push_back(mode.rate.real());
+      frequencies.push_back(mode.rate.imag());
+    }
+    const Dimension mode{"mode", rates.size()};
+    record.datasets.push_back({"mode", {mode}, numbers});
+    record.datasets.push_back({"decay_rate", {mode}, rates});
+    record.datasets.push_back({"frequency", {mode}, frequencies});
+  }
+  return record;
+}
+
+}  // namespace
+
+GridSolution::GridSolution(const Communicator& comm, const Problem& problem,
+                           const GridOptions& options, const Progress& progress)
+    : result_(std::make_unique<const Refinement>(refine(comm, problem, options, progress))) {}
+
+GridSolution::GridSolution(GridSolution&&) noexcept = default;
+GridSolution& GridSolution::operator=(GridSolution&&) noexcept = default;
+GridSolution::~GridSolution() = default;
+
+const std::string& GridSolution::failure() const { return result_->failure; }
+const std::vector<GridReport>& GridSolution::reports() const { return result_->trial.reports; }
+double GridSolution::mean_exit_time() const { return result_->trial.mean_exit_time; }
+double GridSolution::compute_seconds() const { return result_->seconds; }
+
+std::vector<std::complex<double>> GridSolution::decay_rates() const {
+  std::vector<std::complex<double>> rates;
+  for (const Mode& mode : result_->trial.modes) rates.push_back(mode.rate);
+  return rates;
+}
+
+std::vector<std::size_t> GridSolution::points() const {
+  std::vector<std::size_t> points;
+  for (const AxisPlan& axis : result_->plan) points.push_back(axis.points);
+  return points;
+}
+
+void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit) const {
+  if (reports().empty()) return;
+  const InitialLaw& law = result_->problem.model.initial;
+  const Nodes fine(*result_, result_->plan);
+  const Nodes coarse(*result_, companion(result_->plan));
+  const Matrix fine_points = fine.layout.points(fine.layout.owned());
+  const Matrix coarse_points = coarse.layout.points(coarse.layout.owned());
+  result_->for_each_frame([&](std::size_t output, const Frame& frame) {
+    const auto density = [&](const Nodes& nodes, const Matrix& points, const std::vector<double>& masses) {
+      if (output > 0 || law.kind == InitialLaw::Kind::point) return nodes.density(masses);
+      Matrix exact;
+      Program({law.density}).evaluate(0.0, points, exact);
+      return std::vector(exact.values().begin(), exact.values().end());
+    };
+    visit({output,
+           {fine_points, fine.weights, density(fine, fine_points, frame.fine)},
+           {coarse_points, coarse.weights, density(coarse, coarse_points, frame.coarse)},
+           frame.error_factor});
+  });
+}
+
+void GridSolution::write(Sink& sink) const {
+  sink.write("/", grid_record(*result_));
+  if (reports().empty()) return;
+  const Model& model = result_->problem.model;
+  const Dimension time{"time", reports().size()};
+  const double bytes = sizeof(double) * count_points(result_->plan) * static_cast<double>(time.size);
+  const bool with_density = result_->options.keep_density.value_or(bytes < largest_default_density);
+  const std::vector<Mode>& modes = result_->trial.modes;
+  if (!with_density && modes.empty()) return;
+
+  const Nodes nodes(*result_, result_->plan);
+  sink.write("/grid", nodes.block("weights", model, nodes.weights));
+  for (std::size_t k = 0; k < modes.size() && failure().empty(); ++k) {
+    const Dimension mode{"mode", modes.size()};
+    sink.write("/grid", nodes.block("eigenfunction", model, modes[k].real, mode, k));
+    sink.write("/grid", nodes.block("eigenfunction_imaginary", model, modes[k].imaginary, mode, k));
+  }
+  if (!with_density) return;
+  result_->for_each_frame([&](std::size_t output, const Frame& frame) {
+    sink.write("/grid", nodes.block("density", model, nodes.density(frame.fine), time, output));
+  });
+}
+
+std::string describe_grid(const Problem& problem, const GridOptions& options) {
+  const GridPlan plan = first_plan(problem, options);
+  std::string text = fmt::format("{} points{}, about {:.3g} MB\n", shape_text(plan),
+                                 options.points.empty() ? " at first" : "", memory_needed(problem, plan) / 1e6);
+  for (std::size_t i = 0; i < plan.size(); ++i) {
+    const Coordinate coordinate(problem.model.domain[i]);
+    const bool mirrored = coordinate.mirror_power(0) + coordinate.mirror_power(1) > 0.0;
+    text += fmt::format("{} from {:.8g} to {:.8g}{}\n", problem.model.state[i],
+                        coordinate.state(plan[i].knots.front())[0], coordinate.state(plan[i].knots.back())[0],
+                        coordinate.is_logarithmic() ? ", in a logarithmic coordinate"
+                        : mirrored                  ? ", in a power of the distance from its edge"
+                                                    : "");
+  }
+  return text;
+}
+
+}  // namespace fisherflow

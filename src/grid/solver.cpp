@@ -1,0 +1,56 @@
+#include "fisherflow/grid/solver.hpp"
+
+#include <petscoptions.h>
+
+#include "fisherflow/model/time_spans.hpp"
+#include "grid/cardinal.hpp"
+#include "grid/stepper.hpp"
+
+namespace fisherflow {
+
+GridSolver::GridSolver(const Communicator& comm, const Model& model, const GridPlan& plan,
+                       TimeBudget budget)
+    : model_(model),
+      layout_(comm, model, plan),
+      time_(model.start),
+      budget_(budget),
+      masses_(initial_masses(layout_, model, budget.error)) {
+  if (layout_.workers()) generator_ = std::make_unique<Generator>(layout_, model, plan);
+}
+
+GridSolver::~GridSolver() = default;
+
+void GridSolver::advance_to(double t, const std::function<void(double)>& on_step) {
+  if (t <= time_) return;
+  // The workers fail together, and `agree` tells the others.
+  layout_.comm().agree([&] {
+    if (!generator_) return;
+    for (const double stop : time_spans(model_, time_, t)) {
+      advance_smoothly(stop, on_step ? on_step : [](double /*t*/) {});
+    }
+  });
+  time_ = t;
+}
+
+void GridSolver::advance_smoothly(double t, const std::function<void(double)>& on_step) {
+  const bool autonomous = !model_.depends_on_time();
+  if (!stepper_) {
+    PetscBool asked = PETSC_FALSE;
+    check(PetscOptionsHasName(nullptr, nullptr, "-ts_type", &asked));
+    stepper_ = (asked == PETSC_TRUE ? implicit_stepper : explicit_stepper)(*generator_, autonomous, budget_);
+  }
+  time_ = stepper_->advance(masses_, time_, t, on_step);
+  if (time_ == t) return;
+  stepper_ = implicit_stepper(*generator_, autonomous, budget_);
+  time_ = stepper_->advance(masses_, time_, t, on_step);
+}
+
+Field GridSolver::rate() {
+  Field rate = layout_.make_field();
+  if (!generator_) return rate;
+  if (model_.depends_on_time()) generator_->set_time(time_);
+  generator_->apply(masses_, rate);
+  return rate;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,367 @@
+#include "grid/trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/model/initial_law.hpp"
+#include "grid/cardinal.hpp"
+#include "grid/compare.hpp"
+#include "grid/stencil.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// A variance or an expectation may have this many times the L1 tolerance as its relative error.
+constexpr double quantity_slack = 30.0;
+
+double total(const Profiles& profiles) {
+  double sum = 0.0;
+  for (const auto& profile : profiles) sum += std::reduce(profile.begin(), profile.end());
+  return sum;
+}
+
+void raise_to(Profiles& envelope, const Profiles& profiles, double factor) {
+  for (std::size_t i = 0; i < envelope.size(); ++i) {
+    for (std::size_t k = 0; k < envelope[i].size(); ++k) {
+      envelope[i][k] = std::max(envelope[i][k], factor * profiles[i][k]);
+    }
+  }
+}
+
+/// The part of a profile that would lie past a far end. The box depletes the last nodes, so the
+/// decay is read further in; the last node itself bounds a tail that steepens.
+double beyond_end(const std::vector<double>& profile, int side) {
+  const auto at = [&](std::size_t k) { return profile[side == 0 ? k : profile.size() - 1 - k]; };
+  const double ratio = std::min(std::cbrt(at(2) / (at(5) + 1e-300)), 0.98);
+  return std::min(at(2) * std::pow(ratio, 3) / (1.0 - ratio), 100.0 * at(0));
+}
+
+bool has_kinks(const Model& model) {
+  return std::ranges::any_of(model.sources, [](const Formula& source) { return bool(surfaces_of(source.expr)); });
+}
+
+/// Orders are taken well below the design's, so that an estimate errs on the high side.
+double highest_order(const Layout& layout, const Model& model) {
+  if (has_kinks(model)) return 1.5;
+  int walled = 0;
+  for (std::size_t i = 0; i < layout.dimension(); ++i) walled += layout.axis(i).has(is_wall) ? 1 : 0;
+  return walled > 1 ? 3.0 : walled == 1 ? 4.0 : 5.5;  // Corners are often singular.
+}
+
+/// What becomes of the initial law under absorption.
+struct Exit {
+  Field occupation;
+  Field final_masses;
+  Profiles time_spent{};  ///< The marginals of the occupation, as fractions of the mean time.
+  double mean_time = 0.0;
+  double lost = 0.0;  ///< The mass that leaves through far ends.
+};
+
+Exit find_exit(GridSolver& solver, Gauge& gauge) {
+  const Layout& layout = solver.layout();
+  solver.masses() = initial_masses(layout, solver.model(), 1e-10);
+  Exit exit{occupation(solver), layout.make_field()};
+  exit.final_masses.assign(solver.masses());
+  if (Generator* generator = solver.generator()) {
+    generator->apply(exit.occupation, exit.final_masses, {.keep = 1.0});
+  }
+  layout.owned().for_each([&](const Index& node) {
+    if (!layout.is_sink(node)) exit.final_masses[layout.address()(node)] = 0.0;
+  });
+  const std::vector<double> absorbed = absorbed_by_side(layout, exit.final_masses);
+  exit.lost = 1.0 - std::reduce(absorbed.begin(), absorbed.end());
+  solver.masses().assign(exit.occupation);
+  const Measurement seen = gauge.measure(solver.time());
+  exit.mean_time = seen.report.summary.mass;
+  exit.time_spent = zero_profiles(layout);
+  raise_to(exit.time_spent, seen.magnitudes, 1.0 / exit.mean_time);
+  return exit;
+}
+
+class TrialRun {
+ public:
+  TrialRun(const Communicator& comm, const Problem& problem, const GridPlan& plan,
+           const TrialSettings& settings)
+      : problem_(problem),
+        settings_(settings),
+        fine_(comm, problem.model, plan, budget()),
+        coarse_(comm, problem.model, companion(plan), budget()),
+        fine_gauge_(fine_, problem),
+        coarse_gauge_(coarse_, problem),
+        comparison_(fine_.layout(), coarse_.layout()),
+        highest_order_(highest_order(fine_.layout(), problem.model)),
+        kinked_(has_kinks(problem.model)) {
+    ratio_ = std::pow(count_points(plan) / count_points(companion(plan)), 1.0 / static_cast<double>(plan.size()));
+    survey_.roughness = survey_.burden = zero_profiles(fine_.layout());
+    survey_.tails.resize(plan.size());
+    survey_.saw_transit = settings.watch_transit || problem.times.size() > transit_looks;
+    for (std::size_t i = 0; i < plan.size(); ++i) survey_.axes.push_back(fine_.layout().axis(i));
+  }
+
+  Trial run() {
+    trial_.mean_exit_time = std::nan("");
+    const Profiles at_start = observe_start();
+    try {
+      for (std::size_t output = 1; output < problem_.times.size(); ++output) {
+        if (std::isinf(problem_.times[output])) {
+          observe_limit(output);
+        } else {
+          travel(problem_.times[output - 1], problem_.times[output]);
+          observe(output, 0.0);
+        }
+        if (survey_.leak > 0.5 && trial_.reports.back().summary.mass < 1e-3) break;
+      }
+      if (exit_time_is_cheap() && trial_.reports.size() == problem_.times.size()) {
+ note_exit_time(find_exit(fine_, fine_gauge_), find_exit(coarse_, coarse_gauge_));
+}
+    } catch (const NumericalError& error) {
+      trial_.instability = error.what();
+    }
+    // The start deserves points too, but need not be resolved.
+    raise_to(survey_.roughness, at_start, std::min(1.0, total(survey_.roughness) / (total(at_start) + 1e-300)));
+    trial_.survey = std::move(survey_);
+    return std::move(trial_);
+  }
+
+ private:
+  static constexpr std::size_t transit_looks = 8;
+
+  [[nodiscard]] double horizon() const {
+    const double last = *std::ranges::find_if(problem_.times.rbegin(), problem_.times.rend(),
+                                              [](double t) { return std::isfinite(t); });
+    return last > problem_.model.start ? last - problem_.model.start : 1.0;
+  }
+
+  [[nodiscard]] TimeBudget budget() const { return {0.05 * settings_.tolerance, horizon()}; }
+
+  void advance(double t) {
+    coarse_.advance_to(t);
+    fine_.advance_to(t, [&](double now) {
+      if (settings_.on_progress) settings_.on_progress((now - problem_.model.start) / horizon());
+    });
+  }
+
+  void travel(double from, double to) {
+    const std::size_t looks = settings_.watch_transit ? transit_looks / (problem_.times.size() - 1) : 0;
+    for (std::size_t k = 1; k < looks; ++k) {
+      advance(std::lerp(from, to, static_cast<double>(k) / static_cast<double>(looks)));
+      raise_to(survey_.burden, fine_gauge_.measure(fine_.time()).magnitudes, 1.0);
+      raise_to(survey_.roughness, roughness(fine_.layout(), fine_.masses()), 0.03);
+    }
+    advance(to);
+  }
+
+  void keep_frame(std::size_t output, double error_factor) const {
+    if (!settings_.on_frame) return;
+    Frame frame{std::vector<double>(fine_.layout().owned().size()),
+                std::vector<double>(coarse_.layout().owned().size()), error_factor};
+    fine_.layout().pack(fine_.masses(), frame.fine);
+    coarse_.layout().pack(coarse_.masses(), frame.coarse);
+    settings_.on_frame(output, std::move(frame));
+  }
+
+  /// Returns the start's roughness.
+  Profiles observe_start() {
+    const Layout& layout = fine_.layout();
+    Measurement start = fine_gauge_.measure(fine_.time());
+    start.report.summary = initial_summary(problem_);
+    std::ranges::fill(start.report.absorbed, 0.0);
+    if (problem_.model.initial.kind != InitialLaw::Kind::point) {
+      const Field exact = sampled_start(layout, problem_.model);
+      start.report.error_estimate = layout.comm().sum(local_distance(layout, exact, fine_.masses()));
+    }
+    raise_to(survey_.burden, start.magnitudes, 1.0);
+    trial_.reports.push_back(std::move(start.report));
+    keep_frame(0, 1.0);
+    return roughness(layout, fine_.masses());
+  }
+
+  /// @param box_error  what is known, beside the leak, of the error that the box causes
+  void observe(std::size_t output, double box_error) {
+    const double t = problem_.times[output];
+    Measurement fine = fine_gauge_.measure(t);
+    const Measurement coarse = coarse_gauge_.measure(t);
+    const Profiles rough = roughness(fine_.layout(), fine_.masses());
+    const double gain = total(roughness(coarse_.layout(), coarse_.masses())) / (total(rough) + 1e-300);
+    const double order = gain > 0.0 ? std::clamp(std::log(gain) / std::log(ratio_), 1.0, 8.0) : 8.0;
+    const double factor = 1.0 / (std::pow(ratio_, std::clamp(0.75 * order, 1.0, highest_order_)) - 1.0);
+
+    double change = comparison_.distance(fine_.masses(), coarse_.masses());
+    for (std::size_t k = 0; k < fine.report.absorbed.size(); ++k) {
+      change += std::abs(fine.report.absorbed[k] - coarse.report.absorbed[k]);
+    }
+    // At a kink the error varies erratically with the grid, so two grids may agree by chance.
+    const double estimate = std::max(factor * change, kinked_ ? total(rough) / 200.0 : 0.0);
+    if (!(estimate <= survey_.estimate)) {
+      survey_.estimate = estimate;
+      survey_.order = order;
+    }
+    raise_to(survey_.roughness, rough, 1.0);
+    raise_to(survey_.burden, fine.magnitudes, 1.0);
+    // Ripples leak too, but far less from the finer grid.
+    const bool real = coarse.leak > 0.0 && fine.leak > 0.25 * coarse.leak;
+    note_leak(t, box_error + (real || fine.leak > estimate ? fine.leak : 0.0));
+    fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + budget().error;
+    reject_invalid_nodes(estimate);
+    judge_quantities(fine, coarse, factor);
+    trial_.reports.push_back(std::move(fine.report));
+    keep_frame(output, factor);
+  }
+
+  void note_leak(double t, double leak) {
+    if (survey_.leak <= settings_.tolerance) survey_.leak_time = t;
+    survey_.leak = std::max(survey_.leak, leak);
+    survey_.leak_history += leak;
+  }
+
+  /// A variance or an expectation that the grid cannot vouch for becomes NaN.
+  void judge_quantities(Measurement& fine, const Measurement& coarse, double factor) {
+    const std::size_t d = survey_.axes.size();
+    Summary& summary = fine.report.summary;
+    const double worthless = std::max(1e-3, 3.0 * quantity_slack * fine.report.error_estimate);
+    for (std::size_t q = 0; q < fine.quantities.size(); ++q) {
+      const Quantity& quantity = fine.quantities[q];
+      if (quantity.scale == 0.0) continue;
+      double error = factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
+      survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
+      raise_to(survey_.burden, quantity.shares, 1.0 / quantity_slack);
+      error += note_tails(quantity.shares);
+      if (error <= worthless) continue;
+      if (q >= d) summary.expectations[q - d] = std::nan("");
+      for (std::size_t j = 0; j < d && q < d; ++j) {
+        summary.moments.covariance(q, j) = summary.moments.covariance(j, q) = std::nan("");
+      }
+      if (q < d && mean_is_in_doubt(fine.magnitudes[q], q, worthless)) summary.moments.mean[q] = std::nan("");
+    }
+  }
+
+  double note_tails(const Profiles& shares) {
+    double sum = 0.0;
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      for (const int side : {0, 1}) {
+        const double tail = survey_.axes[i].end(side) == End::far ? beyond_end(shares[i], side) : 0.0;
+        survey_.tails[i].at(side) = std::max(survey_.tails[i].at(side), tail / quantity_slack);
+        sum += tail;
+      }
+    }
+    return sum;
+  }
+
+  [[nodiscard]] bool mean_is_in_doubt(std::vector<double> shares, std::size_t state, double limit) const {
+    const Axis& axis = survey_.axes[state];
+    const double peak = axis.node(static_cast<int>(std::ranges::max_element(shares) - shares.begin()))[0];
+    for (int k = 0; k < axis.size(); ++k) shares[k] *= std::abs(axis.node(k)[0] - peak);
+    double tails = 0.0;
+    for (const int side : {0, 1}) tails += axis.end(side) == End::far ? beyond_end(shares, side) : 0.0;
+    return tails > limit * total({shares});
+  }
+
+  void reject_invalid_nodes(double estimate) {
+    const Layout& layout = fine_.layout();
+    std::array<double, 2> held{};
+    std::pair<Index, double> worst{};
+    double most = 0.0;
+    for (const GridSolver* solver : {&fine_, &coarse_}) {
+      if (solver->generator() == nullptr) continue;
+      for (const auto& invalid : solver->generator()->invalid_nodes()) {
+        const double mass = solver->masses()[solver->layout().address()(invalid.first)];
+        held.at(solver == &fine_ ? 0 : 1) += mass;
+        if (solver != &fine_ || mass <= most) continue;
+        most = mass;
+        worst = invalid;
+      }
+    }
+    layout.comm().sum_in_place(held);
+    const bool real = held[0] > 3.0 * estimate || std::abs(held[0] - held[1]) < 0.3 * held[0];
+    if (held[0] < 0.25 * settings_.tolerance || !real) return;
+    const double most_anywhere = layout.comm().max(most);
+    layout.comm().agree([&] {
+      if (most < most_anywhere) return;
+      const Index& node = worst.first;
+      const Matrix point = layout.points({node, {node[0] + 1, node[1] + 1, node[2] + 1}});
+      problem_.model.reject_coefficients_at(worst.second, point.values());
+    });
+  }
+
+  void observe_limit(std::size_t output) {
+    if (!problem_.model.absorbs()) {
+      settle(coarse_);
+      observe(output, settle(fine_));
+      if (settings_.modes > 0) find_modes(fine_.masses());
+      return;
+    }
+    const Exit exit = find_exit(fine_, fine_gauge_);
+    const Exit coarse = find_exit(coarse_, coarse_gauge_);
+    fine_.masses().assign(exit.final_masses);
+    coarse_.masses().assign(coarse.final_masses);
+    raise_to(survey_.burden, exit.time_spent, 1.0);
+    note_tails(exit.time_spent);
+    survey_.quantity_error = std::max(survey_.quantity_error, std::abs(coarse.mean_time / exit.mean_time - 1.0) / quantity_slack);
+    observe(output, 0.0);
+    if (settings_.modes > 0) find_modes(exit.occupation);
+    note_exit_time(exit, coarse);
+  }
+
+  /// It takes a factorisation, so with a finite end it is sought only on small grids.
+  [[nodiscard]] bool exit_time_is_cheap() const {
+    const Layout& layout = fine_.layout();
+    return problem_.model.absorbs() && !problem_.model.depends_on_time() && std::isfinite(problem_.times.back()) &&
+           (layout.dimension() == 1 || (layout.dimension() == 2 && layout.whole().size() < 20'000)) &&
+           survey_.estimate + survey_.leak < settings_.tolerance;
+  }
+
+  /// Paths that leave the box first have no known exit time.
+  void note_exit_time(const Exit& exit, const Exit& coarse) {
+    const double error = std::abs(coarse.mean_time / exit.mean_time - 1.0) + quantity_slack * std::abs(exit.lost);
+    if (error < std::max(1e-4, 3.0 * quantity_slack * settings_.tolerance)) trial_.mean_exit_time = exit.mean_time;
+  }
+
+  void find_modes(const Field& weight) {
+    const Layout& layout = fine_.layout();
+    trial_.modes = slowest_modes(fine_, settings_.modes, weight);
+    const std::vector<Mode> coarse = slowest_modes(coarse_, settings_.modes, coarse_.masses());
+    for (std::size_t k = 0; k < coarse.size(); ++k) {
+      const Mode& mode = trial_.modes[k];
+      const double error = (std::abs(mode.rate.real() - coarse[k].rate.real()) +
+                            std::abs(std::abs(mode.rate.imag()) - std::abs(coarse[k].rate.imag()))) /
+                           std::abs(mode.rate);
+      Profiles shares = zero_profiles(layout);
+      layout.owned().for_each([&](const Index& node) {
+        const std::size_t at = layout.owned().place(node);
+        const double share = std::abs(weight[layout.address()(node)]) * std::norm(std::complex(mode.real[at], mode.imaginary[at]));
+        for (std::size_t i = 0; i < shares.size(); ++i) shares[i][node[layout.slot(i)]] += share;
+      });
+      sum_profiles(layout, shares);
+      raise_to(survey_.burden, shares, 1.0);
+      survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
+      if (error + note_tails(shares) > std::max(1e-3, 100.0 * settings_.tolerance)) trial_.modes[k].rate = std::nan("");
+    }
+  }
+
+  const Problem& problem_;
+  const TrialSettings& settings_;
+  GridSolver fine_;
+  GridSolver coarse_;
+  Gauge fine_gauge_;
+  Gauge coarse_gauge_;
+  Comparison comparison_;
+  double highest_order_;
+  bool kinked_;
+  double ratio_ = 1.0;
+  Survey survey_;
+  Trial trial_;
+};
+
+}  // namespace
+
+GridPlan companion(const GridPlan& plan) { return rescaled(plan, 0.75); }
+
+Trial run_trial(const Communicator& comm, const Problem& problem, const GridPlan& plan,
+                const TrialSettings& settings) {
+  const FlushDenormals flush;
+  return TrialRun(comm, problem, plan, settings).run();
+}
+
+}  // namespace fisherflow

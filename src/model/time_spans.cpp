@@ -1,0 +1,82 @@
+#include "fisherflow/model/time_spans.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/formula/node.hpp"
+#include "fisherflow/formula/program.hpp"
+
+namespace fisherflow {
+namespace {
+
+constexpr std::size_t samples = 1024;
+
+/// The coefficients at the initial mean, and their parts that depend on time alone, as formulas in
+/// variable 0.
+Program signals_of(const Model& model) {
+  const std::vector<Expr> mean(model.initial.moments.mean.begin(), model.initial.moments.mean.end());
+  std::vector<Expr> signals;
+  for (const Formula& source : model.sources) {
+    for (const Expr& part : parts_of(source.expr)) {
+      const bool whole = part == source.expr;
+      if (!part.depends_on_time() || (part.depends_on_variables() && !whole)) continue;
+      signals.push_back(at_time(substitute(part, mean), Expr::variable(0)));
+    }
+  }
+  return Program(signals);
+}
+
+/// Whether the samples from `first` on follow the parabola through their ends and middle.
+bool is_plain(std::span<const double> values, std::size_t first, std::size_t count) {
+  const auto [low, high] = std::ranges::minmax(values);
+  const double a = values[first];
+  const double b = values[first + count / 2];
+  const double c = values[first + count];
+  for (std::size_t k = 1; k < count; ++k) {
+    const double u = static_cast<double>(k) / static_cast<double>(count);
+    const double parabola = a + u * (c - a) + 4.0 * u * (1.0 - u) * (b - (a + c) / 2.0);
+    if (std::abs(values[first + k] - parabola) > 0.05 * (high - low) + 1e-12 * std::abs(b)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void split(const Matrix& values, std::size_t first, std::size_t count, std::vector<std::size_t>& ends) {
+  bool plain = true;
+  for (std::size_t k = 0; k < values.rows() && plain; ++k) plain = is_plain(values.row(k), first, count);
+  if (plain) {
+    ends.push_back(first + count);
+  } else {
+    split(values, first, count / 2, ends);
+    split(values, first + count / 2, count / 2, ends);
+  }
+}
+
+}  // namespace
+
+std::vector<double> time_spans(const Model& model, double from, double to) {
+  if (!model.depends_on_time()) return {to};
+  const double least = 1e-12 * std::max(to - from, std::abs(to));
+  std::vector<double> stops(std::ranges::upper_bound(model.breaks, from + least), model.breaks.end());
+  std::erase_if(stops, [&](double t) { return t > to - least; });
+  stops.push_back(to);
+
+  const Program signals = signals_of(model);
+  std::vector<double> times;
+  Matrix clock(1, samples + 1);
+  Matrix values;
+  for (const double stop : stops) {
+    for (std::size_t k = 0; k <= samples; ++k) {
+      clock(0, k) = std::lerp(from, stop, std::clamp(static_cast<double>(k) / samples, 1e-6, 1.0 - 1e-6));
+    }
+    signals.evaluate(0.0, clock, values);
+    std::vector<std::size_t> ends;
+    split(values, 0, samples, ends);
+    for (const std::size_t end : ends) times.push_back(end == samples ? stop : clock(0, end));
+    from = stop;
+  }
+  return times;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,117 @@
+// Walls, circles, edges where the noise vanishes, and the long run.
+#include <gmock/gmock.h>
+
+#include "grid/known.hpp"
+
+namespace fisherflow {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+TEST(Walls, ANarrowStartOnAWideDomain) {
+  Solved(sde("'0'", "[1]", "mean = [5]\ncovariance = [[0.5]]", "end = 2", bounds("x", "-250", "250", "'reflecting'")))
+      .expect_density(normal("x", "5", "0.5 + t"));
+}
+
+TEST(Walls, KeepMassUnderDrift) {
+  const Solved run(sde("'1'", "['sqrt(0.2)']", "mean = [0.5]\ncovariance = [[0.01]]", "end = 10", bounds("x", "0", "1", "'reflecting'")));
+  run.expect_density("10*exp(10*x)/(exp(10) - 1)", 1e-6, 20);
+  EXPECT_NEAR(run.last().summary.mass, 1.0, 1e-11);
+}
+
+TEST(Walls, ReflectAndAbsorbAsImagesDo) {
+  const std::string image = normal("x", "-0.3", "t");
+  for (const auto& [kind, sign] : {std::pair{"'reflecting'", "+"}, std::pair{"'absorbing'", "-"}}) {
+    Solved(sde("'0'", "[1]", "point = [0.3]", "end = 2", bounds("x", "0", "", kind)))
+        .expect_density(normal("x", "0.3", "t") + sign + image);
+  }
+}
+
+TEST(Walls, AccountForAllAbsorbedMass) {
+  const Solved run(sde("'1'", "[1]", "point = [0]", "end = 12", bounds("x", "-1", "1", "'absorbing'")));
+  for (const GridReport& report : run.grid.reports()) {
+    EXPECT_NEAR(report.summary.mass + report.absorbed[0] + report.absorbed[1], 1.0, 1e-11);
+  }
+  EXPECT_NEAR(run.last().absorbed[1], 1.0 / (1.0 + std::exp(-2.0)), 1e-6);
+  EXPECT_NEAR(run.grid.mean_exit_time(), std::tanh(1.0), 1e-6);
+}
+
+TEST(Walls, TheFluxIsTheFirstPassageDensity) {
+  const Solved run(sde("'0.5'", "[1]", "point = [0]", "end = 4", bounds("x", "", "1", "'absorbing'")));
+  const Program inverse_gaussian({formula_in_xyz(normal("1", "t/2", "t") + "/t")});
+  for (std::size_t k = 1; k < run.problem.times.size(); ++k) {
+    EXPECT_NEAR(run.grid.reports()[k].flux[0], inverse_gaussian.at(run.problem.times[k], {})[0], 1e-5);
+  }
+}
+
+TEST(Walls, ReflectAlongTheConormal) {
+  // Shearing y by 0.8 x leaves independent motions, of which only x is reflected.
+  Solved(sde("'0', '0'", "[1, 0], [0.8, 0.6]", "point = [0.3, 0]", "end = 1\noutputs = 2", bounds("x", "0", "", "'reflecting'")))
+      .expect_density("(" + normal("x", "0.3", "t") + " + " + normal("x", "-0.3", "t") + ")*" + normal("y", "0.8*(x - 0.3)", "0.36*t"));
+}
+
+TEST(Circle, HasNoSeam) {
+  const Solved run(sde("'0'", "[0.2]", "point = [0]", "end = 10", bounds("x", "0", "'2*pi'", "'periodic'") + "[expectations]\nc = 'cos(x)'"));
+  run.expect_density(normal("x", "0", "0.04*t") + " + " + normal("x", "2*pi", "0.04*t"));
+  EXPECT_NEAR(run.last().summary.expectations[0], std::exp(-0.2), 1e-6);
+  EXPECT_NEAR(run.mean(), std::numbers::pi, 1e-6);
+}
+
+TEST(Edges, ADensityThatIsInfiniteThere) {
+  const Solved run(sde("'2.5*(0.2 - x)'", "['2*sqrt(x)']", "point = [0.2]", "end = 10", "[expectations]\nroot = 'sqrt(x)'"));
+  run.expect_density("x^-0.75*exp(-x/0.8 - lgamma(0.25))/0.8^0.25", 1e-6, 20);
+  EXPECT_NEAR(run.covariance(), 0.16, 1e-5);
+  EXPECT_NEAR(run.last().summary.expectations[0], std::sqrt(0.8) * std::tgamma(0.75) / std::tgamma(0.25), 1e-4);
+}
+
+TEST(Edges, EveryFellerRatio) {
+  for (const std::string shape : {"0.1", "0.5", "1", "1.33", "2.2", "2.9", "3.5", "6", "40"}) {
+    Solved(sde("'" + shape + " - x'", "['sqrt(2*x)']", "point = [1]", "end = 25\noutputs = 5"))
+        .expect_density("exp((" + shape + " - 1)*log(x) - x - lgamma(" + shape + "))", 1e-6, 5);
+  }
+}
+
+TEST(Edges, WrightFisherAtBothEnds) {
+  Solved(sde("'0.15*(1 - x) - 0.8*x'", "['sqrt(x*(1 - x))']", "point = [0.5]", "end = 25"))
+      .expect_density("x^-0.7*(1 - x)^0.6*exp(lgamma(1.9) - lgamma(0.3) - lgamma(1.6))", 1e-6, 20);
+  const Solved neutral(sde("'0'", "['sqrt(x*(1 - x))']", "point = [0.3]", "end = 20", "[expectations]\nh = 'x*(1 - x)'"));
+  EXPECT_NEAR(neutral.grid.reports()[1].summary.expectations[0], 0.21 * std::exp(-1.0), 1e-6);
+  EXPECT_THAT(neutral.last().absorbed, Pointwise(DoubleNear(1e-6), {0.7, 0.3}));
+  EXPECT_NEAR(neutral.grid.mean_exit_time(), -2 * (0.3 * std::log(0.3) + 0.7 * std::log(0.7)), 1e-5);
+}
+
+TEST(Edges, BesselsDriftAtAWall) {
+  Solved(sde("'1/x'", "[1]", "point = [1]", "end = 2", bounds("x", "0", "", "'reflecting'")))
+      .expect_density("x*(" + normal("x", "1", "t") + " - " + normal("x", "-1", "t") + ")");
+}
+
+TEST(LongRun, TheStationaryDensityAndItsModes) {
+  const Solved run(sde("'-x'", "['sqrt(2)']", "point = [3]", "end = inf"), {.modes = 4});
+  run.expect_density(normal("x", "0", "1"));
+  for (std::size_t k = 0; k < 4; ++k) EXPECT_NEAR(run.grid.decay_rates()[k].real(), k + 1.0, 1e-4);
+
+  const Solved spiral(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = inf"), {.tolerance = 1e-4, .modes = 2});
+  spiral.expect_density(normal("x", "0", "1") + "*" + normal("y", "0", "1"), 1e-4);
+  EXPECT_NEAR(spiral.grid.decay_rates()[0].real(), 0.5, 1e-4);
+  EXPECT_NEAR(std::abs(spiral.grid.decay_rates()[0].imag()), std::sqrt(0.75), 1e-4);
+}
+
+TEST(LongRun, FindsAWellFarFromTheStart) {
+  const Solved run(sde("'x - x^3'", "[0.22]", "point = [1]", "end = inf", "[expectations]\nright = 'step(x)'"));
+  EXPECT_NEAR(run.last().summary.expectations[0], 0.5, 1e-6);
+}
+
+TEST(LongRun, ExitProbabilitiesAndTimes) {
+  const Solved run(sde("'0.5'", "[1]", "point = [0]", "end = inf", bounds("x", "", "1", "'absorbing'")));
+  EXPECT_NEAR(run.last().absorbed[0], 1.0, 1e-6);
+  EXPECT_NEAR(run.grid.mean_exit_time(), 2.0, 1e-4);
+}
+
+TEST(LongRun, SaysWhenThereIsNoLimit) {
+  const GridSolution free(Communicator::self(), problem_from_toml(sde("'0'", "[1]", "point = [0]", "end = inf")), {});
+  EXPECT_THAT(free.failure(), testing::HasSubstr("no single limit"));
+}
+
+}  // namespace
+}  // namespace fisherflow
