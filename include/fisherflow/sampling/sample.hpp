@@ -15,7 +15,7 @@ namespace fisherflow {
 
 inline constexpr std::size_t min_paths = 2;
 inline constexpr std::size_t max_paths = 1'000'000'000'000;
-inline constexpr std::size_t max_steps_per_path = 10'000'000;
+inline constexpr std::size_t max_steps_per_path = 2'000'000;
 
 struct SampleOptions {
   std::size_t paths = 100'000;

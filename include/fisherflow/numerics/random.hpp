@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace fisherflow {
+
+/// The Philox4x32-10 generator: 128 random bits as a pure function of a counter and a key.
+[[nodiscard]] std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter,
+                                                  std::uint64_t key);
+
+/// Names a random stream. Streams that differ in any field are independent.
+struct StreamName {
+  std::uint64_t seed = 0;
+  std::uint64_t path = 0;  ///< Below 2^48.
+  std::uint16_t purpose = 0;
+};
+
+/// The random bits of one event, such as a time step, on one path. Standard distributions take it.
+class RandomStream {
+ public:
+  using result_type = std::uint64_t;
+
+  RandomStream(const StreamName& name, std::uint32_t event);
+
+  static constexpr result_type min() { return 0; }
+  static constexpr result_type max() { return std::numeric_limits<result_type>::max(); }
+  result_type operator()();
+
+  /// Uniform on the open interval (0, 1).
+  double uniform();
+
+ private:
+  std::uint64_t key_;
+  std::array<std::uint32_t, 4> counter_;
+  std::array<std::uint32_t, 4> words_{};
+  std::size_t used_ = 4;
+};
+
+/// A sequence of standard normal numbers for each of `count` consecutive paths, drawn with SIMD.
+/// They have single precision, and reach 6.6 standard deviations.
+class NormalStreams {
+ public:
+  NormalStreams(const StreamName& first, std::size_t count);
+
+  /// Writes `scale` times each path's next number.
+  void next(double scale, std::span<double> values);
+
+ private:
+  void refill();
+
+  StreamName first_;
+  std::size_t stride_;
+  std::uint64_t drawn_ = 0;
+  std::vector<std::uint32_t> bits_;
+  std::vector<float> normals_;  ///< Four rows: one call of the generator gives four numbers.
+};
+
+}  // namespace fisherflow

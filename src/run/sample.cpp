@@ -1,0 +1,65 @@
+#include "fisherflow/sampling/sample.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "fisherflow/run/command.hpp"
+#include "fisherflow/run/report.hpp"
+#include "fisherflow/sampling/paths.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The standard errors under `summary_titles` and the absorbing sides.
+TextRow error_cells(const Problem& problem, const SampleReport& report) {
+  const Summary& error = report.standard_error.summary;
+  TextRow cells;
+  const auto add = [&](double value) { cells.push_back(fmt::format("{:.1e}", value)); };
+  if (problem.model.absorbs()) add(error.mass);
+  for (std::size_t i = 0; i < error.moments.mean.size(); ++i) {
+    const double deviation = std::sqrt(report.estimate.summary.moments.covariance(i, i));
+    add(error.moments.mean[i]);
+    add(deviation == 0.0 ? 0.0 : error.moments.covariance(i, i) / (2.0 * deviation));
+  }
+  for (const double value : error.expectations) add(value);
+  for (const double value : report.standard_error.absorbed) add(value);
+  return cells;
+}
+
+std::string table_of(const Problem& problem, const std::vector<SampleReport>& reports) {
+  std::vector<TextRow> rows{
+      join_cells({{"t"}, summary_titles(problem), absorbing_titles(problem.model)})};
+  for (const std::size_t k : shown_outputs(reports.size())) {
+    const SampleValues& values = reports[k].estimate;
+    TextRow row = join_cells(
+        {{fmt::format("{:g}", values.summary.time)}, summary_cells(problem, values.summary)});
+    for (const double mass : values.absorbed) row.push_back(fmt::format("{:.7g}", mass));
+    rows.push_back(row);
+  }
+  rows.push_back(join_cells({{"+-"}, error_cells(problem, reports.back())}));
+  return format_table(rows);
+}
+
+std::string exit_time_line(const SampleReport& last) {
+  if (last.estimate.absorbed.empty()) return "";
+  const bool all_left = last.estimate.summary.mass == 0.0;
+  return fmt::format("mean exit time {}{:.7g} +- {:.1e}{}\n", all_left ? "" : "over ",
+                     last.estimate.time_inside, last.standard_error.time_inside,
+                     all_left ? "" : ": some paths are still inside");
+}
+
+}  // namespace
+
+Outcome run_sample(const Context& context) {
+  const SampleOptions& options = context.input.sample;
+  const SampleResult result =
+      sample_paths(context.comm, context.problem, options, context.progress);
+  context.sink.write("/", sample_record(context.problem, options, result));
+  return {table_of(context.problem, result.reports) + exit_time_line(result.reports.back()) +
+              fmt::format("{} paths of {} steps{}, {:.3g} s\n", options.paths, result.steps,
+                          options.step ? " (bias not checked)" : "", result.compute_seconds),
+          result.failure};
+}
+
+}  // namespace fisherflow

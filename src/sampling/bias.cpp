@@ -1,0 +1,67 @@
+#include "sampling/bias.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+namespace fisherflow {
+namespace {
+
+/// The short steps' bias is at most this share of their difference from the long ones.
+constexpr double bias_share = 1.0 / 3.0;
+
+/// With fewer survivors, the errors of their moments are too uncertain to judge by.
+constexpr double enough_survivors = 50.0;
+
+/// For each output, a bias that is always small enough.
+std::vector<double> negligible_bias(const Simulation& simulation, const Tally& tally) {
+  const Outputs& outputs = simulation.outputs();
+  const std::vector<double> start = simulation.estimate(tally, 0);
+  std::vector<double> floors(outputs.size());
+  for (std::size_t time = 0; time < simulation.times(); ++time) {
+    const std::vector<double> values = simulation.estimate(tally, time);
+    for (std::size_t k = 0; k < floors.size(); ++k) {
+      floors[k] =
+          std::max(floors[k], 1e-6 * std::abs(values[k] - start[k]) + 1e-13 * std::abs(values[k]));
+    }
+  }
+  for (std::size_t i = 0; i < outputs.dimension(); ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      floors[outputs.covariance(i, j)] += floors[Outputs::mean(i)] * floors[Outputs::mean(j)];
+    }
+  }
+  return floors;
+}
+
+}  // namespace
+
+BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally, std::size_t paths) {
+  const Outputs& outputs = simulation.outputs();
+  const auto count = static_cast<double>(tally.paths);
+  const std::vector<double> floors = negligible_bias(simulation, tally);
+  BiasVerdict verdict;
+  for (std::size_t time = 1; time < simulation.times(); ++time) {
+    const std::vector<double> fine = simulation.estimate(tally, time);
+    const std::vector<double> coarse = simulation.estimate(tally, time, true);
+    const double mass = fine[Outputs::mass];
+    const double alive = survivors(mass, tally.terms.deviation(time, Outputs::mass, count), count);
+    for (std::size_t k = 0; k < outputs.size(); ++k) {
+      if (outputs.is_moment(k) && alive < std::min(enough_survivors, count)) continue;
+      const double unit = outputs.is_moment(k) ? 1.0 / mass : 1.0;
+      const double error = unit * tally.terms.deviation(time, k, count) / std::sqrt(paths);
+      const double limit = std::max(0.5 * error, floors[k]);
+      const double bias = bias_share * std::abs(coarse[k] - fine[k]);
+      const double doubt =
+          bias_share * unit * tally.differences.deviation(time, k, count) / std::sqrt(count);
+      if (bias + doubt > limit) verdict.settled = false;
+      if (bias - 3.0 * doubt > limit) {
+        if (verdict.excess == 0.0) verdict.first_time = time;
+        verdict.last_time = time;
+        verdict.excess = std::max(verdict.excess, (bias - doubt) / limit);
+      }
+    }
+  }
+  return verdict;
+}
+
+}  // namespace fisherflow

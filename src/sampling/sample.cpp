@@ -1,0 +1,182 @@
+#include "fisherflow/sampling/sample.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/core/task_pool.hpp"
+#include "sampling/bias.hpp"
+#include "sampling/simulation.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Paths are summed in tasks of this many, and tasks in order, so that no sum depends on the ranks.
+constexpr std::size_t task_paths = 1024;
+
+/// Shortens the steps until they are good enough, and runs all paths with them.
+class Sampler {
+ public:
+  Sampler(const Communicator& comm, const Problem& problem, const SampleOptions& options,
+          const Progress& progress)
+      : comm_(comm),
+        problem_(problem),
+        options_(options),
+        progress_(progress),
+        simulation_(problem, options.seed, options.step) {}
+
+  SampleResult run() {
+    std::optional<Tally> tally;
+    while (!tally) {
+      respect_step_limit();
+      tally = attempt();
+    }
+    SampleResult result{.failure = failure_, .steps = simulation_.schedule().steps()};
+    for (std::size_t time = 0; time < simulation_.times(); ++time) {
+      result.reports.push_back(report(*tally, time));
+    }
+    return result;
+  }
+
+ private:
+  /// The sums of all paths; or nothing, after a change to the schedule. The long steps run beside
+  /// the short ones only until the bias is settled.
+  std::optional<Tally> attempt() {
+    Tally tally = simulation_.empty_tally();
+    tally.lost = simulation_.find_centres();
+    bool compare = simulation_.schedule().cuts > 1;
+    while (!tally.lost && tally.paths < options_.paths) {
+      const std::size_t goal = compare ? std::max(2 * tally.paths, 2 * task_paths) : options_.paths;
+      extend(tally, std::min(goal, options_.paths), compare);
+      if (tally.lost || !compare) continue;
+      const BiasVerdict verdict = judge_bias(simulation_, tally, options_.paths);
+      if (verdict.excess > 0.0) {
+        shorten_steps(verdict);
+        return std::nullopt;
+      }
+      // Few paths can miss the rare events in which the two steps differ.
+      compare = !verdict.settled || 16 * tally.paths < options_.paths;
+    }
+    if (!tally.lost) return tally;
+    recover(*tally.lost);
+    return std::nullopt;
+  }
+
+  /// Adds paths up to number `goal`, in waves that bound the memory.
+  void extend(Tally& tally, std::size_t goal, bool compare) {
+    const auto ranks = static_cast<std::size_t>(comm_.size());
+    const std::size_t steps = simulation_.schedule().steps();
+    const std::size_t tasks_each = std::clamp<std::size_t>(16384 / (steps + 1), 1, 32);
+    const std::string stage = fmt::format("paths of {} steps", steps);
+    while (tally.paths < goal && !tally.lost) {
+      progress_(stage, static_cast<double>(tally.paths) / static_cast<double>(options_.paths));
+      const std::size_t begin = tally.paths;
+      const std::size_t tasks = std::min(ranks * tasks_each, (goal - begin - 1) / task_paths + 1);
+      const auto task = [&](std::size_t number) {
+        const std::size_t first = begin + number * task_paths;
+        return simulation_.run(first, std::min(task_paths, goal - first), compare).to_bytes();
+      };
+      for (const std::string& bytes : share_tasks(comm_, std::vector(tasks, 1.0), task))
+        tally.add(bytes);
+    }
+  }
+
+  void shorten_steps(const BiasVerdict& verdict) {
+    const double least = simulation_.schedule().cuts == 2 ? 1.3 : 2.0;
+    const double factor = std::clamp(1.2 * std::sqrt(verdict.excess), least, 4.0);
+    for (Segment& segment : simulation_.schedule().segments) {
+      if (segment.output <= verdict.last_time) refine(segment, factor);
+    }
+    if (simulation_.schedule().steps() > max_steps_per_path) give_up_on_steps(verdict.first_time);
+  }
+
+  /// A path is lost to steps that are too long, or to the equation itself.
+  void recover(const LostPath& lost) {
+    Segment& segment = simulation_.schedule().segments[lost.segment];
+    if (const std::optional<double> time = simulation_.explosion_time(lost)) {
+      const auto output = std::ranges::lower_bound(problem_.times, *time) - problem_.times.begin();
+      stop_before(static_cast<std::size_t>(output),
+                  fmt::format("the SDE explodes: path {} leaves every bound near t = {:.4g}",
+                              lost.path, *time));
+    } else {
+      refine(segment, 3.0);
+    }
+  }
+
+  void respect_step_limit() {
+    std::size_t steps = 0;
+    for (const Segment& segment : simulation_.schedule().segments) {
+      steps += segment.steps * simulation_.schedule().cuts;
+      if (steps > max_steps_per_path) {
+        give_up_on_steps(segment.output);
+        return;
+      }
+    }
+  }
+
+  void give_up_on_steps(std::size_t output) {
+    stop_before(output,
+                fmt::format("paths would need over {} steps each to reach t = {:.6g} without "
+                            "bias; the SDE is too stiff there, or close to exploding",
+                            max_steps_per_path, problem_.times[output]));
+  }
+
+  /// Keeps the output times before `output`.
+  void stop_before(std::size_t output, std::string cause) {
+    std::erase_if(simulation_.schedule().segments,
+                  [output](const Segment& segment) { return segment.output >= output; });
+    failure_ = std::move(cause);
+  }
+
+  [[nodiscard]] SampleReport report(const Tally& tally, std::size_t time) const {
+    const Outputs& outputs = simulation_.outputs();
+    const auto count = static_cast<double>(tally.paths);
+    std::vector<double> values = simulation_.estimate(tally, time);
+    std::vector<double> errors(values.size());
+    const double mass = values[Outputs::mass];
+    for (std::size_t k = 0; k < errors.size(); ++k) {
+      errors[k] = tally.terms.deviation(time, k, count) / std::sqrt(count);
+      if (outputs.is_moment(k)) errors[k] /= mass;
+    }
+    return {outputs.unpack(problem_.times[time], values),
+            outputs.unpack(problem_.times[time], errors)};
+  }
+
+  const Communicator& comm_;
+  const Problem& problem_;
+  const SampleOptions& options_;
+  const Progress& progress_;
+  Simulation simulation_;
+  std::string failure_;
+};
+
+void check(const Problem& problem, const SampleOptions& options) {
+  const double horizon = problem.times.back() - problem.model.start;
+  if (std::isinf(horizon)) {
+    throw InputError("time.end: paths need a finite end; \"solve\" finds the stationary density");
+  }
+  if (options.paths < min_paths || options.paths > max_paths) {
+    throw InputError(fmt::format("sample.paths: {} is not between {} and {}", options.paths,
+                                 min_paths, max_paths));
+  }
+  if (options.step && !(*options.step * max_steps_per_path >= horizon)) {
+    throw InputError(fmt::format("sample.step: {:g} is too short; a path may take {} steps",
+                                 *options.step, max_steps_per_path));
+  }
+}
+
+}  // namespace
+
+SampleResult sample_paths(const Communicator& comm, const Problem& problem,
+                          const SampleOptions& options, const Progress& progress) {
+  check(problem, options);
+  const Stopwatch stopwatch;
+  SampleResult result = Sampler(comm, problem, options, progress).run();
+  result.compute_seconds = comm.max(stopwatch.seconds());
+  return result;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,235 @@
+#include "sampling/schedule.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fisherflow/sampling/sample.hpp"
+#include "sampling/scheme.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Heun's method is stable up to a step of 2 / rate.
+constexpr double stable_step = 1.5;
+
+/// An implicit step costs several explicit ones, so it pays only past this many in a segment.
+constexpr double most_explicit_steps = 64.0;
+
+constexpr std::size_t scout_paths = 64;
+
+/// The upper quartile of the finite values, which a singularity of the drift does not sway.
+double typical(std::span<const double> values) {
+  std::vector<double> finite;
+  std::ranges::copy_if(values, std::back_inserter(finite),
+                       [](double x) { return std::isfinite(x); });
+  std::ranges::sort(finite);
+  return finite.empty() ? 0.0 : finite[finite.size() * 3 / 4];
+}
+
+/// The fewest steps, a power of two, whose midpoint rule integrates equally spaced `samples` to a
+/// tenth of their variation. A pulse that both a step and its halves miss would show no bias.
+std::size_t resolving_steps(std::span<const double> samples) {
+  const auto mean_of = [](std::span<const double> part) {
+    return std::reduce(part.begin(), part.end()) / static_cast<double>(part.size());
+  };
+  const double mean = mean_of(samples);
+  double tolerance = 0.0;
+  for (const double sample : samples)
+    tolerance += 0.1 * std::abs(sample - mean) + 1e-9 * std::abs(sample);
+  std::size_t steps = 1;
+  for (; steps < samples.size(); steps *= 2) {
+    const std::size_t width = samples.size() / steps;
+    double error = 0.0;
+    for (std::size_t first = 0; first < samples.size(); first += width) {
+      const double middle = mean_of(samples.subspan(first + width / 2 - 1, 2));
+      error += std::abs(mean_of(samples.subspan(first, width)) - middle);
+    }
+    if (!(error * static_cast<double>(width) > tolerance)) break;
+  }
+  return steps;
+}
+
+/// Whether the weak order may be as low as 1.
+bool is_rough(const Model& model) {
+  std::vector<Expr> coefficients = model.drift;
+  coefficients.push_back(model.killing);
+  for (const auto& row : model.noise)
+    coefficients.insert(coefficients.end(), row.begin(), row.end());
+  const auto bends = [](const Expr& f) {
+    return std::ranges::any_of(switches(f), &Expr::depends_on_variables);
+  };
+  const auto reached = [](const Bound& bound) {
+    return bound.side.noise_power < 2.0 || bound.absorbs();
+  };
+  return std::ranges::any_of(coefficients, bends) || std::ranges::any_of(bounds_of(model), reached);
+}
+
+/// A few paths that run ahead of the planning, to show the coefficients where the mass goes.
+class Scouts {
+ public:
+  Scouts(const Model& model, const StartSampler& start, Stepper& stepper)
+      : model_(model),
+        stepper_(stepper),
+        paths_(start.draw(0, 0, scout_paths)),
+        normals_(paths_.stream(0, Purpose::brownian), scout_paths),
+        jacobian_(drift_jacobian(model)) {
+    std::vector<Expr> variances;
+    for (std::size_t i = 0; i < model.dimension(); ++i) variances.push_back(model.diffusion[i][i]);
+    variances_ = Program(variances);
+    varying_ = model.drift;
+    for (const auto& row : model.diffusion) varying_.insert(varying_.end(), row.begin(), row.end());
+    varying_.push_back(model.killing);
+    std::erase_if(varying_, [](const Expr& formula) { return !formula.depends_on_time(); });
+  }
+
+  /// The fastest rate of decay or rotation in a segment, by a measure that no change of units
+  /// alters.
+  [[nodiscard]] double stiffness(const Segment& segment) const {
+    const std::size_t d = model_.dimension();
+    std::vector<double> rates(scout_paths);
+    Matrix jacobian;
+    for (const double fraction : {1e-6, 0.5, 1.0 - 1e-6}) {
+      jacobian_.evaluate(std::lerp(segment.begin, segment.end, fraction), paths_.state, jacobian);
+      for (std::size_t i = 0; i < d; ++i) {
+        for (std::size_t k = 0; k < scout_paths; ++k) {
+          double rate = std::max(0.0, -jacobian(i * d + i, k));
+          for (std::size_t j = 0; j < d; ++j) {
+            if (j != i)
+              rate += std::sqrt(std::abs(jacobian(i * d + j, k) * jacobian(j * d + i, k)));
+          }
+          rates[k] = std::max(rates[k], rate);
+        }
+      }
+    }
+    return typical(rates);
+  }
+
+  /// Steps a unit of time that keep the noise of each within half the gap between two bounds.
+  [[nodiscard]] double crossing_rate(double t) const {
+    Matrix variances;
+    variances_.evaluate(t, paths_.state, variances);
+    double rate = 0.0;
+    for (std::size_t i = 0; i < model_.domain.size(); ++i) {
+      const double gap = model_.domain[i].upper.at - model_.domain[i].lower.at;
+      rate = std::max(rate, 4.0 * typical(variances.row(i)) / (gap * gap));
+    }
+    return rate;
+  }
+
+  /// Steps that follow the coefficients through time, at the first scout's place.
+  [[nodiscard]] std::size_t steps_in_time(const Segment& segment) const {
+    constexpr std::size_t samples = 2048;
+    if (varying_.empty()) return 1;
+    std::vector<Expr> place;
+    for (std::size_t i = 0; i < model_.dimension(); ++i) place.emplace_back(paths_.state(i, 0));
+    std::vector<Expr> histories;
+    for (const Expr& formula : varying_) {
+      histories.push_back(at_time(substitute(formula, place), Expr::variable(0)));
+    }
+    Matrix times(1, samples);
+    for (std::size_t k = 0; k < samples; ++k) {
+      times(0, k) = std::lerp(segment.begin, segment.end, (static_cast<double>(k) + 0.5) / samples);
+    }
+    Matrix values;
+    Program(histories).evaluate(0.0, times, values);
+    std::size_t steps = 1;
+    for (std::size_t i = 0; i < values.rows(); ++i)
+      steps = std::max(steps, resolving_steps(values.row(i)));
+    return steps;
+  }
+
+  /// Scouts that are lost on the way stay where they were.
+  void cross(const Segment& segment) {
+    constexpr std::size_t cuts = 4;
+    if (segment.steps * cuts + steps_ > max_steps_per_path) return;
+    const Paths before = paths_;
+    Matrix increments(stepper_.channels(), scout_paths);
+    for (std::size_t index = 0; index < segment.steps * cuts; ++index) {
+      const Step step = segment.step(index, cuts, steps_++);
+      draw_increments(normals_, step.length, increments);
+      stepper_.advance(step, increments, paths_);
+    }
+    if (first_lost(paths_)) paths_ = before;
+  }
+
+ private:
+  const Model& model_;
+  Stepper& stepper_;
+  Paths paths_;
+  NormalStreams normals_;
+  Program jacobian_;
+  Program variances_;
+  std::vector<Expr> varying_;  ///< The coefficients that depend on time.
+  std::size_t steps_ = 0;
+};
+
+}  // namespace
+
+bool Segment::is_implicit() const {
+  return stiffness * (end - begin) > stable_step * static_cast<double>(steps);
+}
+
+Step Segment::step(std::size_t index, std::size_t cuts, std::size_t number) const {
+  const double length = (end - begin) / static_cast<double>(steps * cuts);
+  return {begin + (static_cast<double>(index) + 0.5) * length, length,
+          static_cast<std::uint32_t>(number), is_implicit()};
+}
+
+std::size_t Schedule::steps() const {
+  std::size_t sum = 0;
+  for (const Segment& segment : segments) sum += segment.steps * cuts;
+  return sum;
+}
+
+void refine(Segment& segment, double factor) {
+  const double steps = std::ceil(static_cast<double>(segment.steps) * factor * (1.0 - 1e-12));
+  segment.steps = static_cast<std::size_t>(std::clamp(steps, 1.0, max_steps_per_path + 1.0));
+}
+
+void draw_increments(NormalStreams& normals, double h, Matrix& increments) {
+  for (std::size_t j = 0; j < increments.rows(); ++j) normals.next(std::sqrt(h), increments.row(j));
+}
+
+Schedule plan_schedule(const Problem& problem, const StartSampler& start, Stepper& stepper,
+                       std::optional<double> step) {
+  const Model& model = problem.model;
+  const double longest = step.value_or((problem.times.back() - model.start) / 4.0);
+  Scouts scouts(model, start, stepper);
+  Schedule schedule;
+  double t = model.start;
+  double last_jump = t;
+  for (std::size_t output = 1; output < problem.times.size();) {
+    const auto next_break = std::ranges::upper_bound(model.breaks, t);
+    Segment segment{t, problem.times[output], output};
+    if (next_break != model.breaks.end()) segment.end = std::min(segment.end, *next_break);
+
+    // A jump sets off fast transients, which long implicit steps would not damp. Segments that
+    // double in length pass through every time scale.
+    const double rate = scouts.stiffness(segment);
+    const double graded = std::max({t - last_jump, stable_step / rate, 1e-14 * std::abs(t)});
+    if (std::min(segment.end - t, longest) > 4.0 * graded) segment.end = t + graded;
+
+    const double length = segment.end - t;
+    const double stable = length * rate / stable_step;
+    const bool implicit = stepper.allows_implicit() && stable > most_explicit_steps;
+    if (implicit) segment.stiffness = rate;
+    refine(segment, std::max({length / longest, length * scouts.crossing_rate(t + length / 2.0),
+                              implicit ? 1.0 : stable,
+                              step ? 1.0 : static_cast<double>(scouts.steps_in_time(segment))}));
+    scouts.cross(segment);
+
+    t = segment.end;
+    segment.ends_at_output = t == problem.times[output];
+    if (segment.ends_at_output) ++output;
+    if (next_break != model.breaks.end() && t == *next_break) last_jump = t;
+    schedule.segments.push_back(segment);
+  }
+  // Either way, the short steps' bias is at most a third of their difference from the long ones.
+  const bool first_order =
+      is_rough(model) || std::ranges::any_of(schedule.segments, &Segment::is_implicit);
+  if (!step) schedule.cuts = first_order ? 4 : 2;
+  return schedule;
+}
+
+}  // namespace fisherflow
