@@ -81,7 +81,7 @@ std::vector<double> forward_puts(const Heston& model, const Settings& settings) 
       std::pair{x, settings.x_density});
   const auto v_mesh = ql::ext::make_shared<ql::Concentrating1dMesher>(
       std::log(settings.v_lower), std::log(settings.v_upper), settings.v_points,
-      std::pair{std::log(initial_variance), settings.v_density});
+      std::pair{std::log(settings.v_centre), settings.v_density});
   const auto mesh = ql::ext::make_shared<ql::FdmMesherComposite>(x_mesh, v_mesh);
 
   constexpr auto transform = ql::FdmSquareRootFwdOp::Log;

@@ -27,6 +27,7 @@ struct Settings {
   double x_density;  ///< Of the concentrating mesh: smaller is more concentrated.
   double v_lower;
   double v_upper;
+  double v_centre;  ///< Where the mesh concentrates.
   double v_density;
   double first_time;  ///< Up to here the density is QuantLib's Gaussian Green's function.
   double grading;     ///< Time runs as this power of the step's number.

@@ -1,5 +1,6 @@
 #include "fisherflow/numerics/random.hpp"
 
+#include <bit>
 #include <numbers>
 #include <xsimd/xsimd.hpp>
 
@@ -12,23 +13,33 @@ using Words = xsimd::batch<std::int32_t>;
 std::uint32_t low(std::uint64_t bits) { return static_cast<std::uint32_t>(bits); }
 std::uint32_t high(std::uint64_t bits) { return static_cast<std::uint32_t>(bits >> 32U); }
 
-/// The second word of the counter, which the purpose shares with the path's high bits.
-std::uint32_t second_word(std::uint64_t path, std::uint32_t purpose) {
-  return high(path) | (purpose << 16U);
+RandomWords key_of(const StreamName& name) {
+  return {low(name.seed), high(name.seed), name.purpose, 0};
 }
 
 /// Takes the words one by one, so that a loop over counters vectorises.
-[[gnu::always_inline]] inline void philox_rounds(std::uint32_t& a, std::uint32_t& b,
-                                                 std::uint32_t& c, std::uint32_t& d,
-                                                 std::uint64_t key) {
-#pragma GCC unroll 10
-  for (std::uint32_t round = 0; round < 10; ++round) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53U} * a;
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * c;
-    a = high(second) ^ b ^ (low(key) + round * 0x9E3779B9U);
-    b = low(second);
-    c = high(first) ^ d ^ (high(key) + round * 0xBB67AE85U);
-    d = low(first);
+[[gnu::always_inline]] inline void threefry_rounds(std::uint32_t& a, std::uint32_t& b,
+                                                   std::uint32_t& c, std::uint32_t& d,
+                                                   const RandomWords& key) {
+  constexpr std::array<int, 8> first_turn{10, 11, 13, 23, 6, 17, 25, 18};
+  constexpr std::array<int, 8> second_turn{26, 21, 27, 5, 20, 11, 10, 20};
+  const std::array<std::uint32_t, 5> keys{key[0], key[1], key[2], key[3],
+                                          0x1BD11BDAU ^ key[0] ^ key[1] ^ key[2] ^ key[3]};
+#pragma GCC unroll 13
+  for (std::uint32_t round = 0; round < 13; ++round) {
+    if (round % 4 == 0) {
+      const std::uint32_t k = round / 4;
+      a += keys[k];
+      b += keys[(k + 1) % 5];
+      c += keys[(k + 2) % 5];
+      d += keys[(k + 3) % 5] + k;
+    }
+    std::uint32_t& with_a = round % 2 == 0 ? b : d;
+    std::uint32_t& with_c = round % 2 == 0 ? d : b;
+    a += with_a;
+    with_a = std::rotl(with_a, first_turn[round % 8]) ^ a;
+    c += with_c;
+    with_c = std::rotl(with_c, second_turn[round % 8]) ^ c;
   }
 }
 
@@ -57,17 +68,17 @@ void box_muller(Words radius_bits, Words angle_bits, float* first, float* second
 
 }  // namespace
 
-std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter, std::uint64_t key) {
-  philox_rounds(counter[0], counter[1], counter[2], counter[3], key);
+RandomWords threefry(RandomWords counter, const RandomWords& key) {
+  threefry_rounds(counter[0], counter[1], counter[2], counter[3], key);
   return counter;
 }
 
 RandomStream::RandomStream(const StreamName& name, std::uint32_t event)
-    : key_(name.seed), counter_{low(name.path), second_word(name.path, name.purpose), event, 0} {}
+    : key_(key_of(name)), counter_{low(name.path), high(name.path), event, 0} {}
 
 RandomStream::result_type RandomStream::operator()() {
   if (used_ == words_.size()) {
-    words_ = philox(counter_, key_);
+    words_ = threefry(counter_, key_);
     ++counter_[3];
     used_ = 0;
   }
@@ -93,16 +104,18 @@ void NormalStreams::next(double scale, std::span<double> values) {
 
 void NormalStreams::refill() {
   const std::size_t n = stride_;
-  const StreamName first = first_;
+  const RandomWords key = key_of(first_);
+  const std::uint32_t first_low = low(first_.path);
+  const std::uint32_t first_high = high(first_.path);
   const std::uint64_t call = drawn_ / 4;
   std::uint32_t* bits = bits_.data();
 #pragma omp simd
   for (std::size_t k = 0; k < n; ++k) {
-    std::uint32_t a = low(first.path + k);
-    std::uint32_t b = second_word(first.path + k, first.purpose);
+    std::uint32_t a = first_low + low(k);
+    std::uint32_t b = first_high + (a < first_low ? 1 : 0);
     std::uint32_t c = low(call);
     std::uint32_t d = high(call);
-    philox_rounds(a, b, c, d, first.seed);
+    threefry_rounds(a, b, c, d, key);
     bits[k] = a;
     bits[n + k] = b;
     bits[2 * n + k] = c;

@@ -54,10 +54,14 @@ BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally, std::si
       const double doubt =
           bias_share * unit * tally.differences.deviation(time, k, count) / std::sqrt(count);
       if (bias + doubt > limit) verdict.settled = false;
-      if (bias - 3.0 * doubt > limit) {
+      // Long steps that go wild on a few paths would hide any bias behind their own noise.
+      const bool wild =
+          k < Outputs::mean(outputs.dimension()) && outputs.is_moment(k) && doubt > limit &&
+          tally.differences.deviation(time, k, count) > 3.0 * tally.terms.deviation(time, k, count);
+      if (bias - 3.0 * doubt > limit || wild) {
         if (verdict.excess == 0.0) verdict.first_time = time;
         verdict.last_time = time;
-        verdict.excess = std::max(verdict.excess, (bias - doubt) / limit);
+        verdict.excess = std::max({verdict.excess, (bias - doubt) / limit, 1.0});
       }
     }
   }

@@ -136,7 +136,7 @@ void RootEdges::apply(const Step& step, const Paths& paths, const Matrix& drift,
     for (std::size_t j = 0; j < columns_; ++j) increments_(j, slot) = increments(j, k);
     for (std::size_t i = 0; i < dimension_; ++i) end_(i, slot) = next(i, k);
     for (std::size_t edge = 0; edge < edges_.size(); ++edge) {
-      if (margins_(edge, k) <= 0.0) draw(step, paths, edge, slot, exits);
+      if (is_close(paths, edge, k)) draw(step, paths, edge, slot, exits);
     }
   }
   move_coupled_states(step, paths, drift);
@@ -147,20 +147,34 @@ void RootEdges::apply(const Step& step, const Paths& paths, const Matrix& drift,
 
 void RootEdges::select_close_paths(const Step& step, const Paths& paths, const Matrix& drift) {
   variances_.evaluate(step.middle, paths.state, margins_);
+  for (std::size_t e = 0; e < edges_.size(); ++e) {
+    const Bound bound = edges_[e].bound;
+    const double h = step.length;
+    const double* x = paths.state.row(bound.state).data();
+    const double* f = drift.row(bound.state).data();
+    double* margin = margins_.row(e).data();
+#pragma omp simd
+    for (std::size_t k = 0; k < paths.size(); ++k) {
+      const double now = bound.distance(x[k]);
+      const double soon = bound.distance(x[k] + h * f[k]);
+      const double least = soon < now ? soon : now;
+      margin[k] = least * std::abs(least) - close_variances * h * margin[k];
+    }
+  }
   lanes_.clear();
   for (std::size_t k = 0; k < paths.size(); ++k) {
-    bool close = false;
     for (std::size_t e = 0; e < edges_.size(); ++e) {
-      const Bound& bound = edges_[e].bound;
-      const double distance = bound.distance(paths.state(bound.state, k));
-      const double approach = std::min(0.0, bound.inward * drift(bound.state, k) * step.length);
-      const double least = std::max(0.0, distance + approach);
-      const double margin = least * least - close_variances * margins_(e, k) * step.length;
-      margins_(e, k) = 2.0 * distance <= edges_[e].opposite ? margin : 1.0;
-      close = close || margins_(e, k) <= 0.0;
+      if (!is_close(paths, e, k)) continue;
+      lanes_.push_back(k);
+      break;
     }
-    if (close && paths.weight[k] != 0.0) lanes_.push_back(k);
   }
+}
+
+bool RootEdges::is_close(const Paths& paths, std::size_t edge, std::size_t lane) const {
+  const Bound& bound = edges_[edge].bound;
+  return margins_(edge, lane) <= 0.0 && paths.weight[lane] != 0.0 &&
+         2.0 * bound.distance(paths.state(bound.state, lane)) <= edges_[edge].opposite;
 }
 
 void RootEdges::evaluate_at_middle(const Step& step, const Paths& paths, const Matrix& drift) {

@@ -35,6 +35,7 @@ class RootEdges {
   };
 
   void select_close_paths(const Step& step, const Paths& paths, const Matrix& drift);
+  [[nodiscard]] bool is_close(const Paths& paths, std::size_t edge, std::size_t lane) const;
   void evaluate_at_middle(const Step& step, const Paths& paths, const Matrix& drift);
   void draw(const Step& step, const Paths& paths, std::size_t edge, std::size_t slot, Exits& exits);
   void move_coupled_states(const Step& step, const Paths& paths, const Matrix& drift);
@@ -48,7 +49,7 @@ class RootEdges {
   Program coefficients_;  ///< The drift, the noise by rows, and the drift on each edge.
   Program drift_;
 
-  Matrix margins_;                  ///< For each edge and path: not positive if it is close.
+  Matrix margins_;                  ///< For each edge and path: positive if a step cannot reach it.
   std::vector<std::size_t> lanes_;  ///< The close paths. What follows has a column for each.
   Matrix middle_;
   Matrix values_;

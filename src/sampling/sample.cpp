@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
+#include <ranges>
+#include <utility>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -84,25 +87,39 @@ class Sampler {
     }
   }
 
+  /// Shortens the longest steps before the last biased output, since they are the likeliest cause
+  /// and the cheapest to shorten; or all of those steps, if that did not help the last time.
   void shorten_steps(const BiasVerdict& verdict) {
     const double least = simulation_.schedule().cuts == 2 ? 1.3 : 2.0;
     const double factor = std::clamp(1.2 * std::sqrt(verdict.excess), least, 4.0);
-    for (Segment& segment : simulation_.schedule().segments) {
-      if (segment.output <= verdict.last_time) refine(segment, factor);
+    const bool stalled = verdict.excess > 0.8 * std::exchange(last_excess_, verdict.excess);
+    auto suspects =
+        simulation_.schedule().segments | std::views::take_while([&](const Segment& segment) {
+          return segment.output <= verdict.last_time;
+        });
+    double longest = 0.0;
+    for (const Segment& segment : suspects) longest = std::max(longest, segment.long_step());
+    for (Segment& segment : suspects) {
+      refine(segment, stalled ? factor : std::max(1.0, factor * segment.long_step() / longest));
     }
     if (simulation_.schedule().steps() > max_steps_per_path) give_up_on_steps(verdict.first_time);
   }
 
   /// A path is lost to steps that are too long, or to the equation itself.
   void recover(const LostPath& lost) {
-    Segment& segment = simulation_.schedule().segments[lost.segment];
     if (const std::optional<double> time = simulation_.explosion_time(lost)) {
       const auto output = std::ranges::lower_bound(problem_.times, *time) - problem_.times.begin();
       stop_before(static_cast<std::size_t>(output),
                   fmt::format("the SDE explodes: path {} leaves every bound near t = {:.4g}",
                               lost.path, *time));
-    } else {
-      refine(segment, 3.0);
+      return;
+    }
+    // The instability may have begun earlier, so steps may only triple from each segment to the one
+    // before it.
+    std::vector<Segment>& segments = simulation_.schedule().segments;
+    double longest = segments[lost.segment].long_step() / 3.0;
+    for (std::size_t s = lost.segment + 1; s-- > 0; longest *= 3.0) {
+      refine(segments[s], std::max(1.0, segments[s].long_step() / longest));
     }
   }
 
@@ -150,6 +167,7 @@ class Sampler {
   const SampleOptions& options_;
   const Progress& progress_;
   Simulation simulation_;
+  double last_excess_ = std::numeric_limits<double>::infinity();
   std::string failure_;
 };
 

@@ -139,21 +139,34 @@ class Scouts {
     return steps;
   }
 
-  /// Scouts that are lost on the way stay where they were.
-  void cross(const Segment& segment) {
-    constexpr std::size_t cuts = 4;
-    if (segment.steps * cuts + steps_ > max_steps_per_path) return;
-    const Paths before = paths_;
+  /// Shortens the segment's steps while scouts are lost. If that does not help, they stay behind.
+  void cross(Segment& segment) {
+    Segment trial = segment;
+    for (int attempt = 0; attempt < 6; ++attempt) {
+      if (try_to_cross(trial)) {
+        segment = trial;
+        return;
+      }
+      refine(trial, 3.0);
+    }
+  }
+
+ private:
+  bool try_to_cross(const Segment& segment) {
+    constexpr std::size_t cuts = 2;
+    if (segment.steps * cuts + steps_ > max_steps_per_path) return false;
+    Paths moved = paths_;
     Matrix increments(stepper_.channels(), scout_paths);
     for (std::size_t index = 0; index < segment.steps * cuts; ++index) {
       const Step step = segment.step(index, cuts, steps_++);
       draw_increments(normals_, step.length, increments);
-      stepper_.advance(step, increments, paths_);
+      stepper_.advance(step, increments, moved);
+      if (first_lost(moved)) return false;
     }
-    if (first_lost(paths_)) paths_ = before;
+    paths_ = moved;
+    return true;
   }
 
- private:
   const Model& model_;
   Stepper& stepper_;
   Paths paths_;
@@ -166,12 +179,10 @@ class Scouts {
 
 }  // namespace
 
-bool Segment::is_implicit() const {
-  return stiffness * (end - begin) > stable_step * static_cast<double>(steps);
-}
+bool Segment::is_implicit() const { return stiffness * long_step() > stable_step; }
 
 Step Segment::step(std::size_t index, std::size_t cuts, std::size_t number) const {
-  const double length = (end - begin) / static_cast<double>(steps * cuts);
+  const double length = long_step() / static_cast<double>(cuts);
   return {begin + (static_cast<double>(index) + 0.5) * length, length,
           static_cast<std::uint32_t>(number), is_implicit()};
 }

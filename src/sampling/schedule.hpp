@@ -25,6 +25,7 @@ struct Segment {
   /// The drift's fastest rate, where implicit steps are allowed; otherwise zero.
   double stiffness = 0.0;
 
+  [[nodiscard]] double long_step() const { return (end - begin) / static_cast<double>(steps); }
   [[nodiscard]] bool is_implicit() const;
 
   /// Step `index`, when each long step is cut into `cuts`.

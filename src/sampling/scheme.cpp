@@ -103,6 +103,7 @@ std::vector<Expr> drift_jacobian(const Model& model) {
 
 Scheme::Scheme(const Model& model)
     : domain_(model.domain),
+      bounded_(!bounds_of(model).empty() || std::ranges::any_of(domain_, &Range::is_periodic)),
       columns_(model.noise.front().size()),
       channels_(columns_),
       drift_(model.drift) {
@@ -140,8 +141,12 @@ void Scheme::advance(const Step& step, const Matrix& state, const Matrix& increm
   const double h = step.length;
   drift_.evaluate(step.middle, state, drift_at_start_);
   if (coefficients_.outputs() > 0) coefficients_.evaluate(step.middle, state, values_);
-  next = state;
-  add_scaled(next.values(), h, drift_at_start_.values());
+  next.reshape(state.rows(), state.columns());
+  const std::span<double> x = next.values();
+  const double* start = state.values().data();
+  const double* before = drift_at_start_.values().data();
+#pragma omp simd
+  for (std::size_t k = 0; k < x.size(); ++k) x[k] = start[k] + h * before[k];
   add_single_terms(h, increments, next);
   add_double_terms(h, increments, next);
   if (step.implicit) {
@@ -150,8 +155,6 @@ void Scheme::advance(const Step& step, const Matrix& state, const Matrix& increm
   }
 
   evaluate_drift_at_end(step, next);
-  const std::span<double> x = next.values();
-  const double* before = drift_at_start_.values().data();
   const double* after = drift_at_end_.values().data();
 #pragma omp simd
   for (std::size_t k = 0; k < x.size(); ++k) x[k] += 0.5 * h * (after[k] - before[k]);
@@ -194,17 +197,20 @@ void Scheme::add_double_terms(double h, const Matrix& increments, Matrix& sum) c
 #pragma omp simd
     for (std::size_t k = 0; k < x.size(); ++k) {
       const double twice = dw_j[k] * dw_k[k] - mean + area * (h_j[k] * dw_k[k] - h_k[k] * dw_j[k]);
-      const double finite =
-          std::abs(slope[k]) <= std::numeric_limits<double>::max() ? slope[k] : 0.0;
-      x[k] += 0.5 * finite * twice;
+      const double before = x[k];
+      const double after = before + 0.5 * slope[k] * twice;
+      // On a cusp of the noise, the slope is not finite and is left out.
+      x[k] = std::abs(after) <= std::numeric_limits<double>::max() ? after : before;
     }
   }
 }
 
 void Scheme::evaluate_drift_at_end(const Step& step, const Matrix& next) {
-  stage_ = next;
-  fold_into(domain_, stage_);
-  drift_.evaluate(step.middle, stage_, drift_at_end_);
+  if (bounded_) {
+    stage_ = next;
+    fold_into(domain_, stage_);
+  }
+  drift_.evaluate(step.middle, bounded_ ? stage_ : next, drift_at_end_);
 }
 
 /// Newton's method with the Jacobian of the step's start, given the Euler step in `next`. It

@@ -56,6 +56,7 @@ class Scheme {
   void solve_implicitly(const Step& step, const Matrix& state, Matrix& next);
 
   std::vector<Range> domain_;
+  bool bounded_;
   std::size_t columns_;
   std::size_t channels_;
   std::vector<SingleTerm> single_terms_;

@@ -10,11 +10,11 @@
 namespace fisherflow {
 namespace {
 
-TEST(Random, PhiloxGivesItsPublishedValues) {
-  using Words = std::array<std::uint32_t, 4>;
-  EXPECT_EQ(philox({0, 0, 0, 0}, 0), (Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8}));
-  EXPECT_EQ(philox({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, 0x299f31d0a4093822),
-            (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
+TEST(Random, ThreefryGivesItsPublishedValues) {
+  EXPECT_EQ(threefry({}, {}), (RandomWords{0x531c7e4f, 0x39491ee5, 0x2c855a92, 0x3d6abf9a}));
+  EXPECT_EQ(threefry({0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344},
+                     {0xa4093822, 0x299f31d0, 0x082efa98, 0xec4e6c89}),
+            (RandomWords{0x4aa71d8f, 0x734738c2, 0x431fc6a8, 0xae6debf1}));
 }
 
 TEST(Random, NormalsAreNormalAndUncorrelated) {

@@ -9,15 +9,16 @@
 
 namespace fisherflow {
 
-/// The Philox4x32-10 generator: 128 random bits as a pure function of a counter and a key.
-[[nodiscard]] std::array<std::uint32_t, 4> philox(std::array<std::uint32_t, 4> counter,
-                                                  std::uint64_t key);
+using RandomWords = std::array<std::uint32_t, 4>;
+
+/// The Threefry4x32-13 generator: 128 random bits as a pure function of a counter and a key.
+[[nodiscard]] RandomWords threefry(RandomWords counter, const RandomWords& key);
 
 /// Names a random stream. Streams that differ in any field are independent.
 struct StreamName {
   std::uint64_t seed = 0;
-  std::uint64_t path = 0;  ///< Below 2^48.
-  std::uint16_t purpose = 0;
+  std::uint64_t path = 0;
+  std::uint32_t purpose = 0;
 };
 
 /// The random bits of one event, such as a time step, on one path. Standard distributions take it.
@@ -35,9 +36,9 @@ class RandomStream {
   double uniform();
 
  private:
-  std::uint64_t key_;
-  std::array<std::uint32_t, 4> counter_;
-  std::array<std::uint32_t, 4> words_{};
+  RandomWords key_;
+  RandomWords counter_;
+  RandomWords words_{};
   std::size_t used_ = 4;
 };
 

@@ -12,7 +12,7 @@
 namespace fisherflow {
 
 /// What a path draws random numbers for. Each side of the domain adds its index to `boundary`.
-enum class Purpose : std::uint16_t { start, brownian, bridge, boundary };
+enum class Purpose : std::uint32_t { start, brownian, bridge, boundary };
 
 /// A block of paths with consecutive numbers. Every array has a column for each path.
 struct Paths {
@@ -29,7 +29,7 @@ struct Paths {
 
   [[nodiscard]] StreamName stream(std::size_t lane, Purpose purpose, std::size_t side = 0) const {
     return {seed, first + lane,
-            static_cast<std::uint16_t>(static_cast<std::size_t>(purpose) + side)};
+            static_cast<std::uint32_t>(static_cast<std::size_t>(purpose) + side)};
   }
 };
 
