@@ -13,8 +13,8 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   fmt::print("{:<26}{:>8}{:>12}{:>16}{:>22}\n", "paths", "states", "ns a step", "chosen steps",
              "s for 100000 paths");
-  for (const char* name : {"double_well", "ornstein_uhlenbeck", "rotated_wells", "first_passage",
-                           "heston", "heston_feller_violated"}) {
+  for (const char* name :
+       {"double_well", "ornstein_uhlenbeck", "rotated_wells", "heston", "heston_feller_violated"}) {
     const Problem problem = shipped_problem(name);
     SampleResult result;
     const auto seconds = [&](const SampleOptions& options) {

@@ -6,7 +6,6 @@
 
 #include "fisherflow/run/command.hpp"
 #include "fisherflow/run/report.hpp"
-#include "fisherflow/sampling/paths.hpp"
 
 namespace fisherflow {
 namespace {
@@ -41,12 +40,10 @@ std::string table_of(const Problem& problem, const std::vector<SampleReport>& re
   return format_table(rows);
 }
 
-std::string exit_time_line(const SampleReport& last) {
-  if (last.estimate.absorbed.empty()) return "";
-  const bool all_left = last.estimate.summary.mass == 0.0;
-  return fmt::format("mean exit time {}{:.7g} +- {:.1e}{}\n", all_left ? "" : "over ",
-                     last.estimate.time_inside, last.standard_error.time_inside,
-                     all_left ? "" : ": some paths are still inside");
+std::string exit_time_line(const SampleResult& result) {
+  if (std::isnan(result.mean_exit_time)) return "";
+  return fmt::format("mean exit time {:.7g} +- {:.1e}\n", result.mean_exit_time,
+                     result.mean_exit_time_error);
 }
 
 }  // namespace
@@ -56,7 +53,7 @@ Outcome run_sample(const Context& context) {
   const SampleResult result =
       sample_paths(context.comm, context.problem, options, context.progress);
   context.sink.write("/", sample_record(context.problem, options, result));
-  return {table_of(context.problem, result.reports) + exit_time_line(result.reports.back()) +
+  return {table_of(context.problem, result.reports) + exit_time_line(result) +
               fmt::format("{} paths of {} steps{}, {:.3g} s\n", options.paths, result.steps,
                           options.step ? " (bias not checked)" : "", result.compute_seconds),
           result.failure};

@@ -39,7 +39,7 @@ Outputs::Outputs(const Problem& problem)
       dimension_(problem.model.dimension()),
       expectations_(covariance(dimension_, 0)),
       absorbed_(expectations_ + problem.expectations.size()),
-      time_inside_(absorbed_ + absorbing_sides(problem.model)) {
+      time_inside_(absorbed_ + absorbing_side_names(problem.model).size()) {
   std::vector<Expr> formulas;
   for (const Expectation& expectation : problem.expectations)
     formulas.push_back(expectation.formula.expr);

@@ -37,10 +37,6 @@ std::vector<Bound> bounds_of(const Model& model) {
   return bounds;
 }
 
-std::size_t absorbing_sides(const Model& model) {
-  return static_cast<std::size_t>(std::ranges::count_if(bounds_of(model), &Bound::absorbs));
-}
-
 void fold_into(std::span<const Range> domain, Matrix& points) {
   for (std::size_t i = 0; i < domain.size(); ++i) {
     const double lower = domain[i].lower.at;

@@ -1,24 +1,11 @@
-#include <fmt/format.h>
-
-#include "fisherflow/sampling/paths.hpp"
 #include "fisherflow/sampling/sample.hpp"
 
 namespace fisherflow {
 namespace {
 
-std::vector<std::string> side_names(const Model& model) {
-  std::vector<std::string> names;
-  for (const Bound& bound : bounds_of(model)) {
-    if (!bound.absorbs()) continue;
-    names.push_back(
-        fmt::format("{}_{}", model.state[bound.state], bound.inward > 0.0 ? "lower" : "upper"));
-  }
-  return names;
-}
-
 /// The estimates, or their standard errors.
 Record values_record(std::string name, const Problem& problem, const SampleResult& result,
-                     SampleValues SampleReport::*part) {
+                     SampleValues SampleReport::*part, double exit_time) {
   std::vector<Summary> summaries;
   std::vector<double> absorbed;
   std::vector<double> time_inside;
@@ -31,15 +18,13 @@ Record values_record(std::string name, const Problem& problem, const SampleResul
   Record record = summary_record(std::move(name), problem, summaries);
   if (absorbed.empty()) return record;
 
-  const std::vector<std::string> names = side_names(problem.model);
+  const std::vector<std::string> names = absorbing_side_names(problem.model);
   const Dimension time{"time", summaries.size()};
   const Dimension side{"side", names.size()};
   record.datasets.push_back({"side", {side}, names});
   record.datasets.push_back({"absorbed", {time, side}, absorbed});
   record.datasets.push_back({"time_inside", {time}, time_inside});
-  if (result.reports.back().estimate.summary.mass == 0.0) {
-    record.datasets.push_back({"mean_exit_time", {}, std::vector{time_inside.back()}});
-  }
+  record.datasets.push_back({"mean_exit_time", {}, std::vector{exit_time}});
   return record;
 }
 
@@ -47,9 +32,11 @@ Record values_record(std::string name, const Problem& problem, const SampleResul
 
 Record sample_record(const Problem& problem, const SampleOptions& options,
                      const SampleResult& result) {
-  Record record = values_record("sample", problem, result, &SampleReport::estimate);
-  record.groups.push_back(
-      values_record("standard_error", problem, result, &SampleReport::standard_error));
+  Record record =
+      values_record("sample", problem, result, &SampleReport::estimate, result.mean_exit_time);
+  record.groups.push_back(values_record("standard_error", problem, result,
+                                        &SampleReport::standard_error,
+                                        result.mean_exit_time_error));
   record.attributes = {
       {"status", result.failure.empty() ? "complete" : "failed: " + result.failure},
       {"compute_seconds", result.compute_seconds},

@@ -171,6 +171,33 @@ class Sampler {
   std::string failure_;
 };
 
+/// The same model, up to a time by which every path has left if the mass goes on falling at its
+/// last rate. Nothing if that time is far beyond the end.
+std::optional<Problem> until_all_leave(const Problem& problem, const SampleResult& result,
+                                       std::size_t paths) {
+  constexpr double most_horizons = 20.0;
+  if (problem.model.depends_on_time() || !result.failure.empty()) return std::nullopt;
+  const Summary& last = result.reports.back().estimate.summary;
+  const Summary& earlier = result.reports[(result.reports.size() - 1) / 2].estimate.summary;
+  const double rate = std::log(earlier.mass / last.mass) / (last.time - earlier.time);
+  const double more = std::log(1e4 * static_cast<double>(paths) * last.mass) / rate;
+  if (!(more > 0.0 && more < most_horizons * (last.time - problem.model.start)))
+    return std::nullopt;
+  return Problem{problem.model, {problem.model.start, last.time + more}};
+}
+
+void find_exit_time(const Communicator& comm, const Problem& problem, const SampleOptions& options,
+                    const Progress& progress, SampleResult& result) {
+  SampleReport last = result.reports.back();
+  if (last.estimate.summary.mass > 0.0) {
+    const std::optional<Problem> longer = until_all_leave(problem, result, options.paths);
+    if (longer) last = Sampler(comm, *longer, options, progress).run().reports.back();
+  }
+  if (last.estimate.summary.mass > 0.0) return;
+  result.mean_exit_time = last.estimate.time_inside;
+  result.mean_exit_time_error = last.standard_error.time_inside;
+}
+
 void check(const Problem& problem, const SampleOptions& options) {
   const double horizon = problem.times.back() - problem.model.start;
   if (std::isinf(horizon)) {
@@ -193,6 +220,7 @@ SampleResult sample_paths(const Communicator& comm, const Problem& problem,
   check(problem, options);
   const Stopwatch stopwatch;
   SampleResult result = Sampler(comm, problem, options, progress).run();
+  if (problem.model.absorbs()) find_exit_time(comm, problem, options, progress, result);
   result.compute_seconds = comm.max(stopwatch.seconds());
   return result;
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/problem.hpp"
 
 namespace fisherflow {
 namespace {
@@ -30,7 +31,7 @@ std::size_t interval_of(const std::vector<double>& edges, double x) {
 }  // namespace
 
 StartSampler::StartSampler(const Model& model)
-    : law_(model.initial), absorbing_sides_(absorbing_sides(model)) {
+    : law_(model.initial), absorbing_sides_(absorbing_side_names(model).size()) {
   if (law_.kind == InitialLaw::Kind::gaussian) factor_ = lower_factor(law_.moments.covariance);
   if (law_.kind == InitialLaw::Kind::density) build_envelope();
 }

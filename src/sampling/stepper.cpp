@@ -29,7 +29,7 @@ struct Stepper::Parts {
         edges(model, root_edges(model)),
         killing({model.killing}),
         kills(!model.killing.is_zero()),
-        loses_mass(kills || absorbing_sides(model) > 0),
+        loses_mass(kills || std::ranges::any_of(bounds_of(model), &Bound::absorbs)),
         unbounded(root_edges(model).empty()) {
     for (const Bound& bound : bounds_of(model)) {
       const bool noiseless = model.diffusion[bound.state][bound.state].is_zero();

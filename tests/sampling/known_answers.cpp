@@ -58,7 +58,11 @@ TEST(SampleKnownAnswer, ExitsBetweenSteps) {
               1e-12);
   run.expect_absorbed(1, 0.880797);
   run.expect_time_inside(std::tanh(1.0));
-  Sampled(shipped_problem("first_passage")).expect_mass(0.0436175);
+
+  const Sampled unfinished(shipped_problem("first_passage"));
+  unfinished.expect_mass(0.0436175);
+  EXPECT_NEAR(unfinished.result.mean_exit_time, std::tanh(1.0),
+              4.0 * unfinished.result.mean_exit_time_error);
 }
 
 TEST(SampleKnownAnswer, ItoAndStratonovich) {

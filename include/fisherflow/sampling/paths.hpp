@@ -58,8 +58,6 @@ struct Bound {
 /// By state, and the lower one first.
 [[nodiscard]] std::vector<Bound> bounds_of(const Model& model);
 
-[[nodiscard]] std::size_t absorbing_sides(const Model& model);
-
 /// Brings points into the domain: around a periodic state, and mirrored in a bound.
 void fold_into(std::span<const Range> domain, Matrix& points);
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,11 @@ struct SampleResult {
   std::string failure{};                ///< Empty if that is all of them; otherwise the cause.
   std::size_t steps = 0;                ///< Of each path.
   double compute_seconds = 0.0;
+
+  /// Under absorption, and with its standard error. NaN unless every path leaves, which they may do
+  /// after the end if the model does not depend on time.
+  double mean_exit_time = std::numeric_limits<double>::quiet_NaN();
+  double mean_exit_time_error = std::numeric_limits<double>::quiet_NaN();
 };
 
 /// Monte Carlo estimates from paths of the SDE, the same bit for bit on any number of ranks.
