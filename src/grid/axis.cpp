@@ -78,7 +78,8 @@ std::pair<double, double> quintic(const Jet& a, const Jet& b, double u) {
           a[1] + u * (a[2] + u * (3 * c3 + u * (4 * c4 + u * 5 * c5)))};
 }
 
-/// Binomial coefficients with alternating signs.
+/// Binomial coefficients with alternating signs. Those for a wall are scaled to its error.
+constexpr std::array<double, 6> wall_difference{-10, 50, -100, 100, -50, 10};
 constexpr std::array<double, 9> eighth_difference{1, -8, 28, -56, 70, -56, 28, -8, 1};
 constexpr std::array<double, 10> ninth_difference{-1, 9, -36, 84, -126, 126, -84, 36, -9, 1};
 
@@ -126,10 +127,9 @@ void Axis::close_end(int side, const Side& bound) {
     const double exponent = coordinate_.mirror_power(side) * bound.shape - 1.0;
     const std::vector<double> ratios =
         exponent < largest_singular_exponent ? mirror_norm(exponent) : std::vector<double>{};
-    if (!ratios.empty() && std::ranges::min(ratios) > 0.05) {
-      exponents_.at(side) = exponent;
-      scale(norm_, ratios, 0);
-    }
+    if (!ratios.empty()) exponents_.at(side) = exponent;
+    if (!ratios.empty() && std::ranges::min(ratios) > 0.05) scale(norm_, ratios, 0);
+    singular_.at(side) = bound.shape < 1.0;
   }
   if (has_sink(end)) quadrature_[from_end(0)] = 0.0;
 }
@@ -169,8 +169,8 @@ double Axis::position_of(double x) const {
 
 int Axis::window(double position, int count) const {
   int first = static_cast<int>(std::floor(position)) - (count - 1) / 2;
-  if (is_wall(ends_[0]) || ends_[0] == End::far) first = std::max(first, 0);
-  if (is_wall(ends_[1]) || ends_[1] == End::far) first = std::min(first, size() - count);
+  if (is_wall(ends_[0])) first = std::max(first, 0);
+  if (is_wall(ends_[1])) first = std::min(first, size() - count);
   return first;
 }
 
@@ -197,6 +197,7 @@ NodeWeights Axis::folded(const NodeWeights& open) const {
     const int i = open.first + k;
     const int side = i < end_positions_[0] ? 0 : 1;
     const bool beyond = i < end_positions_[0] || i > end_positions_[1];
+    if (beyond && end(side) == End::far) continue;
     const int image = beyond ? static_cast<int>(2.0 * end_position(side)) - i : i;
     const bool odd = beyond && end(side) == End::absorbing_mirror;
     result.weights.at(image - result.first) += odd ? -open.weights[k] : open.weights[k];
@@ -229,9 +230,13 @@ NodeWeights Axis::density_weights(double position) const {
 }
 
 NodeWeights Axis::roughness_weights(int i) const {
-  if (is_sink(i)) return {i, 0};
-  NodeWeights difference{window(i, eighth_difference.size()), eighth_difference.size()};
-  std::ranges::copy(eighth_difference, difference.weights.begin());
+  if (is_sink(i) || is_singular(i)) return {i, 0};
+  const bool at_wall = (is_wall(ends_[0]) && i < 6) || (is_wall(ends_[1]) && i >= size() - 6);
+  const std::span<const double> taps =
+      at_wall ? std::span<const double>(wall_difference) : std::span<const double>(eighth_difference);
+  const auto count = static_cast<int>(taps.size());
+  NodeWeights difference{window(i, count), count};
+  std::ranges::copy(taps, difference.weights.begin());
   return on_masses(folded(difference), i);
 }
 

@@ -51,12 +51,14 @@ Coefficients::Coefficients(const Layout& layout, const Model& model, const GridP
   }
   formulas.push_back(model.killing);
   program_ = Program(formulas);
+  averager_.emplace(layout, model, program_);
 
-  std::uint64_t with_sinks = 0;
+  // Averages over cells differ a little from node to node, whatever the formula.
+  std::uint64_t always_varying = jump_surfaces(model).empty() ? 0 : ~0ULL;
   for (std::size_t i = 0; i < plan.size(); ++i) {
-    if (layout.axis(i).has(has_sink)) with_sinks |= bit(i);
+    if (layout.axis(i).has(has_sink)) always_varying |= bit(i);
   }
-  allocate(with_sinks);
+  allocate(always_varying);
 
   const Box box = layout.with_halo();
   const Axis& last = layout.axis(plan.size() - 1);
@@ -125,11 +127,13 @@ void Coefficients::set_time(std::span<const Instant> instants) {
 void Coefficients::evaluate(const Box& box, std::span<const Instant> instants) {
   const Matrix points = layout_.points(box);
   program_.evaluate(instants[0].time, points, values_);
+  averager_->average(box, instants[0].time, values_);
   if (instants[0].weight != 1.0) {
     for (double& value : values_.values()) value *= instants[0].weight;
   }
   for (const Instant& instant : instants.subspan(1)) {
     program_.evaluate(instant.time, points, addend_);
+    averager_->average(box, instant.time, addend_);
     double* const sum = values_.values().data();
     const std::span<const double> addend = addend_.values();
 #pragma omp simd

@@ -6,6 +6,7 @@
 
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/grid/generator.hpp"
+#include "grid/jumps.hpp"
 
 namespace fisherflow {
 
@@ -72,6 +73,7 @@ class Coefficients {
 
   /// For each state its drift and diffusion, then each cross term, then the killing rate.
   Program program_;
+  std::optional<JumpAverager> averager_;
   Matrix values_;
   Matrix addend_;
   Matrix metrics_;

@@ -31,11 +31,23 @@ void weigh_row(const double* in, const Addressing& address, const Box& box, int 
   }
 }
 
-bool in_sink(const Layout& layout, const Index& row) {
+bool is_judged(const Axis& axis, int i) { return !axis.is_sink(i) && !axis.is_singular(i); }
+
+bool is_judged(const Layout& layout, const Index& row) {
   for (std::size_t i = 0; i + 1 < layout.dimension(); ++i) {
-    if (layout.axis(i).is_sink(row[layout.slot(i)])) return true;
+    if (!is_judged(layout.axis(i), row[layout.slot(i)])) return false;
   }
-  return false;
+  return true;
+}
+
+/// For each owned index along the rows, its quadrature weight; zero where no error is counted.
+std::vector<double> row_weights(const Layout& layout) {
+  const Axis& axis = layout.axis(layout.dimension() - 1);
+  std::vector<double> weights;
+  for (int k = layout.owned().lower[2]; k < layout.owned().upper[2]; ++k) {
+    weights.push_back(is_judged(axis, k) ? axis.quadrature(k) : 0.0);
+  }
+  return weights;
 }
 
 }  // namespace
@@ -52,7 +64,7 @@ Comparison::Comparison(const Layout& fine, const Layout& coarse)
       const double inside = std::clamp<double>(k, to.end_position(0) + (to.is_sink(k) ? 0.5 : 0.0),
                                                to.end_position(1) - (to.is_sink(k) ? 0.5 : 0.0));
       NodeWeights near = from.density_weights(from.end_position(0) + ratio * (inside - to.end_position(0)));
-      for (double& weight : near.weights) weight *= to.is_sink(k) ? 0.0 : ratio * to.norm(k);
+      for (double& weight : near.weights) weight *= is_judged(to, k) ? ratio * to.norm(k) : 0.0;
       weights_[i].push_back(near);
     }
     source_ = source_.with(slot, weights_[i].front().first, weights_[i].back().first + NodeWeights::most);
@@ -85,13 +97,13 @@ double Comparison::distance(Field& fine, const Field& coarse) const {
     in = values.data();
     address = packed(box);
   }
-  const Axis& last = coarse_.axis(coarse_.dimension() - 1);
+  const std::vector<double> counted = row_weights(coarse_);
   double sum = 0.0;
   coarse_.owned().for_each_row([&](const Index& row) {
-    if (in_sink(coarse_, row)) return;
+    if (!is_judged(coarse_, row)) return;
     const double* const a = in + address(row);
     const double* const b = coarse.data() + coarse_.address()(row);
-    for (int k = 0; k < box.extent(2); ++k) sum += std::abs(last.quadrature(row[2] + k) * (a[k] - b[k]));
+    for (int k = 0; k < box.extent(2); ++k) sum += std::abs(counted[k] * (a[k] - b[k]));
   });
   return fine_.comm().sum(sum);
 }
@@ -99,7 +111,7 @@ double Comparison::distance(Field& fine, const Field& coarse) const {
 Profiles roughness(const Layout& layout, Field& masses) {
   Profiles profiles = zero_profiles(layout);
   const Box& owned = layout.owned();
-  const Axis& last = layout.axis(layout.dimension() - 1);
+  const std::vector<double> counted = row_weights(layout);
   std::vector<double> differences(owned.extent(2));
   layout.exchange(masses);
   for (std::size_t i = 0; i < layout.dimension(); ++i) {
@@ -109,11 +121,11 @@ Profiles roughness(const Layout& layout, Field& masses) {
       weights.push_back(layout.axis(i).roughness_weights(k));
     }
     owned.for_each_row([&](const Index& row) {
-      if (in_sink(layout, row)) return;
+      if (!is_judged(layout, row)) return;
       weigh_row(masses.data(), layout.address(), owned, slot, weights, row, differences.data());
       double sum = 0.0;
       for (int k = 0; k < owned.extent(2); ++k) {
-        const double size = std::abs(last.quadrature(row[2] + k) * differences[k]);
+        const double size = std::abs(counted[k] * differences[k]);
         if (slot == 2) profiles[i][row[2] + k] += size;
         sum += size;
       }

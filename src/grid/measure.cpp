@@ -16,8 +16,6 @@ namespace {
 /// Nodes at an absorbing end whose quadrature weight is not 1.
 constexpr int absorbing_rows = 5;
 
-double total(const std::vector<double>& values) { return std::reduce(values.begin(), values.end()); }
-
 /// The product of the quadrature weights of the chosen states but the last, at a row.
 double row_quadrature(const Layout& layout, const Index& row, std::uint64_t states) {
   double weight = 1.0;
@@ -46,16 +44,6 @@ std::vector<double> marginal_masses(const Layout& layout, const Field& masses, s
 }
 
 }  // namespace
-
-Profiles zero_profiles(const Layout& layout) {
-  Profiles profiles;
-  for (std::size_t i = 0; i < layout.dimension(); ++i) profiles.emplace_back(layout.axis(i).size(), 0.0);
-  return profiles;
-}
-
-void sum_profiles(const Layout& layout, Profiles& profiles) {
-  for (std::vector<double>& profile : profiles) layout.comm().sum_in_place(profile);
-}
 
 Gauge::Gauge(GridSolver& solver, const Problem& problem)
     : solver_(solver),

@@ -5,16 +5,9 @@
 
 #include "fisherflow/grid/solve.hpp"
 #include "fisherflow/grid/solver.hpp"
+#include "grid/profiles.hpp"
 
 namespace fisherflow {
-
-/// For each state, a number at each node of its axis.
-using Profiles = std::vector<std::vector<double>>;
-
-[[nodiscard]] Profiles zero_profiles(const Layout& layout);
-
-/// Adds the ranks' profiles. Collective.
-void sum_profiles(const Layout& layout, Profiles& profiles);
 
 /// A variance or an expectation, with what is needed to judge its accuracy. The L1 error does not
 /// bound that of an unbounded formula.

@@ -16,11 +16,15 @@ namespace {
 /// The part of the tolerance that may leak from the box.
 constexpr double leak_share = 0.1;
 
+/// A cell's error goes as this power of its length where the density is smooth: the order, and
+/// one more for the cell's mass, less a margin.
+constexpr double smooth_power = 8.5;
+
 /// Central differences need damping once a cell's Peclet number passes about this.
 constexpr double undamped_peclet = 4.0;
 
-/// The cell, in standard deviations, at which a spreading Gaussian's error estimate meets `tolerance`.
-double cell_for(double tolerance) { return 0.37 * std::pow(tolerance / 1e-4, 0.125); }
+/// The cell, in standard deviations, at which a Gaussian's error estimate meets `tolerance`.
+double cell_for(double tolerance) { return 0.25 * std::pow(tolerance / 1e-4, 0.125); }
 
 /// Cells grow with the distance from the mass, as under a sinh map.
 double wanted_cell(const std::vector<Sighting>& sightings, double y, bool periodic) {
@@ -40,18 +44,45 @@ double tail_factor(const Model& model, std::size_t state) {
   return noise.depends_on(state) ? 1.3 : 1.6;
 }
 
-/// How much each cell should change, so that the fewest points give `gain` times the present error.
-/// If the error of a cell of size s is e s^order, the best s goes as e^(-1 / (order + 1)).
-std::vector<double> cell_changes(const std::vector<double>& roughness, double target, double order) {
-  std::vector<double> changes;
-  double predicted = 0.0;
-  for (const double error : roughness) {
-    changes.push_back(std::pow(error + 1e-300, -1.0 / (order + 1.0)));
-    predicted += error * std::pow(changes.back(), order);
+/// How much each cell should change so that the roughness sums to `target`. The fewest points do
+/// that when every cell has the same error. Cut by s, a cell gives 1 / s cells of error e s^power.
+std::vector<double> cell_changes(const std::vector<double>& roughness, const std::vector<double>& powers,
+                                 double target) {
+  std::vector<double> changes(roughness.size());
+  double each = target / static_cast<double>(roughness.size());
+  for (int round = 0; round < 4; ++round) {
+    double cells = 0.0;
+    for (std::size_t k = 0; k < roughness.size(); ++k) {
+      changes[k] = std::pow(each / (roughness[k] + 1e-300), 1.0 / powers[k]);
+      // A singular point spoils the same few cells however small they are.
+      cells += powers[k] < smooth_power ? 1.0 : 1.0 / changes[k];
+    }
+    each = target / (cells + 1e-300);
   }
-  const double level = std::pow(target / predicted, 1.0 / order);
-  for (double& change : changes) change *= level;
   return changes;
+}
+
+/// The power of the cell's length in each cell's error: lower at walls and singular points, where
+/// the two grids show it.
+std::vector<double> local_powers(const Survey& survey, std::size_t state) {
+  const std::vector<double>& fine = survey.fine_roughness[state];
+  const std::vector<double>& coarse = survey.coarse_roughness[state];
+  const double ratio = static_cast<double>(fine.size()) / static_cast<double>(coarse.size());
+  const auto peak = [](const std::vector<double>& values, double at) {
+    const auto middle = static_cast<std::ptrdiff_t>(at);
+    return *std::max_element(values.begin() + std::max<std::ptrdiff_t>(middle - 4, 0),
+                             values.begin() + std::min(middle + 5, std::ssize(values)));
+  };
+  std::vector<double> powers(fine.size(), smooth_power);
+  for (std::size_t k = 0; k < fine.size(); ++k) {
+    const double at = static_cast<double>(k) + 0.5;
+    const double power = std::log(peak(coarse, at / ratio) / peak(fine, at)) / std::log(ratio);
+    // Ripples converge slowly too, but they are not local peaks.
+    if (power < 6.5 && peak(fine, at) > 0.3 * std::ranges::max(fine)) {
+      powers[k] = std::max(power, survey.estimate > 1e-2 ? 4.0 : 2.0);
+    }
+  }
+  return powers;
 }
 
 /// An eighth difference passes through zero between its lobes; this bridges the gaps.
@@ -63,8 +94,6 @@ std::vector<double> enveloped(const std::vector<double>& values) {
   }
   return result;
 }
-
-double sum_of(const std::vector<double>& values) { return std::reduce(values.begin(), values.end()); }
 
 double at_end(const std::vector<double>& profile, int side, std::size_t depth) {
   return profile[side == 0 ? depth : profile.size() - 1 - depth];
@@ -80,8 +109,6 @@ std::vector<double> steering(const Survey& survey, std::size_t state, double lea
     for (std::size_t depth = 0; depth < 6; ++depth) {
       // Mass that runs into a far end makes a layer there, which a wider box removes.
       if (end == End::far && survey.leak > leak_limit) at(depth) = std::min(at(depth), at(6));
-      // A wall's closure is of lower order than the interior.
-      if (is_wall(end)) at(depth) *= 30.0;
     }
   }
   return rough;
@@ -98,8 +125,12 @@ Planner::Planner(const Problem& problem)
       if (seen.detail > 0.0) finest = std::min(finest, seen.detail);
       size = std::max(size, std::abs(seen.centre));
     }
-    // A state that noise never reaches has no density; any grid shows that.
-    if (std::isinf(finest)) finest = 0.01 * (size > 0.0 ? size : 1.0);
+    if (std::isinf(finest)) {
+      // The closure misses noise that enters only through a square, as in dy = x^2 dt.
+      const double travel = std::abs(sightings.back().centre - sightings.front().centre);
+      finest = travel > 0.0 ? 0.05 * travel : 1.0;
+      for (Sighting& seen : sightings) seen.spread = std::abs(seen.centre - sightings.front().centre);
+    }
     for (Sighting& seen : sightings) seen.detail = std::max(seen.detail > 0.0 ? seen.detail : finest, 1e-12 * size);
   }
 }
@@ -107,7 +138,6 @@ Planner::Planner(const Problem& problem)
 GridPlan Planner::forecast(double tolerance) const {
   const Model& model = problem_.model;
   const double cell = cell_for(tolerance);
-  const double deviations = std::sqrt(-2.0 * std::log(leak_share * tolerance));
   GridPlan plan;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const Range& range = model.domain[i];
@@ -116,6 +146,7 @@ GridPlan Planner::forecast(double tolerance) const {
     double upper = -lower;
     bool damped = false;
     for (const Sighting& seen : sightings_[i]) {
+      const double deviations = std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / (leak_share * tolerance)));
       // The start's interpolation weights need room too.
       const double reach = std::max(deviations * tail_factor(model, i) * seen.spread, 7.0 * cell * seen.detail);
       lower = std::min(lower, seen.centre - reach);
@@ -160,7 +191,8 @@ double Planner::excess(const Survey& survey, std::size_t state, int side, double
   return std::max(leak, widenings_[state].at(side).futile ? 0.0 : tail);
 }
 
-bool Planner::box_is_too_small(const Survey& survey, double tolerance) const {
+bool Planner::box_is_too_small(Survey survey, double tolerance) const {
+  if (survey.leak < 0.5 * tolerance) survey.leak = 0.0;
   for (std::size_t i = 0; i < survey.axes.size(); ++i) {
     if (std::max(excess(survey, i, 0, tolerance), excess(survey, i, 1, tolerance)) > 3.0) return true;
   }
@@ -176,13 +208,13 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   Widening& widening = widenings_[state].at(side);
   const double too_much = excess(survey, state, side, tolerance);
   if (too_much <= 1.0) {
-    if (widening.count > 0 || !survey.saw_transit || axis.is_periodic() || std::isinf(problem_.times.back())) return end;
+    if (widening.count > 0 || axis.is_periodic() || std::isinf(problem_.times.back())) return end;
     std::size_t depth = 0;
     for (double cut = 0.0; depth + 8 < burden.size() && (cut += at_end(burden, side, depth)) < 1e-3 * tolerance;) ++depth;
     return depth > 2 ? axis.coordinate_at(axis.end_position(side) - outward * static_cast<double>(depth - 1)) : end;
   }
   std::size_t middle = 0;
-  for (double below = 0.0; middle + 1 < burden.size() && (below += burden[middle]) < sum_of(burden) / 2.0;) ++middle;
+  for (double below = 0.0; middle + 1 < burden.size() && (below += burden[middle]) < total(burden) / 2.0;) ++middle;
   const double length = axis.coordinate_at(axis.end_position(1)) - axis.coordinate_at(axis.end_position(0));
   const double reach = std::max(std::abs(end - axis.coordinate_at(static_cast<double>(middle))), 0.25 * length);
   // First suppose a tail between a Gaussian's and an exponential's; then a power law through two trials.
@@ -191,7 +223,7 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   if (widening.count > 0) {
     const double power = std::log(widening.excess / too_much) / std::log(std::max(reach / widening.reach, 1.1));
     factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15, power > 0.2 ? 300.0 : 4.0);
-    widening.futile = widening.count > 2 && power < 0.2 && survey.leak < leak_share * tolerance;
+    widening.futile = widening.count > 1 && power < 0.2 && survey.leak < leak_share * tolerance;
     if (widening.futile) return end;
   }
   if (coordinate.is_logarithmic()) factor = std::min(factor, 2.0);
@@ -222,15 +254,13 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
   double all = 1e-300;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     rough.push_back(steering(survey, i, leak_share * tolerance));
-    all += sum_of(rough.back());
+    all += total(rough.back());
   }
   // Where mass hits a far end the two grids differ for that reason alone.
   const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim});
-  // Far from the asymptotic range a low order only says that the grid is too coarse.
-  const double order = survey.estimate > 1e-2 ? 6.0 : std::clamp(survey.order, 2.0, 7.5);
   const double target = all * aim / error / static_cast<double>(plan.size());
-  const double coarsest = survey.saw_transit && survey.estimate < 1e-2 ? 2.5 : 1.3;
-  const double finest = plan.size() == 1 ? 1.0 / 16.0 : 1.0 / 6.0;
+  const double coarsest = survey.estimate < 1e-2 ? 2.0 : 1.3;
+  const double finest = survey.estimate < 1e-2 ? 1.0 / 64.0 : 1.0 / 8.0;
   // Variances and expectations give no hint of where they need points, so they get them everywhere.
   const double for_quantities = survey.quantity_error > std::max(aim, 3.0 * error)
                                     ? std::max(0.5, std::pow(aim / survey.quantity_error, 1.0 / 6.0))
@@ -239,12 +269,12 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
   GridPlan revised;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Axis& axis = survey.axes[i];
-    const std::vector<double> changes = cell_changes(rough[i], target, order);
+    const std::vector<double> changes = cell_changes(rough[i], local_powers(survey, i), target);
     std::vector<double> places;
     std::vector<double> lengths;
     for (int k = 0; k < axis.size(); ++k) {
       if (axis.is_sink(k)) continue;
-      double change = sum_of(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest) : std::pow(aim / error, 0.2);
+      double change = total(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest) : std::pow(aim / error, 0.2);
       if (survey.burden[i][k] > 1e-2 * tolerance) change = std::min(change, for_quantities);
       const bool at_mirror = (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
       if (at_mirror && for_quantities < 1.0) change = std::min(change, 0.1);

@@ -21,7 +21,7 @@ class Planner {
   [[nodiscard]] double tolerance_for(double points) const;
 
   /// Whether the box cuts off more than `tolerance` allows, on a side where widening still helps.
-  [[nodiscard]] bool box_is_too_small(const Survey& survey, double tolerance) const;
+  [[nodiscard]] bool box_is_too_small(Survey survey, double tolerance) const;
 
   /// Widens or trims the box to `tolerance`, and spaces the points for an error of `aim`.
   /// @throws NumericalError if mass leaves however wide the box is made.

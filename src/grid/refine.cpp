@@ -8,6 +8,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/formula/node.hpp"
 #include "grid/planner.hpp"
 
 namespace fisherflow {
@@ -32,6 +33,22 @@ constexpr std::array<double, 3> pilot_points{2e4, 3e5, 5e5};
 /// The frames of a rank are kept while they take less than this many bytes, and a few arrays' worth.
 constexpr double frame_budget = 256e6;
 
+/// From a point, a state that noise never reaches keeps a single value, and so has no density.
+void check_noise_reaches(const Model& model) {
+  if (model.initial.kind != InitialLaw::Kind::point) return;
+  std::uint64_t reached = 0;
+  for (std::size_t round = 0; round < model.dimension(); ++round) {
+    for (std::size_t i = 0; i < model.dimension(); ++i) {
+      if (!model.diffusion[i][i].is_zero() || (model.drift[i].node().variables & reached) != 0) reached |= 1ULL << i;
+    }
+  }
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    if ((reached >> i & 1U) != 0) continue;
+    throw InputError(fmt::format("initial.point: no noise ever reaches {}, so it has no density; give it "
+                                 "an initial variance, or make it a formula in t", model.state[i]));
+  }
+}
+
 void check_request(const Problem& problem, const GridOptions& options) {
   const std::size_t d = problem.model.dimension();
   if (d > max_grid_dimension) {
@@ -44,6 +61,7 @@ void check_request(const Problem& problem, const GridOptions& options) {
     throw InputError(fmt::format("grid.tolerance: rounding leaves more than {}; the least is {}",
                                  options.tolerance, least_tolerance));
   }
+  check_noise_reaches(problem.model);
   if (options.modes > 0 && std::isfinite(problem.times.back())) {
     throw InputError("grid.modes: modes belong to the long run, so set time.end = inf");
   }
@@ -126,7 +144,7 @@ class Refiner {
   const Survey& attempt(GridPlan plan, double tolerance) {
     result_.plan = std::move(plan);
     result_.frames.clear();
-    result_.settings = {tolerance, result_.options.modes, result_.trials > 0};
+    result_.settings = {tolerance, result_.options.modes};
     ++result_.trials;
     TrialSettings settings = result_.settings;
     const double bytes = 14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
@@ -136,7 +154,7 @@ class Refiner {
     const std::string stage = "grid of " + shape_text(result_.plan);
     settings.on_progress = [&](double fraction) { progress_(stage, fraction); };
     result_.trial = run_trial(result_.comm, problem_, result_.plan, settings);
-    if (getenv("FFDEBUG") && result_.comm.rank() == 0) { const Survey& s = result_.trial.survey; static Stopwatch w; fmt::print(stderr, "  trial {} tol {:.0e} est {:.2e} ord {:.1f} leak {:.1e} q {:.1e} at {:.3f}s {}", shape_text(result_.plan), tolerance, s.estimate, s.order, s.leak, s.quantity_error, w.seconds(), result_.trial.instability); for (std::size_t i = 0; i < s.axes.size(); ++i) fmt::print(stderr, " [{:.4g},{:.4g}]{} {:.0e} {:.0e}", result_.plan[i].knots.front(), result_.plan[i].knots.back(), result_.plan[i].damped ? "d" : "", s.tails[i][0], s.tails[i][1]); fmt::print(stderr, "\n"); }
+    if (getenv("FFDEBUG") && result_.comm.rank() == 0) { const Survey& s = result_.trial.survey; static Stopwatch w; fmt::print(stderr, "  trial {} tol {:.0e} est {:.2e} leak {:.1e} q {:.1e} at {:.3f}s {}", shape_text(result_.plan), tolerance, s.estimate, s.leak, s.quantity_error, w.seconds(), result_.trial.instability); for (std::size_t i = 0; i < s.axes.size(); ++i) fmt::print(stderr, " [{:.4g},{:.4g}]{} {:.0e} {:.0e}", result_.plan[i].knots.front(), result_.plan[i].knots.back(), result_.plan[i].damped ? "d" : "", s.tails[i][0], s.tails[i][1]); fmt::print(stderr, "\n"); }
     return result_.trial.survey;
   }
 

@@ -20,12 +20,20 @@ using State = std::vector<double>;
 /// The lower factor of a covariance that may be singular, or slightly indefinite.
 std::array<double, 9> factor_of(std::span<const double> covariance, std::size_t d) {
   std::array<double, 9> factor{};
+  // A state without noise of its own has a covariance before it has a variance.
+  std::array<double, 3> variance{};
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t j = 0; j < d; ++j) {
+      const double mixed = covariance[i * d + j];
+      if (covariance[j * d + j] > 0.0) variance[i] = std::max(variance[i], mixed * mixed / covariance[j * d + j]);
+    }
+  }
   for (std::size_t j = 0; j < d; ++j) {
     for (std::size_t i = j; i < d; ++i) {
-      double rest = covariance[i * d + j];
+      double rest = i == j ? variance[i] : covariance[i * d + j];
       for (std::size_t k = 0; k < j; ++k) rest -= factor[3 * i + k] * factor[3 * j + k];
       if (i == j && !(rest > 0.0)) break;
-      const double most = std::sqrt(std::abs(covariance[i * d + i]));
+      const double most = std::sqrt(variance[i]);
       factor[3 * i + j] = i == j ? std::sqrt(rest) : std::clamp(rest / factor[4 * j], -most, most);
     }
   }
@@ -90,6 +98,7 @@ class Closure {
       const double below = coordinate.of_state(x - spread);
       const double above = coordinate.of_state(x + spread);
       seen = {.centre = (below + above) / 2.0, .spread = (above - below) / 2.0};
+      if (coordinate.mirror_power(0) + coordinate.mirror_power(1) == 0.0) seen = {x, x, spread};
     }
     // The spread given the other states is the last pivot when this one comes last.
     std::array<double, 9> reordered{};
@@ -109,6 +118,7 @@ class Closure {
       noise += rule_.weights[k] * values_(d_ + i * d_ + i, k);
     }
     seen.steepness = seen.spread > 0.0 ? 2.0 * drift / noise * spread / seen.spread : 0.0;
+    if (spread > 0.0 && std::isfinite(t)) seen.turnover += (t - model_.start) * noise / (spread * spread);
     return seen;
   }
 
@@ -270,7 +280,7 @@ class Scout {
         Sighting seen = closure_.sighting(times[k], states[k], i);
         seen.previous = k == 0 ? seen.centre : seen_[i].back().centre;
         // What is too fine for the grid before the first output has faded by then.
-        if (k < first) seen.detail = std::max(1.3 * seen.detail, 0.5 * at_first.detail);
+        if (k < first) seen.detail = std::max(1.9 * seen.detail, 0.75 * at_first.detail);
         seen_[i].push_back(seen);
       }
     }

@@ -15,6 +15,9 @@ struct Sighting {
 
   /// |drift| / diffusion, which times a cell's length is its Peclet number.
   double steepness = 0.0;
+
+  /// How many times paths have crossed the spread by then, and so had a chance to leave the box.
+  double turnover = 0.0;
 };
 
 /// A cheap forecast of the solution, for planning the first grid: the mean and covariance of each

@@ -1,9 +1,10 @@
 #include "fisherflow/grid/solver.hpp"
 
-#include <petscoptions.h>
+#include <petscsys.h>
 
 #include "fisherflow/model/time_spans.hpp"
 #include "grid/cardinal.hpp"
+#include "grid/profiles.hpp"
 #include "grid/stepper.hpp"
 
 namespace fisherflow {
@@ -43,6 +44,10 @@ void GridSolver::advance_smoothly(double t, const std::function<void(double)>& o
   if (time_ == t) return;
   stepper_ = implicit_stepper(*generator_, autonomous, budget_);
   time_ = stepper_->advance(masses_, time_, t, on_step);
+}
+
+double GridSolver::speed() {
+  return total(magnitude_profiles(layout_, rate()).front());
 }
 
 Field GridSolver::rate() {

@@ -5,10 +5,11 @@
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/time_spans.hpp"
 #include "grid/cardinal.hpp"
 #include "grid/compare.hpp"
 #include "grid/stencil.hpp"
+#include "grid/tails.hpp"
 
 namespace fisherflow {
 namespace {
@@ -16,35 +17,9 @@ namespace {
 /// A variance or an expectation may have this many times the L1 tolerance as its relative error.
 constexpr double quantity_slack = 30.0;
 
-double total(const Profiles& profiles) {
-  double sum = 0.0;
-  for (const auto& profile : profiles) sum += std::reduce(profile.begin(), profile.end());
-  return sum;
-}
-
-void raise_to(Profiles& envelope, const Profiles& profiles, double factor) {
-  for (std::size_t i = 0; i < envelope.size(); ++i) {
-    for (std::size_t k = 0; k < envelope[i].size(); ++k) {
-      envelope[i][k] = std::max(envelope[i][k], factor * profiles[i][k]);
-    }
-  }
-}
-
-/// The part of a profile that would lie past a far end. The box depletes the last nodes, so the
-/// decay is read further in; the last node itself bounds a tail that steepens.
-double beyond_end(const std::vector<double>& profile, int side) {
-  const auto at = [&](std::size_t k) { return profile[side == 0 ? k : profile.size() - 1 - k]; };
-  const double ratio = std::min(std::cbrt(at(2) / (at(5) + 1e-300)), 0.98);
-  return std::min(at(2) * std::pow(ratio, 3) / (1.0 - ratio), 100.0 * at(0));
-}
-
-bool has_kinks(const Model& model) {
-  return std::ranges::any_of(model.sources, [](const Formula& source) { return bool(surfaces_of(source.expr)); });
-}
-
 /// Orders are taken well below the design's, so that an estimate errs on the high side.
 double highest_order(const Layout& layout, const Model& model) {
-  if (has_kinks(model)) return 1.5;
+  if (!jump_surfaces(model).empty()) return 1.5;
   int walled = 0;
   for (std::size_t i = 0; i < layout.dimension(); ++i) walled += layout.axis(i).has(is_wall) ? 1 : 0;
   return walled > 1 ? 3.0 : walled == 1 ? 4.0 : 5.5;  // Corners are often singular.
@@ -92,23 +67,23 @@ class TrialRun {
         coarse_gauge_(coarse_, problem),
         comparison_(fine_.layout(), coarse_.layout()),
         highest_order_(highest_order(fine_.layout(), problem.model)),
-        kinked_(has_kinks(problem.model)) {
+        kinked_(!jump_surfaces(problem.model).empty()) {
     ratio_ = std::pow(count_points(plan) / count_points(companion(plan)), 1.0 / static_cast<double>(plan.size()));
-    survey_.roughness = survey_.burden = zero_profiles(fine_.layout());
+    survey_.roughness = survey_.fine_roughness = survey_.burden = zero_profiles(fine_.layout());
     survey_.tails.resize(plan.size());
-    survey_.saw_transit = settings.watch_transit || problem.times.size() > transit_looks;
+    survey_.coarse_roughness = zero_profiles(coarse_.layout());
     for (std::size_t i = 0; i < plan.size(); ++i) survey_.axes.push_back(fine_.layout().axis(i));
   }
 
   Trial run() {
     trial_.mean_exit_time = std::nan("");
-    const Profiles at_start = observe_start();
+    observe_start();
     try {
       for (std::size_t output = 1; output < problem_.times.size(); ++output) {
         if (std::isinf(problem_.times[output])) {
           observe_limit(output);
         } else {
-          travel(problem_.times[output - 1], problem_.times[output]);
+          travel(problem_.times[output]);
           observe(output, 0.0);
         }
         if (survey_.leak > 0.5 && trial_.reports.back().summary.mass < 1e-3) break;
@@ -119,15 +94,15 @@ class TrialRun {
     } catch (const NumericalError& error) {
       trial_.instability = error.what();
     }
-    // The start deserves points too, but need not be resolved.
-    raise_to(survey_.roughness, at_start, std::min(1.0, total(survey_.roughness) / (total(at_start) + 1e-300)));
+    // Where mass has passed needs points too, but what was too fine there has faded by the outputs.
+    for (const Profiles& look : looks_) {
+      raise_to(survey_.roughness, look, std::min(1.0, roughest_ / (total(look) + 1e-300)));
+    }
     trial_.survey = std::move(survey_);
     return std::move(trial_);
   }
 
  private:
-  static constexpr std::size_t transit_looks = 8;
-
   [[nodiscard]] double horizon() const {
     const double last = *std::ranges::find_if(problem_.times.rbegin(), problem_.times.rend(),
                                               [](double t) { return std::isfinite(t); });
@@ -143,14 +118,20 @@ class TrialRun {
     });
   }
 
-  void travel(double from, double to) {
-    const std::size_t looks = settings_.watch_transit ? transit_looks / (problem_.times.size() - 1) : 0;
-    for (std::size_t k = 1; k < looks; ++k) {
-      advance(std::lerp(from, to, static_cast<double>(k) / static_cast<double>(looks)));
-      raise_to(survey_.burden, fine_gauge_.measure(fine_.time()).magnitudes, 1.0);
-      raise_to(survey_.roughness, roughness(fine_.layout(), fine_.masses()), 0.03);
+  /// Looks at the density each time that drift may have moved it by its own width.
+  void travel(double to) {
+    const Model& model = problem_.model;
+    if (std::ranges::all_of(model.drift, &Expr::is_zero)) return advance(to);
+    for (const double stop : time_spans(model, fine_.time(), to)) {
+      while (fine_.time() < stop) {
+        const double left = stop - fine_.time();
+        const double pause = std::max(2.0 / fine_.speed(), 5e-4 * horizon());
+        advance(pause < 0.7 * left ? fine_.time() + pause : stop);
+        if (fine_.time() == to) break;
+        raise_to(survey_.burden, magnitude_profiles(fine_.layout(), fine_.masses()), 1.0);
+        looks_.push_back(roughness(fine_.layout(), fine_.masses()));
+      }
     }
-    advance(to);
   }
 
   void keep_frame(std::size_t output, double error_factor) const {
@@ -162,8 +143,7 @@ class TrialRun {
     settings_.on_frame(output, std::move(frame));
   }
 
-  /// Returns the start's roughness.
-  Profiles observe_start() {
+  void observe_start() {
     const Layout& layout = fine_.layout();
     Measurement start = fine_gauge_.measure(fine_.time());
     start.report.summary = initial_summary(problem_);
@@ -175,7 +155,7 @@ class TrialRun {
     raise_to(survey_.burden, start.magnitudes, 1.0);
     trial_.reports.push_back(std::move(start.report));
     keep_frame(0, 1.0);
-    return roughness(layout, fine_.masses());
+    looks_.push_back(roughness(layout, fine_.masses()));
   }
 
   /// @param box_error  what is known, beside the leak, of the error that the box causes
@@ -184,7 +164,8 @@ class TrialRun {
     Measurement fine = fine_gauge_.measure(t);
     const Measurement coarse = coarse_gauge_.measure(t);
     const Profiles rough = roughness(fine_.layout(), fine_.masses());
-    const double gain = total(roughness(coarse_.layout(), coarse_.masses())) / (total(rough) + 1e-300);
+    const Profiles coarse_rough = roughness(coarse_.layout(), coarse_.masses());
+    const double gain = total(coarse_rough) / (total(rough) + 1e-300);
     const double order = gain > 0.0 ? std::clamp(std::log(gain) / std::log(ratio_), 1.0, 8.0) : 8.0;
     const double factor = 1.0 / (std::pow(ratio_, std::clamp(0.75 * order, 1.0, highest_order_)) - 1.0);
 
@@ -194,10 +175,10 @@ class TrialRun {
     }
     // At a kink the error varies erratically with the grid, so two grids may agree by chance.
     const double estimate = std::max(factor * change, kinked_ ? total(rough) / 200.0 : 0.0);
-    if (!(estimate <= survey_.estimate)) {
-      survey_.estimate = estimate;
-      survey_.order = order;
-    }
+    if (!(estimate <= survey_.estimate)) survey_.estimate = estimate;
+    roughest_ = std::max(roughest_, total(rough));
+    raise_to(survey_.coarse_roughness, coarse_rough, 1.0);
+    raise_to(survey_.fine_roughness, rough, 1.0);
     raise_to(survey_.roughness, rough, 1.0);
     raise_to(survey_.burden, fine.magnitudes, 1.0);
     // Ripples leak too, but far less from the finer grid.
@@ -224,11 +205,12 @@ class TrialRun {
     for (std::size_t q = 0; q < fine.quantities.size(); ++q) {
       const Quantity& quantity = fine.quantities[q];
       if (quantity.scale == 0.0) continue;
-      double error = factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
-      survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
+      const double error = factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
+      const double tails = note_tails(quantity.shares);
+      // More points are of no use while the box cuts off more than they would gain.
+      if (error > tails) survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
       raise_to(survey_.burden, quantity.shares, 1.0 / quantity_slack);
-      error += note_tails(quantity.shares);
-      if (error <= worthless) continue;
+      if (error + tails <= worthless) continue;
       if (q >= d) summary.expectations[q - d] = std::nan("");
       for (std::size_t j = 0; j < d && q < d; ++j) {
         summary.moments.covariance(q, j) = summary.moments.covariance(j, q) = std::nan("");
@@ -241,7 +223,7 @@ class TrialRun {
     double sum = 0.0;
     for (std::size_t i = 0; i < shares.size(); ++i) {
       for (const int side : {0, 1}) {
-        const double tail = survey_.axes[i].end(side) == End::far ? beyond_end(shares[i], side) : 0.0;
+        const double tail = beyond_end(survey_.axes[i], shares[i], side);
         survey_.tails[i].at(side) = std::max(survey_.tails[i].at(side), tail / quantity_slack);
         sum += tail;
       }
@@ -253,9 +235,8 @@ class TrialRun {
     const Axis& axis = survey_.axes[state];
     const double peak = axis.node(static_cast<int>(std::ranges::max_element(shares) - shares.begin()))[0];
     for (int k = 0; k < axis.size(); ++k) shares[k] *= std::abs(axis.node(k)[0] - peak);
-    double tails = 0.0;
-    for (const int side : {0, 1}) tails += axis.end(side) == End::far ? beyond_end(shares, side) : 0.0;
-    return tails > limit * total({shares});
+    const double tails = beyond_end(axis, shares, 0) + beyond_end(axis, shares, 1);
+    return tails > limit * total(shares);
   }
 
   void reject_invalid_nodes(double estimate) {
@@ -350,6 +331,8 @@ class TrialRun {
   double highest_order_;
   bool kinked_;
   double ratio_ = 1.0;
+  double roughest_ = 0.0;
+  std::vector<Profiles> looks_;  ///< The roughness at the start and between the outputs.
   Survey survey_;
   Trial trial_;
 };

@@ -15,11 +15,14 @@ struct Survey {
   std::vector<Axis> axes{};
   Profiles roughness{};
 
+  /// The roughness at the outputs alone, on both grids. Their ratio shows the local order.
+  Profiles fine_roughness{};
+  Profiles coarse_roughness{};
+
   /// The marginal of |m|, or a like multiple of a variance's or expectation's share if that is more.
   Profiles burden{};
 
   double estimate = 0.0;  ///< The L1 error of the discretisation.
-  double order = 8.0;     ///< The order of convergence that the roughness suggests.
 
   double leak = 0.0;          ///< Mass lost through the far ends, if both grids lose it.
   double leak_history = 0.0;  ///< Its sum over the times, which falls if the leak merely comes later.
@@ -29,8 +32,6 @@ struct Survey {
   /// beyond each end of each axis.
   double quantity_error = 0.0;
   std::vector<std::array<double, 2>> tails{};
-
-  bool saw_transit = false;  ///< Whether the times were close enough to show where mass travels.
 };
 
 /// The masses at one output time, as row-major arrays of a rank's nodes.
@@ -43,7 +44,6 @@ struct Frame {
 struct TrialSettings {
   double tolerance = 1e-6;
   std::size_t modes = 0;
-  bool watch_transit = false;  ///< Also look between the outputs.
   std::function<void(std::size_t output, Frame)> on_frame{};
   std::function<void(double fraction)> on_progress{};
 };

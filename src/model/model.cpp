@@ -24,6 +24,18 @@ bool Model::absorbs() const {
   });
 }
 
+std::vector<Expr> jump_surfaces(const Model& model) {
+  std::vector<Expr> surfaces;
+  for (const Formula& source : model.sources) {
+    for (const Expr& surface : switches(source.expr)) {
+      if (surface.depends_on_variables() && std::ranges::count(surfaces, surface) == 0) {
+        surfaces.push_back(surface);
+      }
+    }
+  }
+  return surfaces;
+}
+
 void Model::reject_coefficients_at(double t, std::span<const double> point) const {
   std::string where;
   for (std::size_t i = 0; i < point.size(); ++i) {

@@ -1,6 +1,8 @@
 // Walls, circles, edges where the noise vanishes, and the long run.
 #include <gmock/gmock.h>
 
+#include <boost/math/special_functions/beta.hpp>
+
 #include "grid/known.hpp"
 
 namespace fisherflow {
@@ -58,23 +60,40 @@ TEST(Circle, HasNoSeam) {
   EXPECT_NEAR(run.mean(), std::numbers::pi, 1e-6);
 }
 
+/// Where the density is infinite, the tolerance bounds the error of the distribution function.
+const std::vector<double> levels{0.003, 0.03, 0.3, 0.9};
+const std::string distribution =
+    "[expectations]\na = 'step(0.003 - x)'\nb = 'step(0.03 - x)'\nc = 'step(0.3 - x)'\nd = 'step(0.9 - x)'\n";
+
+template <class Exact>
+void expect_distribution(const Solved& run, Exact exact) {
+  for (std::size_t k = 0; k < levels.size(); ++k) {
+    EXPECT_NEAR(run.last().summary.expectations[k], exact(levels[k]), 1e-6) << levels[k];
+  }
+}
+
 TEST(Edges, ADensityThatIsInfiniteThere) {
-  const Solved run(sde("'2.5*(0.2 - x)'", "['2*sqrt(x)']", "point = [0.2]", "end = 10", "[expectations]\nroot = 'sqrt(x)'"));
-  run.expect_density("x^-0.75*exp(-x/0.8 - lgamma(0.25))/0.8^0.25", 1e-6, 20);
+  const Solved run(sde("'2.5*(0.2 - x)'", "['2*sqrt(x)']", "point = [0.2]", "end = 10", distribution + "root = 'sqrt(x)'"));
+  expect_distribution(run, [](double x) { return boost::math::gamma_p(0.25, x / 0.8); });
   EXPECT_NEAR(run.covariance(), 0.16, 1e-5);
-  EXPECT_NEAR(run.last().summary.expectations[0], std::sqrt(0.8) * std::tgamma(0.75) / std::tgamma(0.25), 1e-4);
+  EXPECT_NEAR(run.last().summary.expectations[4], std::sqrt(0.8) * std::tgamma(0.75) / std::tgamma(0.25), 1e-4);
 }
 
 TEST(Edges, EveryFellerRatio) {
-  for (const std::string shape : {"0.1", "0.5", "1", "1.33", "2.2", "2.9", "3.5", "6", "40"}) {
-    Solved(sde("'" + shape + " - x'", "['sqrt(2*x)']", "point = [1]", "end = 25\noutputs = 5"))
-        .expect_density("exp((" + shape + " - 1)*log(x) - x - lgamma(" + shape + "))", 1e-6, 5);
+  const auto feller = [](const std::string& shape, const std::string& rest) {
+    return sde("'" + shape + " - x'", "['sqrt(2*x)']", "point = [1]", "end = 25\noutputs = 5", rest);
+  };
+  for (const std::string shape : {"0.1", "0.5", "0.8"}) {
+    expect_distribution(Solved(feller(shape, distribution)), [&](double x) { return boost::math::gamma_p(std::stod(shape), x); });
+  }
+  for (const std::string shape : {"1", "1.33", "2.2", "2.9", "3.5", "6", "40"}) {
+    Solved(feller(shape, "")).expect_density("exp((" + shape + " - 1)*log(x) - x - lgamma(" + shape + "))", 1e-6, 5);
   }
 }
 
 TEST(Edges, WrightFisherAtBothEnds) {
-  Solved(sde("'0.15*(1 - x) - 0.8*x'", "['sqrt(x*(1 - x))']", "point = [0.5]", "end = 25"))
-      .expect_density("x^-0.7*(1 - x)^0.6*exp(lgamma(1.9) - lgamma(0.3) - lgamma(1.6))", 1e-6, 20);
+  expect_distribution(Solved(sde("'0.15*(1 - x) - 0.8*x'", "['sqrt(x*(1 - x))']", "point = [0.5]", "end = 25", distribution)),
+                      [](double x) { return boost::math::ibeta(0.3, 1.6, x); });
   const Solved neutral(sde("'0'", "['sqrt(x*(1 - x))']", "point = [0.3]", "end = 20", "[expectations]\nh = 'x*(1 - x)'"));
   EXPECT_NEAR(neutral.grid.reports()[1].summary.expectations[0], 0.21 * std::exp(-1.0), 1e-6);
   EXPECT_THAT(neutral.last().absorbed, Pointwise(DoubleNear(1e-6), {0.7, 0.3}));

@@ -131,7 +131,8 @@ std::string failure_of(const std::string& text, const GridOptions& options = {})
 TEST(OpenSpace, FailuresNameTheirCause) {
   using testing::HasSubstr;
   EXPECT_THAT(failure_of(sde("'x^3'", "[1]", "point = [1]", "end = 2")), HasSubstr("explodes"));
-  EXPECT_THAT(failure_of(sde("'-x'", "[0]", "point = [1]", "end = 1")), HasSubstr("grid.tolerance"));
+  EXPECT_THAT([] { failure_of(sde("'-x'", "[0]", "point = [1]", "end = 1")); },
+              testing::ThrowsMessage<InputError>(HasSubstr("no noise ever reaches x")));
   EXPECT_THAT(failure_of(sde("'0', '0', '0'", "[1, 0, 0], [0, 1, 0], [0, 0, 1]", "point = [0, 0, 0]", "end = 1\noutputs = 1"),
                          {.tolerance = 1e-11, .memory = 2e8}), HasSubstr("GB"));
   EXPECT_THAT(failure_of(sde("'1'", "[0.01]", "point = [0]", "end = 100"), {.points = {32}}), HasSubstr("do not resolve"));

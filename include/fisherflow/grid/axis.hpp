@@ -41,6 +41,13 @@ class Axis {
   [[nodiscard]] double norm(int i) const { return norm_[i]; }
   [[nodiscard]] double quadrature(int i) const { return quadrature_[i]; }
 
+  /// Whether node i is among the first from an edge where the density is infinite. Their masses
+  /// give integrals to full order, but the density itself to a few per cent on any grid.
+  [[nodiscard]] bool is_singular(int i) const {
+    constexpr int rows = 7;
+    return (singular_[0] && i < rows) || (singular_[1] && i >= size() - rows);
+  }
+
   /// The weight of the density at a node in an integral over the state.
   [[nodiscard]] double weight(int i) const { return quadrature_[i] * norm_[i] * nodes_[i][1]; }
 
@@ -62,17 +69,18 @@ class Axis {
   /// Gives P at `position` from the node masses. It allows for the power law at a mirror.
   [[nodiscard]] NodeWeights density_weights(double position) const;
 
-  /// Gives an eighth difference of P near node i from the node masses: what the grid fails to resolve.
+  /// Gives, from the node masses, a difference of P near node i that is about 300 times the error
+  /// made there: the eighth, or the fifth within a wall's closure.
   [[nodiscard]] NodeWeights roughness_weights(int i) const;
 
  private:
   /// Lagrange's weights on `count` nodes around `position`, before any folding.
   [[nodiscard]] NodeWeights lagrange(double position) const;
 
-  /// The first of `count` nodes around `position` that keep clear of the ends with no symmetry.
+  /// The first of `count` nodes around `position` that keep inside the walls.
   [[nodiscard]] int window(double position, int count) const;
 
-  /// Moves the weights of indices beyond a mirror to their images.
+  /// Moves the weights of indices beyond a mirror to their images, and drops those beyond a far end.
   [[nodiscard]] NodeWeights folded(const NodeWeights& open) const;
 
   /// Turns weights on the smooth part of P into weights on masses.
@@ -84,6 +92,7 @@ class Axis {
   Coordinate coordinate_;
   std::array<End, 2> ends_;
   std::array<bool, 2> absorbs_{};
+  std::array<bool, 2> singular_{};
   std::array<double, 2> end_positions_{};
   std::array<double, 2> exponents_{};  ///< At a reflecting mirror, P goes as distance^exponent.
   std::vector<Jet> coordinates_;       ///< At the positions -1 to size().

@@ -45,6 +45,9 @@ class GridSolver {
   /// The masses' rate of change.
   [[nodiscard]] Field rate();
 
+  /// The L1 norm of that rate.
+  [[nodiscard]] double speed();
+
  private:
   void advance_smoothly(double t, const std::function<void(double)>& on_step);
 

@@ -106,4 +106,7 @@ struct Model {
   [[noreturn]] void reject_coefficients_at(double t, std::span<const double> point) const;
 };
 
+/// Formulas whose zeros hold every jump and kink that the coefficients have in space.
+[[nodiscard]] std::vector<Expr> jump_surfaces(const Model& model);
+
 }  // namespace fisherflow
