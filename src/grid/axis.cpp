@@ -12,25 +12,33 @@ namespace {
 /// Past this power a density is as good as smooth at a mirror.
 constexpr double largest_singular_exponent = 5.0;
 
-/// The polygon through the knots, smoothed by a Gaussian, at s knots from the first. The polygon
-/// goes on past its ends periodically, or by reflection, which keeps a mirror's symmetry.
+/// The polygon through the knots, smoothed by a Gaussian, at s knots from the first. It goes on past
+/// a wall with the same growth, past a periodic end periodically, and past any other by reflection,
+/// which keeps a mirror's symmetry.
 class SmoothedPolygon {
  public:
-  SmoothedPolygon(const std::vector<double>& knots, bool periodic)
-      : knots_(knots), segments_(static_cast<int>(knots.size()) - 1), periodic_(periodic) {
-    shift_ = knots.front() - at(0.0)[0];
+  explicit SmoothedPolygon(const AxisPlan& plan)
+      : knots_(plan.knots), segments_(static_cast<int>(knots_.size()) - 1), ends_(plan.ends), first_(smoothed(0.0)[0]),
+        scale_((knots_.back() - knots_.front()) / (smoothed(segments_)[0] - first_)) {}
+
+  /// Shifted and scaled to keep the ends in place.
+  [[nodiscard]] Jet at(double s) const {
+    const Jet jet = smoothed(s);
+    return {knots_.front() + scale_ * (jet[0] - first_), scale_ * jet[1], scale_ * jet[2]};
   }
 
-  [[nodiscard]] Jet at(double s) const {
+ private:
+  /// Measured from the first knot.
+  [[nodiscard]] Jet smoothed(double s) const {
     // Wide enough that the knots leave no ripple, which would be exp(-2 pi^2 width^2).
     constexpr double width = 1.1;
     constexpr int reach = 7;
     const int cell = static_cast<int>(std::floor(s));
     const int nearest = std::clamp(cell, 0, segments_);
-    double start = knots_[nearest];
+    double start = knots_[nearest] - knots_.front();
     for (int k = cell; k < nearest; ++k) start -= slope(k);
     for (int k = nearest; k < cell; ++k) start += slope(k);
-    Jet jet{shift_ + start + slope(cell) * (s - cell), slope(cell), 0.0};
+    Jet jet{start + slope(cell) * (s - cell), slope(cell), 0.0};
     for (int k = cell - reach + 1; k <= cell + reach; ++k) {
       const double kink = slope(k) - slope(k - 1);
       const double z = std::abs(s - k) / width;
@@ -43,10 +51,13 @@ class SmoothedPolygon {
     return jet;
   }
 
- private:
   [[nodiscard]] double slope(int k) const {
+    if (segments_ > 1 && k < 0 && is_wall(ends_[0])) return slope(0) * std::pow(slope(1) / slope(0), k);
+    if (const int last = segments_ - 1; last > 0 && k > last && is_wall(ends_[1])) {
+      return slope(last) * std::pow(slope(last) / slope(last - 1), k - last);
+    }
     if (k < 0 || k >= segments_) {
-      const int period = periodic_ ? segments_ : 2 * segments_;
+      const int period = ends_[0] == End::periodic ? segments_ : 2 * segments_;
       k = (k % period + period) % period;
       if (k >= segments_) k = period - 1 - k;
     }
@@ -55,8 +66,9 @@ class SmoothedPolygon {
 
   const std::vector<double>& knots_;
   int segments_;
-  bool periodic_;
-  double shift_ = 0.0;
+  std::array<End, 2> ends_;
+  double first_;
+  double scale_;
 };
 
 /// How far inside the box's end the outermost node lies.
@@ -91,7 +103,7 @@ Axis::Axis(const AxisPlan& plan, const Range& range)
   end_positions_ = {-inset(ends_[0], 0), n - 1 + inset(ends_[1], 1)};
   const double rate =
       static_cast<double>(plan.knots.size() - 1) / (end_positions_[1] - end_positions_[0]);
-  const SmoothedPolygon polygon(plan.knots, is_periodic());
+  const SmoothedPolygon polygon(plan);
   for (int i = -1; i <= n; ++i) {
     const Jet y = polygon.at(rate * (i - end_positions_[0]));
     coordinates_.push_back({y[0], y[1] * rate, y[2] * rate * rate});

@@ -222,7 +222,7 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   double factor = std::clamp(std::pow(std::log(0.1 * leak_share * tolerance) / std::log(cut_off), 0.85), 1.15, 3.0);
   if (widening.count > 0) {
     const double power = std::log(widening.excess / too_much) / std::log(std::max(reach / widening.reach, 1.1));
-    factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15, power > 0.2 ? 300.0 : 4.0);
+    factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15, power > 0.2 ? std::pow(3.0, widening.count) : 4.0);
     widening.futile = widening.count > 1 && power < 0.2 && survey.leak < leak_share * tolerance;
     if (widening.futile) return end;
   }
@@ -257,14 +257,12 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
     all += total(rough.back());
   }
   // Where mass hits a far end the two grids differ for that reason alone.
-  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim});
+  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim, std::min(survey.quantity_error, 1e-2)});
   const double target = all * aim / error / static_cast<double>(plan.size());
   const double coarsest = survey.estimate < 1e-2 ? 2.0 : 1.3;
   const double finest = survey.estimate < 1e-2 ? 1.0 / 64.0 : 1.0 / 8.0;
-  // Variances and expectations give no hint of where they need points, so they get them everywhere.
-  const double for_quantities = survey.quantity_error > std::max(aim, 3.0 * error)
-                                    ? std::max(0.5, std::pow(aim / survey.quantity_error, 1.0 / 6.0))
-                                    : coarsest;
+  // A formula such as sqrt(v) is not smooth at a mirror, which the density does not show.
+  const bool for_quantities = survey.quantity_error > std::max(aim, 3.0 * survey.estimate);
 
   GridPlan revised;
   for (std::size_t i = 0; i < plan.size(); ++i) {
@@ -275,17 +273,15 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
     for (int k = 0; k < axis.size(); ++k) {
       if (axis.is_sink(k)) continue;
       double change = total(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest) : std::pow(aim / error, 0.2);
-      if (survey.burden[i][k] > 1e-2 * tolerance) change = std::min(change, for_quantities);
       const bool at_mirror = (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
-      if (at_mirror && for_quantities < 1.0) change = std::min(change, 0.1);
+      if (at_mirror && for_quantities) change = std::min(change, 0.1);
       places.push_back(axis.coordinate_at(k));
       lengths.push_back(std::min(change, coarsest) * (axis.coordinate_at(k + 0.25) - axis.coordinate_at(k - 0.25)) * 2.0);
     }
     const Range& range = problem_.model.domain[i];
-    const double period = range.is_periodic() ? range.upper.at - range.lower.at : 0.0;
     const double lower = new_end(survey, i, 0, tolerance);
     const double upper = new_end(survey, i, 1, tolerance);
-    revised.push_back(lay_axis(range, lower, upper, graded_spacing(places, lengths, period, aim), aim));
+    revised.push_back(lay_axis(range, lower, upper, graded_spacing(range, places, lengths, aim), aim));
     revised.back().damped = plan[i].damped;
   }
   return revised;

@@ -14,6 +14,12 @@ End end_at_bound(const Range& range, const Coordinate& coordinate, int side) {
   return absorbing ? End::absorbing_wall : End::wall;
 }
 
+/// More accuracy asks for a smoother map, and so does the lower order at a wall.
+double cells_per_knot(const Range& range, double tolerance) {
+  const bool walled = range.lower.is_wall() || range.upper.is_wall();
+  return (walled ? 3.5 : 2.5) * std::max(1.0, std::pow(1e-4 / tolerance, walled ? 0.2 : 0.125));
+}
+
 /// Places two cells of `stretch` times the spacing apart, by the midpoint rule, up to the first past
 /// `upper`. Empty if there would be too many.
 std::vector<double> march(double lower, double upper, const Spacing& spacing, double stretch) {
@@ -28,8 +34,6 @@ std::vector<double> march(double lower, double upper, const Spacing& spacing, do
 }
 
 }  // namespace
-
-double cells_per_knot(double tolerance) { return 2.5 * std::max(1.0, std::pow(1e-4 / tolerance, 0.125)); }
 
 AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing& spacing,
                   double tolerance) {
@@ -53,7 +57,7 @@ AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing&
   const std::size_t last = places.size() - 2;
   const double steps = static_cast<double>(last) + (box[1] - places[last]) / (places.back() - places[last]);
   const double cells = std::min(2.0 * stretch * steps, 1e15);
-  const int segments = static_cast<int>(std::ceil(2.0 * steps / cells_per_knot(tolerance)));
+  const int segments = static_cast<int>(std::ceil(2.0 * steps / cells_per_knot(range, tolerance)));
   for (int k = 0; k < segments; ++k) {
     // Catmull and Rom's cubic, so that the knots show no trace of the march's own steps.
     const double s = steps * k / segments;
@@ -70,9 +74,9 @@ AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing&
   return plan;
 }
 
-Spacing graded_spacing(std::vector<double> places, std::vector<double> lengths, double period,
-                       double tolerance) {
-  const double growth = 0.45 / cells_per_knot(tolerance);
+Spacing graded_spacing(const Range& range, std::vector<double> places, std::vector<double> lengths, double tolerance) {
+  const double period = range.is_periodic() ? range.upper.at - range.lower.at : 0.0;
+  const double growth = 0.45 / cells_per_knot(range, tolerance);
   const std::size_t n = places.size();
   for (int lap = 0; lap < (period > 0.0 ? 2 : 1); ++lap) {
     for (std::size_t i = 1; i < n; ++i) {

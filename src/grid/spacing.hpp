@@ -10,16 +10,12 @@ namespace fisherflow {
 /// The length of cell that is wanted at each value of an axis's coordinate. It must vary slowly.
 using Spacing = std::function<double(double)>;
 
-/// How many cells lie between the knots of a map. More accuracy asks for a smoother map.
-[[nodiscard]] double cells_per_knot(double tolerance);
-
 /// An axis from `lower` to `upper`, cut to the range, whose cells follow `spacing`.
 [[nodiscard]] AxisPlan lay_axis(const Range& range, double lower, double upper,
                                 const Spacing& spacing, double tolerance);
 
 /// The largest spacing that keeps below `lengths` at the increasing `places`, and grows slowly
-/// enough for a map of order 8. A `period` of zero stands for none.
-[[nodiscard]] Spacing graded_spacing(std::vector<double> places, std::vector<double> lengths,
-                                     double period, double tolerance);
+/// enough for a map of order 8.
+[[nodiscard]] Spacing graded_spacing(const Range& range, std::vector<double> places, std::vector<double> lengths, double tolerance);
 
 }  // namespace fisherflow

@@ -186,7 +186,7 @@ class TrialRun {
     note_leak(t, box_error + (real || fine.leak > estimate ? fine.leak : 0.0));
     fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + budget().error;
     reject_invalid_nodes(estimate);
-    judge_quantities(fine, coarse, factor);
+    judge_quantities(fine, coarse, rough, factor);
     trial_.reports.push_back(std::move(fine.report));
     keep_frame(output, factor);
   }
@@ -198,7 +198,7 @@ class TrialRun {
   }
 
   /// A variance or an expectation that the grid cannot vouch for becomes NaN.
-  void judge_quantities(Measurement& fine, const Measurement& coarse, double factor) {
+  void judge_quantities(Measurement& fine, const Measurement& coarse, const Profiles& rough, double factor) {
     const std::size_t d = survey_.axes.size();
     Summary& summary = fine.report.summary;
     const double worthless = std::max(1e-3, 3.0 * quantity_slack * fine.report.error_estimate);
@@ -206,10 +206,12 @@ class TrialRun {
       const Quantity& quantity = fine.quantities[q];
       if (quantity.scale == 0.0) continue;
       const double error = factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
-      const double tails = note_tails(quantity.shares);
-      // More points are of no use while the box cuts off more than they would gain.
+      const double tails = tails_of(quantity.shares);
+      // Mend the larger fault first: ripples look like a tail, and a tail that is cut like an error.
       if (error > tails) survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
+      if (error < 10.0 * tails) note_tails(quantity.shares, 1.0 / quantity_slack);
       raise_to(survey_.burden, quantity.shares, 1.0 / quantity_slack);
+      if (tails < worthless) emphasise(rough, quantity.shares, fine.magnitudes);
       if (error + tails <= worthless) continue;
       if (q >= d) summary.expectations[q - d] = std::nan("");
       for (std::size_t j = 0; j < d && q < d; ++j) {
@@ -219,16 +221,31 @@ class TrialRun {
     }
   }
 
-  double note_tails(const Profiles& shares) {
-    double sum = 0.0;
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      for (const int side : {0, 1}) {
-        const double tail = beyond_end(survey_.axes[i], shares[i], side);
-        survey_.tails[i].at(side) = std::max(survey_.tails[i].at(side), tail / quantity_slack);
-        sum += tail;
+  /// Weighs the roughness as a quantity weighs the mass, so that its tails get points too.
+  void emphasise(const Profiles& rough, const Profiles& shares, const Profiles& magnitudes) {
+    for (std::size_t i = 0; i < rough.size(); ++i) {
+      for (std::size_t k = 0; k < rough[i].size(); ++k) {
+        const double weight = shares[i][k] / (quantity_slack * magnitudes[i][k] + 1e-300);
+        survey_.roughness[i][k] = std::max(survey_.roughness[i][k], weight * std::min(rough[i][k], 300.0 * magnitudes[i][k]));
       }
     }
+  }
+
+  [[nodiscard]] double tails_of(const Profiles& shares) const {
+    double sum = 0.0;
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      sum += beyond_end(survey_.axes[i], shares[i], 0) + beyond_end(survey_.axes[i], shares[i], 1);
+    }
     return sum;
+  }
+
+  void note_tails(const Profiles& shares, double weight) {
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      for (const int side : {0, 1}) {
+        double& tail = survey_.tails[i].at(side);
+        tail = std::max(tail, weight * beyond_end(survey_.axes[i], shares[i], side));
+      }
+    }
   }
 
   [[nodiscard]] bool mean_is_in_doubt(std::vector<double> shares, std::size_t state, double limit) const {
@@ -269,7 +286,7 @@ class TrialRun {
   void observe_limit(std::size_t output) {
     if (!problem_.model.absorbs()) {
       settle(coarse_);
-      observe(output, settle(fine_));
+      observe(output, 3.0 * settle(fine_));
       if (settings_.modes > 0) find_modes(fine_.masses());
       return;
     }
@@ -278,7 +295,7 @@ class TrialRun {
     fine_.masses().assign(exit.final_masses);
     coarse_.masses().assign(coarse.final_masses);
     raise_to(survey_.burden, exit.time_spent, 1.0);
-    note_tails(exit.time_spent);
+    note_tails(exit.time_spent, 1.0 / quantity_slack);
     survey_.quantity_error = std::max(survey_.quantity_error, std::abs(coarse.mean_time / exit.mean_time - 1.0) / quantity_slack);
     observe(output, 0.0);
     if (settings_.modes > 0) find_modes(exit.occupation);
@@ -317,7 +334,8 @@ class TrialRun {
       sum_profiles(layout, shares);
       raise_to(survey_.burden, shares, 1.0);
       survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
-      if (error + note_tails(shares) > std::max(1e-3, 100.0 * settings_.tolerance)) trial_.modes[k].rate = std::nan("");
+      note_tails(shares, 1.0);
+      if (error + tails_of(shares) > std::max(1e-3, 100.0 * settings_.tolerance)) trial_.modes[k].rate = std::nan("");
     }
   }
 

@@ -19,7 +19,7 @@ TEST(Walls, ANarrowStartOnAWideDomain) {
 TEST(Walls, KeepMassUnderDrift) {
   const Solved run(sde("'1'", "['sqrt(0.2)']", "mean = [0.5]\ncovariance = [[0.01]]", "end = 10", bounds("x", "0", "1", "'reflecting'")));
   run.expect_density("10*exp(10*x)/(exp(10) - 1)", 1e-6, 20);
-  EXPECT_NEAR(run.last().summary.mass, 1.0, 1e-11);
+  EXPECT_NEAR(run.last().summary.mass, 1.0, 1e-9);  // Rounding, over some 1e6 of the fastest time scale.
 }
 
 TEST(Walls, ReflectAndAbsorbAsImagesDo) {
