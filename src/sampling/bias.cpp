@@ -33,6 +33,15 @@ std::vector<double> negligible_bias(const Simulation& simulation, const Tally& t
   return floors;
 }
 
+/// Whether a few paths, on which the two steps disagree, swamp a variance. Either step has then
+/// gone unstable on them, and their noise would hide any bias.
+bool is_wild(const Tally& tally, std::size_t time, std::size_t output, double variance,
+             double alive) {
+  const auto count = static_cast<double>(tally.paths);
+  const double scatter = tally.differences.deviation(time, output, count) / std::sqrt(count);
+  return scatter > variance * std::max(0.3, 10.0 / std::sqrt(alive));
+}
+
 }  // namespace
 
 BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally, std::size_t paths) {
@@ -45,6 +54,11 @@ BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally, std::si
     const std::vector<double> coarse = simulation.estimate(tally, time, true);
     const double mass = fine[Outputs::mass];
     const double alive = survivors(mass, tally.terms.deviation(time, Outputs::mass, count), count);
+    std::vector<bool> wild(outputs.size());
+    for (std::size_t i = 0; i < outputs.dimension(); ++i) {
+      const std::size_t k = outputs.covariance(i, i);
+      wild[k] = is_wild(tally, time, k, fine[k] * mass, alive);
+    }
     for (std::size_t k = 0; k < outputs.size(); ++k) {
       if (outputs.is_moment(k) && alive < std::min(enough_survivors, count)) continue;
       const double unit = outputs.is_moment(k) ? 1.0 / mass : 1.0;
@@ -54,11 +68,7 @@ BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally, std::si
       const double doubt =
           bias_share * unit * tally.differences.deviation(time, k, count) / std::sqrt(count);
       if (bias + doubt > limit) verdict.settled = false;
-      // Long steps that go wild on a few paths would hide any bias behind their own noise.
-      const bool wild =
-          k < Outputs::mean(outputs.dimension()) && outputs.is_moment(k) && doubt > limit &&
-          tally.differences.deviation(time, k, count) > 3.0 * tally.terms.deviation(time, k, count);
-      if (bias - 3.0 * doubt > limit || wild) {
+      if (bias - 3.0 * doubt > limit || (wild[k] && doubt > floors[k])) {
         if (verdict.excess == 0.0) verdict.first_time = time;
         verdict.last_time = time;
         verdict.excess = std::max({verdict.excess, (bias - doubt) / limit, 1.0});

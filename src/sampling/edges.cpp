@@ -8,8 +8,8 @@
 namespace fisherflow {
 namespace {
 
-/// A path is close within three standard deviations of a step. From further away, the ordinary step
-/// needs a normal number below -5 to cross a square-root edge.
+/// A path is close within three standard deviations of a step of q. From further away, the ordinary
+/// step needs a normal number below -5 to cross a square-root edge.
 constexpr double close_variances = 9.0;
 
 /// The least distance at which coefficients are taken, so that their ratios to it are defined.
@@ -17,11 +17,18 @@ double least_distance(const Bound& bound) {
   return std::max(1e-14 * std::abs(bound.side.at), 1e-100);
 }
 
-Expr inward_drift_on(const Model& model, const Bound& bound) {
+Expr on_edge(const Expr& formula, const Bound& bound) {
   std::vector<Expr> point;
   for (std::size_t i = 0; i < bound.state; ++i) point.push_back(Expr::variable(i));
   point.emplace_back(bound.position(least_distance(bound)));
-  return bound.inward * substitute(model.drift[bound.state], point);
+  return substitute(formula, point);
+}
+
+/// The drift's part of the inflow of q = s^r.
+Expr inflow_on(const Model& model, const Bound& bound) {
+  const double r = 2.0 - bound.side.noise_power;
+  const double s = bound.distance(bound.position(least_distance(bound)));
+  return r * std::pow(s, r - 1.0) * bound.inward * on_edge(model.drift[bound.state], bound);
 }
 
 double gamma_number(double shape, RandomStream& random) {
@@ -87,12 +94,16 @@ double raise(double x, double power) { return power == 1.0 ? x : std::pow(x, pow
 
 bool is_root_edge(const Model& model, const Bound& bound) {
   const double power = bound.side.noise_power;
-  if (power <= 0.0 || power >= 2.0) return false;
-  if (power <= 1.0) return true;
-  // Such weak noise is no match for a drift away from the edge.
-  const Program inflow({inward_drift_on(model, bound), bound.inward * model.drift[bound.state]});
-  const std::vector<double> values = inflow.at(model.start, model.initial.moments.mean);
-  return values[0] <= 1e-10 * std::abs(values[1]);
+  if (power >= 2.0) return false;
+  if (power > 0.0 && power <= 1.0) return true;
+  const Expr variance = on_edge(model.diffusion[bound.state][bound.state], bound);
+  const std::vector<double> values =
+      Program({inflow_on(model, bound), variance, model.drift[bound.state]})
+          .at(model.start, model.initial.moments.mean);
+  // At a wall, a drift that goes as 1 / s makes a Bessel process.
+  if (power == 0.0) return values[1] > 0.0 && std::abs(values[0]) > 1e-4 * values[1];
+  // Noise that dies faster than a root is no match for a drift away from the edge.
+  return values[0] <= 1e-4 * std::abs(values[2]);
 }
 
 RootEdges::RootEdges(const Model& model, const std::vector<Bound>& bounds)
@@ -116,7 +127,7 @@ RootEdges::RootEdges(const Model& model, const std::vector<Bound>& bounds)
     }
     edges_.push_back(edge);
     variances.push_back(model.diffusion[i][i]);
-    coefficients.push_back(inward_drift_on(model, bound));
+    coefficients.push_back(inflow_on(model, bound));
   }
   variances_ = Program(variances);
   coefficients_ = Program(coefficients);
@@ -150,6 +161,8 @@ void RootEdges::select_close_paths(const Step& step, const Paths& paths, const M
   for (std::size_t e = 0; e < edges_.size(); ++e) {
     const Bound bound = edges_[e].bound;
     const double h = step.length;
+    const double reach =
+        close_variances * h * std::pow(std::max(1.0, 2.0 - bound.side.noise_power), 2);
     const double* x = paths.state.row(bound.state).data();
     const double* f = drift.row(bound.state).data();
     double* margin = margins_.row(e).data();
@@ -158,7 +171,7 @@ void RootEdges::select_close_paths(const Step& step, const Paths& paths, const M
       const double now = bound.distance(x[k]);
       const double soon = bound.distance(x[k] + h * f[k]);
       const double least = soon < now ? soon : now;
-      margin[k] = least * std::abs(least) - close_variances * h * margin[k];
+      margin[k] = least * std::abs(least) - reach * margin[k];
     }
   }
   lanes_.clear();
@@ -219,7 +232,7 @@ void RootEdges::draw(const Step& step, const Paths& paths, std::size_t edge, std
   const double q = raise(s, r);
   const double spread = r * r * (q / s) * (variance / s);
   const double bending = 0.5 * spread * (r - 1.0) / r;
-  const double inflow = r == 1.0 ? values_(dimension_ * (1 + columns_) + edge, slot) : bending;
+  const double inflow = bending + values_(dimension_ * (1 + columns_) + edge, slot);
   const double decay = (inflow - bending) / q - r * bound.inward * values_(i, slot) / s;
   const RootLaw law =
       root_law(raise(bound.distance(paths.state(i, k)), r), inflow, decay, spread, step.length);

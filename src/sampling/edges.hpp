@@ -8,7 +8,8 @@
 
 namespace fisherflow {
 
-/// Whether the noise dies at a bound, but slowly enough that it can carry paths there.
+/// Whether the noise dies at a bound, but slowly enough that it can carry paths there; or whether
+/// the drift is singular at a wall, as a radius's is.
 [[nodiscard]] bool is_root_edge(const Model& model, const Bound& bound);
 
 /// The step for paths close to a root edge, where Taylor's expansion fails.
@@ -46,7 +47,7 @@ class RootEdges {
   std::size_t columns_;
   std::vector<Edge> edges_;
   Program variances_;     ///< The squared noise of each edge's state.
-  Program coefficients_;  ///< The drift, the noise by rows, and the drift on each edge.
+  Program coefficients_;  ///< The drift, the noise by rows, and each edge's inflow.
   Program drift_;
 
   Matrix margins_;                  ///< For each edge and path: positive if a step cannot reach it.

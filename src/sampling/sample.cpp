@@ -114,10 +114,17 @@ class Sampler {
                               lost.path, *time));
       return;
     }
+    std::vector<Segment>& segments = simulation_.schedule().segments;
+    const Segment blamed = segments[lost.segment];
+    // Later segments that are just like it would each lose a path in their turn.
+    for (Segment& later : segments | std::views::drop(lost.segment + 1)) {
+      if (later.long_step() < 4.0 * blamed.long_step()) {
+        refine(later, std::max(1.0, 2.0 * later.long_step() / blamed.long_step()));
+      }
+    }
     // The instability may have begun earlier, so steps may only triple from each segment to the one
     // before it.
-    std::vector<Segment>& segments = simulation_.schedule().segments;
-    double longest = segments[lost.segment].long_step() / 3.0;
+    double longest = blamed.long_step() / 3.0;
     for (std::size_t s = lost.segment + 1; s-- > 0; longest *= 3.0) {
       refine(segments[s], std::max(1.0, segments[s].long_step() / longest));
     }

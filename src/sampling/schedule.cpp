@@ -139,6 +139,37 @@ class Scouts {
     return steps;
   }
 
+  /// Halves the segment until a few steps follow the coefficients through it, so that steps crowd
+  /// only around a pulse or a singular time.
+  void follow_time(Segment& segment, double shortest) const {
+    constexpr std::size_t few = 16;
+    segment.steps = steps_in_time(segment);
+    while (segment.steps > few && segment.end - segment.begin > shortest) {
+      segment.end = std::midpoint(segment.begin, segment.end);
+      segment.steps = steps_in_time(segment);
+    }
+  }
+
+  /// Gives the segment stable steps that are at most `longest`. A jump sets off fast transients,
+  /// which long implicit steps would not damp; so after one, segments double in length from the
+  /// fastest time scale on.
+  void keep_stable(Segment& segment, double longest, double since_jump) const {
+    const double rate = stiffness(segment);
+    const double graded =
+        std::max({since_jump, stable_step / rate, 1e-14 * std::abs(segment.begin)});
+    if (std::min(segment.end - segment.begin, longest) > 4.0 * graded)
+      segment.end = segment.begin + graded;
+
+    const double length = segment.end - segment.begin;
+    const bool implicit =
+        stepper_.allows_implicit() && length * rate > stable_step * most_explicit_steps;
+    if (implicit) segment.stiffness = rate;
+    const double steps_a_time =
+        std::max({1.0 / longest, implicit ? 0.0 : rate / stable_step,
+                  crossing_rate(std::midpoint(segment.begin, segment.end))});
+    refine(segment, std::max(1.0, steps_a_time * segment.long_step()));
+  }
+
   /// Shortens the segment's steps while scouts are lost. If that does not help, they stay behind.
   void cross(Segment& segment) {
     Segment trial = segment;
@@ -205,7 +236,8 @@ void draw_increments(NormalStreams& normals, double h, Matrix& increments) {
 Schedule plan_schedule(const Problem& problem, const StartSampler& start, Stepper& stepper,
                        std::optional<double> step) {
   const Model& model = problem.model;
-  const double longest = step.value_or((problem.times.back() - model.start) / 4.0);
+  const double horizon = problem.times.back() - model.start;
+  const double longest = step.value_or(horizon / 4.0);
   Scouts scouts(model, start, stepper);
   Schedule schedule;
   double t = model.start;
@@ -214,20 +246,9 @@ Schedule plan_schedule(const Problem& problem, const StartSampler& start, Steppe
     const auto next_break = std::ranges::upper_bound(model.breaks, t);
     Segment segment{t, problem.times[output], output};
     if (next_break != model.breaks.end()) segment.end = std::min(segment.end, *next_break);
-
-    // A jump sets off fast transients, which long implicit steps would not damp. Segments that
-    // double in length pass through every time scale.
-    const double rate = scouts.stiffness(segment);
-    const double graded = std::max({t - last_jump, stable_step / rate, 1e-14 * std::abs(t)});
-    if (std::min(segment.end - t, longest) > 4.0 * graded) segment.end = t + graded;
-
-    const double length = segment.end - t;
-    const double stable = length * rate / stable_step;
-    const bool implicit = stepper.allows_implicit() && stable > most_explicit_steps;
-    if (implicit) segment.stiffness = rate;
-    refine(segment, std::max({length / longest, length * scouts.crossing_rate(t + length / 2.0),
-                              implicit ? 1.0 : stable,
-                              step ? 1.0 : static_cast<double>(scouts.steps_in_time(segment))}));
+    const double shortest = 1e-9 * std::max(horizon, std::abs(t));
+    if (!step) scouts.follow_time(segment, shortest);
+    scouts.keep_stable(segment, longest, t - last_jump);
     scouts.cross(segment);
 
     t = segment.end;

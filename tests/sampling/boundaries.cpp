@@ -73,6 +73,18 @@ TEST(SampleBoundary, NoiseThatVanishesWithAnotherPower) {
   run.expect_expectation(0, 1.0);
 }
 
+// The distance from the origin of a Brownian motion in three dimensions.
+TEST(SampleBoundary, DriftThatIsSingularAtTheWall) {
+  const Sampled run(R"(
+    model = {state = ["r"], drift = ["1/r"], noise = [[1]]}
+    domain.r = {lower = 0, boundary = "reflecting"}
+    initial.point = [1]
+    time.end = 1
+    expectations.square = "r^2")");
+  run.expect_expectation(0, 4.0);
+  EXPECT_LT(run.error().summary.expectations[0], 0.02);
+}
+
 TEST(SampleBoundary, HestonWithFellerViolated) {
   const Sampled run(R"toml(
     initial.point = [0, 0.04]

@@ -79,6 +79,18 @@ TEST(SampleControl, ExplosionKeepsTheEarlierTimes) {
   EXPECT_NEAR(result.reports[2].estimate.summary.moments.mean[0], 5.0, 0.05);
 }
 
+TEST(SampleControl, PathsAboutToExplodeDoNotSpoilTheTimesThatAreKept) {
+  const SampleResult result = sample_paths(
+      Communicator::self(), line_problem("x^3 - 2*x", "0.7", 0.0, 1.0), {.paths = 20'000});
+  EXPECT_THAT(result.failure, HasSubstr("explod"));
+  EXPECT_LT(result.reports.back().estimate.summary.moments.covariance(0, 0), 0.2);
+}
+
+TEST(SampleControl, BrownianBridgeReachesItsPin) {
+  const Sampled run(line_problem("-x/(1 - t)", "1", 1.0, 1.0), {.paths = 4'000});
+  EXPECT_LT(run.value().summary.moments.covariance(0, 0), 1e-6);
+}
+
 TEST(SampleControl, FormulasThatAreNotFiniteAreBlamed) {
   EXPECT_THAT([] { Sampled(line_problem("log(x)", "1", 1.0, 2.0)); },
               ThrowsMessage<InputError>(HasSubstr("model.drift")));
