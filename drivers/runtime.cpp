@@ -28,6 +28,8 @@ bool has_launcher() {
 /// than a small case takes to solve. The user's own settings win.
 void prepare_lone_start() {
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  // Isolated processes all have one job number, and would race for its session folder.
+  setenv("OMPI_MCA_orte_create_session_dirs", "0", 0);
   setenv("OMPI_MCA_pml", "ob1", 0);
   setenv("OMPI_MCA_btl", "self", 0);
   setenv("HWLOC_COMPONENTS", "-opencl,-gl,-cuda,-nvml,-rsmi,-levelzero,-pci,-linuxio", 0);

@@ -1,9 +1,10 @@
 #include <gtest/gtest.h>
-#include <slepcsys.h>
+
+#include "runtime.hpp"
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  if (SlepcInitialize(&argc, &argv, nullptr, nullptr) != 0) return 1;
-  const int status = RUN_ALL_TESTS();
-  return SlepcFinalize() != 0 ? 1 : status;
+  fisherflow::Runtime runtime;
+  runtime.start_petsc({argv + 1, argv + argc});
+  return RUN_ALL_TESTS();
 }

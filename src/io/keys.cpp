@@ -67,7 +67,7 @@ const std::vector<KeyTable> key_tables = {
     {"tolerance", "number", "1e-6", "bound on the L1 error at each output time"},
     {"points", "list of counts", "", "fixes the points on each axis; the error is then only estimated"},
     {"density", "true or false", "", "whether the result holds the full density; if unset, when under 1 GiB"},
-    {"modes", "count", "0", "how many of the slowest decay rates and eigenfunctions to find"},
+    {"modes", "count", "0", "how many of the slowest decay rates and eigenfunctions to find; needs end = inf"},
     {"memory", "number", "", "GiB that all ranks together may use; if unset, most of what is free"}}},
   {"family", "For project and study. There may be several, each headed [[family]].", {
     {"kind", "text", R"("tamed")", "the kind of family"},

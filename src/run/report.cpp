@@ -57,12 +57,7 @@ TextRow summary_cells(const Problem& problem, const Summary& summary) {
 
 TextRow absorbing_titles(const Model& model) {
   TextRow titles;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    for (const Side& side : {model.domain[i].lower, model.domain[i].upper}) {
-      if (side.boundary != Boundary::absorbing) continue;
-      titles.push_back(fmt::format("out at {}={:g}", model.state[i], side.at));
-    }
-  }
+  for (const std::string& side : absorbing_side_names(model)) titles.push_back("out at " + side);
   return titles;
 }
 

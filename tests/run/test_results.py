@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,12 @@ def test_a_run_prints_one_table_and_passes_options_to_petsc(tmp_path: Path) -> N
     assert done.output.count("right_well") == done.output.count("wrote double_well.solve.h5") == 1
     assert "PETSc Performance Summary" in done.output
     assert done.errors == "fisherflow: note: nothing in this run read the PETSc option -typo\n"
+
+
+def test_many_lone_runs_start_at_once(tmp_path: Path) -> None:
+    with ThreadPoolExecutor(25) as pool:
+        runs = list(pool.map(lambda _: run(tmp_path, "--version"), range(50)))
+    assert [done.errors for done in runs if done.status != 0] == []
 
 
 def test_help_and_version_are_printed_once(tmp_path: Path) -> None:
