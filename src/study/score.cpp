@@ -1,0 +1,177 @@
+#include "fisherflow/study/score.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <xsimd/xsimd.hpp>
+
+#include "fisherflow/core/errors.hpp"
+#include "study/surroundings.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Batch = Scorer::Batch;
+using Lanes = xsimd::batch<double>;
+
+constexpr std::size_t batch_size = 1024;
+
+/// What rounding leaves of a divergence, for each unit of mass.
+constexpr double rounding = 1e-15;
+
+/// Appends the nodes that have a weight. `on_grid` says whether the truth has values at them.
+void add_batches(std::vector<Batch>& batches, const Matrix& points, std::span<const double> weights,
+                 bool on_grid) {
+  std::vector<std::size_t> places;
+  for (std::size_t k = 0; k < weights.size(); ++k) {
+    if (weights[k] != 0.0) places.push_back(k);
+  }
+  for (std::size_t first = 0; first < places.size(); first += batch_size) {
+    const auto some = std::span(places).subspan(first, std::min(batch_size, places.size() - first));
+    Batch& batch = batches.emplace_back(Batch{Matrix(points.rows(), some.size()), {}, {}});
+    for (std::size_t k = 0; k < some.size(); ++k) {
+      for (std::size_t i = 0; i < points.rows(); ++i) batch.points(i, k) = points(i, some[k]);
+      batch.weights.push_back(weights[some[k]]);
+    }
+    if (on_grid) batch.places.assign(some.begin(), some.end());
+  }
+}
+
+std::vector<Batch> batches_of(const Communicator& comm, const Model& model,
+                              const DensityShare& share) {
+  std::vector<Batch> batches;
+  add_batches(batches, share.points, share.weights, true);
+  const Rule beyond = surroundings(comm, model, share.points);
+  add_batches(batches, beyond.nodes, beyond.weights, false);
+  return batches;
+}
+
+double sum_of_lanes(Lanes lanes) {
+  std::array<double, Lanes::size> values{};
+  lanes.store_unaligned(values.data());
+  return std::reduce(values.begin(), values.end());
+}
+
+struct Integrals {
+  double kl = 0.0;
+  double squared_roots = 0.0;  ///< Of (sqrt p - sqrt q)^2.
+  double ripple = 0.0;         ///< What `kl` would get from the nodes where p < 0, if p were |p|.
+  double outside = 0.0;        ///< Of p, where q has no density.
+};
+
+/// The divergence is summed in the form p log(p/q) - p + q, which is of second order in p - q at
+/// every node. So neither the quadrature's error nor that of q's normaliser enters at first order.
+/// Where the grid undershoots, p counts as zero.
+Integrals integrate(const Communicator& comm, const std::vector<Batch>& batches,
+                    std::span<const double> truth, const Density& density) {
+  const Lanes zero(0.0);
+  std::array<Lanes, 4> sums{zero, zero, zero, zero};
+  std::vector<double> values;
+  std::vector<double> weights;
+  for (const Batch& batch : batches) {
+    const std::size_t padded = (batch.weights.size() + Lanes::size - 1) / Lanes::size * Lanes::size;
+    std::vector<double> logs = density.log_density(batch.points);
+    logs.resize(padded);
+    weights = batch.weights;
+    weights.resize(padded);
+    values.assign(padded, 0.0);
+    std::ranges::transform(batch.places, values.begin(), [&](std::size_t k) { return truth[k]; });
+    for (std::size_t k = 0; k < padded; k += Lanes::size) {
+      const Lanes w = Lanes::load_unaligned(&weights[k]);
+      const Lanes p = Lanes::load_unaligned(&values[k]);
+      const Lanes log_q = Lanes::load_unaligned(&logs[k]);
+      const auto outside = xsimd::isinf(log_q);
+      const auto negative = p < zero;
+      const Lanes q = xsimd::exp(log_q);
+      const Lanes size = xsimd::abs(p);
+      const Lanes log_size = xsimd::log(xsimd::max(size, Lanes(1e-300)));
+      const Lanes term = xsimd::select(outside, zero, size * (log_size - log_q) - size + q);
+      const Lanes gap = xsimd::sqrt(xsimd::max(p, zero)) - xsimd::sqrt(q);
+      sums[0] += w * xsimd::select(negative, q, term);
+      sums[1] += w * gap * gap;
+      sums[2] += w * xsimd::select(negative && size > q, term, zero);
+      sums[3] += w * xsimd::select(outside, p, zero);
+    }
+  }
+  std::array<double, 4> totals{};
+  std::ranges::transform(sums, totals.begin(), sum_of_lanes);
+  comm.sum_in_place(totals);
+  // In this order, max keeps a NaN.
+  return {std::max(totals[0], 0.0), totals[1], totals[2], std::max(totals[3], 0.0)};
+}
+
+/// The truth's mass, and the size of its negative part.
+std::array<double, 2> masses_of(const Communicator& comm, const DensityShare& share) {
+  std::array<double, 2> masses{};
+  for (std::size_t k = 0; k < share.weights.size(); ++k) {
+    if (share.weights[k] == 0.0) continue;
+    masses[0] += share.weights[k] * share.density[k];
+    masses[1] -= share.weights[k] * std::min(share.density[k], 0.0);
+  }
+  comm.sum_in_place(masses);
+  return masses;
+}
+
+/// The integral of the truth times each statistic.
+std::vector<double> integrate_statistics(const Communicator& comm,
+                                         const std::vector<Batch>& batches,
+                                         std::span<const double> truth, const Density& density) {
+  Matrix values;
+  std::vector<double> sums;
+  std::vector<double> masses;
+  for (const Batch& batch : batches) {
+    const std::size_t count = batch.places.size();
+    if (count == 0) continue;
+    masses.resize(count);
+    for (std::size_t k = 0; k < count; ++k) masses[k] = batch.weights[k] * truth[batch.places[k]];
+    density.statistics(batch.points, values);
+    sums.resize(values.rows());
+    for (std::size_t j = 0; j < values.rows(); ++j) {
+      const double* const row = values.row(j).data();
+      double sum = 0.0;
+#pragma omp simd reduction(+ : sum)
+      for (std::size_t k = 0; k < count; ++k) sum += row[k] * masses[k];
+      sums[j] += sum;
+    }
+  }
+  // A rank without nodes has not learnt how many statistics there are.
+  sums.resize(static_cast<std::size_t>(comm.max(static_cast<double>(sums.size()))));
+  comm.sum_in_place(sums);
+  return sums;
+}
+
+}  // namespace
+
+Scorer::Scorer(const Communicator& comm, const Model& model, const GridSnapshot& snapshot)
+    : comm_(comm),
+      fine_(batches_of(comm, model, snapshot.fine)),
+      coarse_(batches_of(comm, model, snapshot.coarse)) {}
+
+Score Scorer::score(const GridSnapshot& truth, double edge_mass, const Density& q) const {
+  const Integrals fine = integrate(comm_, fine_, truth.fine.density, q);
+  const Integrals coarse = integrate(comm_, coarse_, truth.coarse.density, q);
+  const auto [mass, negative_mass] = masses_of(comm_, truth.fine);
+  // Ripples rise as far as they fall, so the troughs tell what the crests add to the divergence.
+  const double floor = truth.error_factor * std::abs(fine.kl - coarse.kl) + negative_mass +
+                       fine.ripple + std::abs(edge_mass) + rounding * std::abs(mass);
+  return {.kl = fine.kl,
+          .hellinger = std::sqrt(0.5 * fine.squared_roots),
+          .kl_floor = floor,
+          .outside_mass = fine.outside};
+}
+
+double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score& score) const {
+  const double inside = masses_of(comm_, truth.fine)[0] - score.outside_mass;
+  const std::vector<double> sums = integrate_statistics(comm_, fine_, truth.fine.density, q);
+  std::unique_ptr<Density> best;
+  try {
+    comm_.agree([&] { best = q.best_fit(inside, sums); });
+  } catch (const NumericalError&) {
+    return Score::unknown;
+  }
+  // q is itself in the family, and below the floor it can come out ahead of the fit.
+  return std::min(integrate(comm_, fine_, truth.fine.density, *best).kl, score.kl);
+}
+
+}  // namespace fisherflow

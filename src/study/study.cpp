@@ -1,0 +1,148 @@
+#include "fisherflow/study/study.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <optional>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/study/members.hpp"
+
+namespace fisherflow {
+namespace {
+
+// The bounds of reason. None is a time, so that a study gives the same result on any machine.
+constexpr int most_tightenings = 4;
+constexpr double least_tolerance = 1e-11;
+constexpr double negligible_floor = 1e-12;
+constexpr std::array<double, max_projection_dimension> most_points{2e4, 2.5e5};
+
+/// By member, then by time.
+using Scores = std::vector<std::vector<Score>>;
+
+using Measure = std::function<void(const Scorer&, const GridSnapshot&, const Density&, Score&)>;
+
+/// Calls `measure` for each member at each time that both it and the truth have reached.
+void for_each_pair(const Communicator& comm, const Problem& problem, const GridSolution& truth,
+                   std::span<const StudyMember> members, Scores& scores, const Progress& progress,
+                   const Measure& measure) {
+  std::optional<Scorer> scorer;
+  truth.replay([&](const GridSnapshot& snapshot) {
+    if (!scorer) scorer.emplace(comm, problem.model, snapshot);
+    const std::size_t t = snapshot.output;
+    progress("scoring", static_cast<double>(t) / static_cast<double>(problem.times.size()));
+    for (std::size_t k = 0; k < members.size(); ++k) {
+      const auto& densities = members[k].projection.densities;
+      if (t >= densities.size() || !densities[t]) continue;
+      measure(*scorer, snapshot, *densities[t], scores[k][t]);
+    }
+  });
+}
+
+Scores score_members(const Communicator& comm, const Problem& problem, const GridSolution& truth,
+                     std::span<const StudyMember> members, const Progress& progress) {
+  Scores scores(members.size(), std::vector<Score>(problem.times.size()));
+  for_each_pair(
+      comm, problem, truth, members, scores, progress,
+      [&](const Scorer& scorer, const GridSnapshot& snapshot, const Density& q, Score& score) {
+        score = scorer.score(snapshot, truth.reports()[snapshot.output].edge_mass, q);
+      });
+  return scores;
+}
+
+/// The factor by which the floor must fall to hide no member's error; at most 1 if it hides none.
+///
+/// A projection starts with little error or none, which no grid could resolve. So at each time the
+/// floor is held against the error there or the member's last one, whichever is larger.
+double floor_excess(const Scores& scores) {
+  double excess = 0.0;
+  for (const std::vector<Score>& series : scores) {
+    double last = 0.0;
+    for (const Score& score : series) last = std::isnan(score.kl) ? last : score.kl;
+    for (const Score& score : std::span(series).subspan(1)) {
+      if (std::isnan(score.kl)) continue;
+      const double allowed = Score::hiding_share * std::max(score.kl, last);
+      excess = std::max(excess, score.kl_floor / std::max(allowed, negligible_floor));
+    }
+  }
+  return excess;
+}
+
+/// The tolerance that should lower the floor by `excess`, or as near to it as is within reason.
+/// None if that would gain too little to be worth a grid.
+std::optional<double> tighter_tolerance(const Study& study, double excess) {
+  double reached = 0.0;
+  for (const GridReport& report : std::span(study.truth.reports()).subspan(1)) {
+    reached = std::max(reached, report.error_estimate);
+  }
+  const std::vector<std::size_t> shape = study.truth.points();
+  double room = most_points.at(shape.size() - 1);
+  for (const std::size_t points : shape) room /= static_cast<double>(points);
+  // The grid's order is 8, and its box widens too.
+  const double affordable = std::pow(room, 6.0 / static_cast<double>(shape.size()));
+  const double gain = std::min({std::clamp(2.0 * excess, 5.0, 1e3), affordable});
+  const double tolerance = std::max(reached / gain, least_tolerance);
+  return tolerance < 0.5 * reached ? std::optional(tolerance) : std::nullopt;
+}
+
+/// Replaces the study's truth and `scores` by those of finer grids, for as long as that pays.
+void tighten(const Communicator& comm, const Problem& problem, GridOptions options, Study& study,
+             Scores& scores, const Progress& progress) {
+  for (int round = 0; round < most_tightenings; ++round) {
+    const double excess = floor_excess(scores);
+    const std::optional<double> tolerance = tighter_tolerance(study, excess);
+    if (excess <= 1.0 || !tolerance) return;
+    options.tolerance = *tolerance;
+    std::optional<GridSolution> finer;
+    try {
+      finer.emplace(comm, problem, options, progress);
+    } catch (const InputError&) {
+      // A wider box has met a coefficient that is not finite, where the user's tolerance sees no
+      // mass. The truth in hand stands.
+      return;
+    }
+    if (!finer->failure().empty()) return;
+    scores = score_members(comm, problem, *finer, study.members, progress);
+    study.truth = std::move(*finer);
+    study.tolerance = *tolerance;
+    if (floor_excess(scores) > 0.7 * excess) return;
+  }
+}
+
+}  // namespace
+
+std::string Study::failure() const {
+  std::vector<std::string> causes;
+  if (!truth.failure().empty()) causes.push_back("grid: " + truth.failure());
+  for (const StudyMember& member : members) {
+    const Projection& projection = member.projection;
+    if (projection.failure.empty()) continue;
+    causes.push_back(member_name(projection.family) + ": " + projection.failure);
+  }
+  return fmt::format("{}", fmt::join(causes, "; "));
+}
+
+Study conduct_study(const Communicator& comm, const Problem& problem, const GridOptions& grid,
+                    std::span<const FamilyOptions> members, const Progress& progress) {
+  const Stopwatch watch;
+  Study study{GridSolution(comm, problem, grid, progress), grid.tolerance};
+  for (const Record& record : project_members(comm, problem, members, progress)) {
+    study.members.push_back({record, Projection(problem, record)});
+  }
+  Scores scores = score_members(comm, problem, study.truth, study.members, progress);
+  if (grid.points.empty() && study.truth.failure().empty()) {
+    tighten(comm, problem, grid, study, scores, progress);
+  }
+  for_each_pair(comm, problem, study.truth, study.members, scores, progress,
+                [](const Scorer& scorer, const GridSnapshot& snapshot, const Density& q,
+                   Score& score) { score.best_kl = scorer.best_kl(snapshot, q, score); });
+  for (std::size_t k = 0; k < scores.size(); ++k) study.members[k].scores = std::move(scores[k]);
+  study.compute_seconds = comm.max(watch.seconds());
+  return study;
+}
+
+}  // namespace fisherflow
