@@ -1,0 +1,121 @@
+"""Panels of densities: curves for one state, contours for two."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.typing import ColorType
+
+from fisherflow import style
+from fisherflow.result import Array, Field, Grid
+
+Coloured = list[tuple[str, Field, ColorType]]
+
+SHARES = (0.999, 0.99, 0.9, 0.6, 0.3)  # Of the mass, inside each contour.
+
+
+def _masses(field: Field) -> Array:
+    masses = np.maximum(field.values, 0.0)
+    for i, axis in enumerate(field.axes):
+        masses = np.moveaxis(np.moveaxis(masses, i, -1) * np.gradient(axis), -1, i)
+    return masses
+
+
+def _extent(fields: list[Field], state: int, tail: float) -> tuple[float, float]:
+    """The range of one state that leaves out `tail` of each field's mass at either end."""
+    ends: list[float] = []
+    for field in fields:
+        axis = field.axes[state]
+        others = tuple(i for i in range(len(field.axes)) if i != state)
+        running = np.cumsum(_masses(field).sum(axis=others))
+        first, last = np.searchsorted(running, running[-1] * np.array([tail, 1 - tail]))
+        ends += [axis[max(first - 1, 0)], axis[min(last + 1, len(axis) - 1)]]
+    return min(ends), max(ends)
+
+
+def _levels(field: Field) -> Array:
+    order = np.argsort(field.values, axis=None)[::-1]
+    running = np.cumsum(_masses(field).ravel()[order])
+    places = np.searchsorted(running, running[-1] * np.array(SHARES))
+    return np.unique(field.values.ravel()[order[places]])
+
+
+def _smooth(field: Field, least: int) -> Field:
+    """On a mesh of `least` nodes an axis or more, by cubics through the nearest four.
+
+    A grid of high order has too few nodes to look smooth when they are joined by lines.
+    """
+    axes, values = list(field.axes), field.values
+    for i, axis in enumerate(field.axes):
+        count = len(axis)
+        if not 4 <= count < least:
+            continue
+        at = np.linspace(0, count - 1, -(-least // count) * (count - 1) + 1)
+        first = np.clip(at.astype(int) - 1, 0, count - 4)
+        weights = np.zeros((len(at), count))
+        for j in range(4):
+            factors = [(at - first - k) / (j - k) for k in range(4) if k != j]
+            weights[np.arange(len(at)), first + j] = np.prod(factors, axis=0)
+        axes[i] = np.maximum.accumulate(weights @ axis)
+        values = np.moveaxis(np.tensordot(weights, values, (1, i)), 0, i)
+    return Field(axes, values)
+
+
+def _finish_curves(axes: Axes, state: str, fields: list[Field]) -> None:
+    axes.set_xlim(_extent(fields, 0, 2e-4))
+    # A density that is infinite at an edge would flatten all the rest.
+    heights = [min(field.values.max(), 3 * _levels(field)[-1]) for field in fields]
+    axes.set_ylim(0, 1.08 * max(heights) or 1.0)
+    axes.set_xlabel(style.label(state))
+    axes.legend()
+
+
+def curves(axes: Axes, state: str, truth: Field | None, members: Coloured, title: str) -> None:
+    """Members' densities of one state, over the truth if there is one."""
+    if truth is not None:
+        fine = _smooth(truth, 400)
+        axes.fill_between(fine.axes[0], fine.values, fc=style.SHADE, ec="#8b939e", label="truth")
+    for name, field, colour in members:
+        axes.plot(field.axes[0], field.values, color=colour, label=name)
+    axes.set_title(title)
+    _finish_curves(axes, state, ([truth] if truth else []) + [field for _, field, _ in members])
+
+
+def evolution(axes: Axes, grid: Grid, state: int, last: int) -> None:
+    """The density of one state at a few times, up to that of index `last`."""
+    times = grid["time"]
+    indices = [int(k) for k in np.unique(np.linspace(0, last, 6).round())]
+    if last > 0 and grid["covariance"][0, state, state] <= 0:
+        indices = indices[1:]
+    fields = [grid.marginal(state, k) for k in indices]
+    for k, field, colour in zip(indices, fields, style.ramp(len(indices)), strict=True):
+        fine = _smooth(field, 400)
+        axes.plot(fine.axes[0], fine.values, color=colour, label=f"t = {times[k]:g}")
+    states = grid.strings("state")
+    axes.set_title("Density" if len(states) == 1 else "Marginal density")
+    _finish_curves(axes, states[state], fields)
+
+
+def contours(
+    axes: Axes, states: list[str], truth: Field | None, members: Coloured, title: str
+) -> None:
+    """Lines of the members over shades of the truth, at the same levels."""
+    fields = ([truth] if truth else []) + [field for _, field, _ in members]
+    levels = _levels(_smooth(fields[0], 200))
+    keys: list[Patch | Line2D] = []
+    if truth is not None:
+        fine = _smooth(truth, 200)
+        shades = ["#eef1f4", "#dde2e8", "#c5cdd7", "#a8b3c1", "#8996a8"]
+        axes.contourf(*fine.axes, fine.values.T, [*levels, np.inf], colors=shades[: len(levels)])
+        keys.append(Patch(color=shades[2], label="truth"))
+    for name, field, colour in members:
+        fine = _smooth(field, 200)
+        axes.contour(*fine.axes, fine.values.T, levels, colors=[colour], linewidths=1.1)
+        keys.append(Line2D([], [], color=colour, label=name))
+    axes.set_xlim(_extent(fields, 0, 5e-5))
+    axes.set_ylim(_extent(fields, 1, 5e-5))
+    axes.set_xlabel(style.label(states[0]))
+    axes.set_ylabel(style.label(states[1]))
+    axes.set_title(title)
+    if members:
+        axes.legend(handles=keys)

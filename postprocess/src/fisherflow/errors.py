@@ -1,0 +1,94 @@
+"""Panels of errors: against the family's dimension, and over time."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fisherflow import style
+from fisherflow.result import Array, Grid, Group, Member
+
+
+def _dimension_axis(axes: Axes, dimensions: Array) -> None:
+    axes.set_xlabel("dimension of the family")
+    if len(dimensions) <= 12:
+        axes.set_xticks(dimensions)
+
+
+def _value_at(group: Group, name: str, time: float) -> float:
+    found = group[name][group["time"] == time]
+    return float(found[0]) if found.size else np.nan
+
+
+def against_dimension(axes: Axes, study: Group, time: float) -> None:
+    """Each member's divergence, with the floor that the grid's own error sets."""
+    index = int(np.flatnonzero(study["time"] == time)[0])
+    dimensions = study["dimension"]
+    kl, best, floor, hellinger = (
+        style.positive(study[name][:, index]) for name in ("kl", "best_kl", "kl_floor", "hellinger")
+    )
+    hidden = study["hidden"][:, index] > 0
+    axes.plot(dimensions, hellinger, "s-", color=style.SECOND, ms=4, label="Hellinger distance")
+    axes.plot(dimensions, kl, "o-", color=style.ACCENT, label="KL divergence")
+    axes.plot(dimensions, best, ".--", color=style.TRUTH, lw=1, label="best KL in the family")
+    axes.plot(dimensions, floor, "_-", color="#8b939e", lw=1, label="floor from the grid's error")
+    if hidden.any():
+        marks = (dimensions[hidden], kl[hidden])
+        axes.plot(*marks, "o", color=style.ACCENT, mfc="white", label="KL hidden by the floor")
+    style.logarithmic(axes)
+    axes.fill_between(dimensions, axes.get_ylim()[0], floor, color=style.SHADE, lw=0)
+    _dimension_axis(axes, dimensions)
+    axes.set_title(f"Error {style.at_time(time)}")
+    axes.legend()
+
+
+def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -> None:
+    """Where there is no truth: each member's own estimate of its error."""
+    dimensions = np.array([member.dimension for member in members], dtype=np.float64)
+    errors = np.array([_value_at(member, "error_estimate", time) for member in members])
+    axes.plot(dimensions, style.positive(errors), "o-", color=style.ACCENT)
+    style.logarithmic(axes)
+    _dimension_axis(axes, dimensions)
+    axes.set_title(f"Estimated L1 error {style.at_time(time)}")
+
+
+def divergence_over_time(axes: Axes, study: Group, members: list[Member]) -> None:
+    places = style.time_axis(axes, study["time"])[1:]
+    names = study.strings("member")
+    for member, colour in zip(members, style.ramp(len(members)), strict=True):
+        row = names.index(member.name)
+        kl = style.positive(study.row("kl", row))[1:]
+        measured = np.where(study.row("hidden", row)[1:] > 0, np.nan, kl)
+        axes.plot(places, kl, ":", color=colour, lw=1, marker=style.marker_for(places), mfc="white")
+        axes.plot(places, measured, color=colour, marker=style.marker_for(places))
+    style.logarithmic(axes)
+    hidden = study["hidden"][:, 1:].any()
+    axes.set_title("KL divergence" + (", dotted where the floor hides it" if hidden else ""))
+
+
+def residual_over_time(axes: Axes, members: list[Member]) -> None:
+    longest = max((member["time"] for member in members), key=len)
+    for member, colour in zip(members, style.ramp(len(members)), strict=True):
+        places = style.time_axis(axes, member["time"], longest)
+        residual = style.positive(member["residual"])
+        axes.plot(
+            places, residual, color=colour, marker=style.marker_for(places), label=member.name
+        )
+    style.logarithmic(axes)
+    axes.set_title("Residual of the projection")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(members) // 16)
+
+
+def grid_checks(axes: Axes, grid: Grid) -> None:
+    places = style.time_axis(axes, grid["time"])[1:]
+    for name, text, colour in (
+        ("error_estimate", "estimated L1 error", style.ACCENT),
+        ("negative_mass", "negative mass", style.SECOND),
+        ("edge_mass", "mass near the box's edge", "#8b939e"),
+    ):
+        sizes = np.abs(grid[name][1:])
+        sizes[sizes < 1e-17] = np.nan
+        if np.isfinite(sizes).any():
+            axes.plot(places, sizes, color=colour, marker=style.marker_for(places), label=text)
+    style.logarithmic(axes)
+    axes.set_title("The grid's checks")
+    if axes.lines:
+        axes.legend()

@@ -1,0 +1,137 @@
+"""Chooses the panels that a result has the data for, and lays them out."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fisherflow import densities, errors, style, summaries
+from fisherflow.result import Array, Grid, Group, Result, ResultError
+
+Panel = Callable[[Axes], None]
+
+MOST_STATES = 6
+MOST_EXPECTATIONS = 6
+
+
+def _nearest(times: Array, wanted: float | None) -> int:
+    if wanted is None or wanted == times[-1]:
+        return len(times) - 1
+    if not times[0] <= wanted <= times[-1]:
+        raise ResultError(f"t = {wanted:g} is outside the result's {times[0]:g} to {times[-1]:g}")
+    return int(np.argmin(np.abs(times - wanted)))
+
+
+def _compared_time(result: Result, wanted: float | None) -> float:
+    """A time at which members have sketches, and the truth too if it got that far."""
+    times = max((member.sketch_times for member in result.members), key=len)
+    shared = np.intersect1d(times, result.grid["time"][1:]) if result.grid else times
+    times = shared if shared.size else times
+    if wanted is not None and result.members[0]["time"][0] <= wanted < times[0]:
+        wanted = times[0]
+    return float(times[_nearest(times, wanted)])
+
+
+def _density_panels(result: Result, time: float) -> list[Panel]:
+    """The truth against the smallest member, the next, and the largest."""
+    coloured: densities.Coloured = [
+        (member.name, field, colour)
+        for member, colour in zip(result.members, style.ramp(len(result.members)), strict=True)
+        if (field := member.density(time)) is not None
+    ]
+    shown = coloured[:2] + coloured[2:][-1:]
+    states = result.states
+    grid = result.grid if result.grid and time in result.grid["time"] else None
+    index = _nearest(grid["time"], time) if grid else 0
+    title = f"Density {style.at_time(time)}"
+    if len(states) == 2 and (grid is None or "density" in grid):
+        truth = grid.density(index) if grid else None
+        return [
+            partial(densities.contours, states=states, truth=truth, members=[one], title=title)
+            for one in shown
+        ]
+    return [
+        partial(
+            densities.curves,
+            state=state,
+            truth=grid.marginal(i, index) if grid else None,
+            members=[(name, field.marginal(i), colour) for name, field, colour in shown],
+            title=title,
+        )
+        for i, state in enumerate(states)
+    ]
+
+
+def _projection_panels(result: Result, wanted: float | None) -> list[Panel]:
+    members, study = result.members, result.study
+    residual: Panel = partial(errors.residual_over_time, members=members)
+    time = _compared_time(result, wanted)
+    pictures = _density_panels(result, time)
+    over_time: Panel
+    if study and np.isfinite(study["kl"][:, 1:]).any():
+        error: Panel = partial(errors.against_dimension, study=study, time=time)
+        over_time = partial(errors.divergence_over_time, study=study, members=members)
+    else:
+        error = partial(errors.estimate_against_dimension, members=members, time=time)
+        furthest = max(reversed(members), key=lambda member: len(member["time"]))
+        over_time = partial(summaries.moments, method=furthest, state=0)
+    if len(pictures) == 1:
+        return [error, *pictures, over_time, residual]
+    return [error, over_time, residual, *pictures]
+
+
+def _summary_panels(method: Group) -> list[Panel]:
+    count = min(len(method.strings("state")), MOST_STATES)
+    panels: list[Panel] = [partial(summaries.moments, method=method, state=i) for i in range(count)]
+    if "absorbed" in method:
+        panels.append(partial(summaries.absorption, method=method))
+    for name in list(method.expectations())[:MOST_EXPECTATIONS]:
+        panels.append(partial(summaries.expectation, method=method, name=name))
+    return panels
+
+
+def _grid_panels(grid: Grid, wanted: float | None) -> list[Panel]:
+    states = grid.strings("state")
+    index = _nearest(grid["time"], wanted)
+    panels: list[Panel] = []
+    if len(states) == 2 and "density" in grid:
+        title = f"Density {style.at_time(grid['time'][index])}"
+        truth = grid.density(index)
+        panels += [partial(densities.contours, states=states, truth=truth, members=[], title=title)]
+    for i in range(len(states)):
+        panels.append(partial(densities.evolution, grid=grid, state=i, last=index))
+    return [*panels, *_summary_panels(grid), partial(errors.grid_checks, grid=grid)]
+
+
+def _panels(result: Result, time: float | None) -> list[Panel]:
+    if any(member.sketch_times.size for member in result.members):
+        return _projection_panels(result, time)
+    if result.grid:
+        return _grid_panels(result.grid, time)
+    if result.sample:
+        return _summary_panels(result.sample)
+    raise ResultError(f"there is nothing to draw: the run {result.status}")
+
+
+def draw(result: Result, time: float | None = None) -> Figure:
+    """A figure of the result, with densities and errors at the stored time nearest to `time`.
+
+    The default is the last time. Raises ResultError if there is nothing to draw.
+    """
+    panels = _panels(result, time)
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    with rc_context(style.SETTINGS):
+        figure = Figure(figsize=(4.9 * columns + 0.6, 3.5 * rows + 0.3), layout="constrained")
+        for place, panel in enumerate(panels, start=1):
+            panel(figure.add_subplot(rows, columns, place))
+        title = style.label(result.name, 80)
+        if result.status != "complete":
+            title += "\n" + style.paragraph(f"Incomplete. The run {result.status}", 55 * columns)
+        figure.suptitle(title, color=style.TRUTH if result.status == "complete" else "#b3261e")
+        # Ticks are made on the first drawing, and must be made under these settings.
+        figure.draw_without_rendering()
+    return figure
