@@ -173,16 +173,34 @@ struct OdeSolver::Memory {
     });
   }
 
-  /// `target` is at most `stop`.
-  void integrate_to(double target) {
+  static int error_weights(N_Vector y, N_Vector weights, void* data) {
+    Memory& self = *static_cast<Memory*>(data);
+    return -self.guarded(0.0, [&](double /*t*/) {
+      self.system.tolerances(view(y), view(weights));
+      mapped(weights) = mapped(weights).cwiseInverse();
+      return (mapped(weights).array() > 0.0).all();
+    });
+  }
+
+  static int halt_sign(double clock, N_Vector y, double* sign, void* data) {
+    Memory& self = *static_cast<Memory*>(data);
+    return self.guarded(clock, [&](double t) {
+      *sign = self.system.halts(t, view(y)) ? -1.0 : 1.0;
+      return true;
+    });
+  }
+
+  /// `target` is at most `stop`. Returns false if the system halts.
+  bool integrate_to(double target) {
     require(CVodeSetStopTime(cvode.get(), std::min(stop - origin, 1e300)));
     double clock = 0.0;
     const int code = CVode(cvode.get(), target - origin, state.get(), &clock, CV_NORMAL);
-    time = code < 0 ? origin + clock : target;
+    time = code < 0 || code == CV_ROOT_RETURN ? std::min(origin + clock, target) : target;
     if (fault) std::rethrow_exception(std::exchange(fault, nullptr));
     if (code < 0) {
       throw NumericalError(fmt::format("the ODE failed at t = {:.6g}: {}", time, cause(code)));
     }
+    return code != CV_ROOT_RETURN;
   }
 };
 
@@ -191,7 +209,7 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
     : memory_(std::make_unique<Memory>(Memory{.system = std::move(system),
                                               .stops = options.stops,
                                               .max_evaluations = options.max_evaluations})) {
-  if (options.absolute_tolerance.size() != y.size()) {
+  if (!memory_->system.tolerances && options.absolute_tolerance.size() != y.size()) {
     throw std::invalid_argument("OdeSolver needs one absolute tolerance for each unknown");
   }
   Memory& m = *memory_;
@@ -208,7 +226,10 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
   // CVODE copies what it is given, so the state's vector can carry the tolerances in.
   std::ranges::copy(options.absolute_tolerance, view(m.state.get()).begin());
   require(CVodeInit(cvode, Memory::rate, 0.0, m.state.get()));
-  require(CVodeSVtolerances(cvode, options.relative_tolerance, m.state.get()));
+  require(m.system.tolerances
+              ? CVodeWFtolerances(cvode, Memory::error_weights)
+              : CVodeSVtolerances(cvode, options.relative_tolerance, m.state.get()));
+  if (m.system.halts) require(CVodeRootInit(cvode, 1, Memory::halt_sign));
   require(CVodeSetUserData(cvode, &m));
   require(CVodeSetLinearSolver(cvode, m.linear_solver.get(), m.matrix.get()));
   if (m.system.jacobian) require(CVodeSetJacFn(cvode, Memory::jacobian));
@@ -232,7 +253,7 @@ void OdeSolver::advance_to(double t) {
   Memory& m = *memory_;
   while (m.time < t) {
     if (m.time == m.stop) m.begin_stretch();
-    m.integrate_to(std::min(t, m.stop));
+    if (!m.integrate_to(std::min(t, m.stop))) return;
   }
 }
 

@@ -16,13 +16,20 @@ struct OdeSystem {
   std::function<bool(double t, std::span<const double> y, std::span<const double> rate,
                      std::span<double> jacobian)>
       jacobian{};
+
+  /// Optional. Writes the error allowed in each unknown, in place of the options' tolerances.
+  std::function<void(std::span<const double> y, std::span<double> allowed)> tolerances{};
+
+  /// Optional, and false at the start. The solver halts at the time when this becomes true.
+  std::function<bool(double t, std::span<const double> y)> halts{};
 };
 
 struct OdeOptions {
   double relative_tolerance = 1e-7;
-  std::vector<double> absolute_tolerance{};  ///< One for each unknown.
-  std::size_t max_evaluations = 100'000;     ///< A stalled run does not fail by itself.
-  double max_step = 0.0;                     ///< Zero for no limit.
+  std::vector<double>
+      absolute_tolerance{};               ///< One for each unknown, unless the system has its own.
+  std::size_t max_evaluations = 100'000;  ///< A stalled run does not fail by itself.
+  double max_step = 0.0;                  ///< Zero for no limit.
 
   /// Increasing times at which the rate may jump or cease to exist. The method starts afresh at
   /// each, and asks for the rate on either side but never at the stop itself.
@@ -40,7 +47,7 @@ class OdeSolver {
   /// Starts afresh from `y` at `t`, with the same options and a new count of evaluations.
   void restart(double t, std::span<const double> y);
 
-  /// `t` must not be before `time()`.
+  /// `t` must not be before `time()`, which falls short of it only if the system halts.
   /// @throws NumericalError with the time and the cause, or whatever the system threw.
   void advance_to(double t);
 

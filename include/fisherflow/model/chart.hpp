@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "fisherflow/model/model.hpp"
+
+namespace fisherflow {
+
+/// An increasing map x(y) for one state, which sends each edge where the noise vanishes to
+/// infinity. Walls stay walls.
+struct AxisMap {
+  enum class Kind {
+    identity,     ///< x = y
+    exponential,  ///< x = origin + scale exp(s y), where s is the sign of `scale`
+    softplus,     ///< x = origin + scale log(1 + exp(s y))^power
+    logistic,     ///< x = origin + scale / (1 + exp(-y))
+    periodic      ///< x = origin + mod(y - origin, scale)
+  };
+  Kind kind = Kind::identity;
+  double origin = 0.0;
+  double scale = 1.0;
+  double power = 1.0;
+
+  [[nodiscard]] Expr state(const Expr& y) const;
+
+  /// y, which is not finite on or beyond an edge.
+  [[nodiscard]] double coordinate(double x) const;
+
+  /// dx/dy.
+  [[nodiscard]] double slope(double y) const;
+};
+
+/// A model in coordinates y in which each end of a state's range is open, a wall or periodic.
+struct Chart {
+  std::vector<AxisMap> maps;
+  std::vector<Range> domain;  ///< In y.
+  std::vector<Expr> state;    ///< The user's states as formulas in y.
+
+  // The equation of y, by Ito's formula.
+  std::vector<Expr> drift;
+  ExprMatrix diffusion;
+  Expr killing;
+};
+
+/// @param horizon  how long the model is to run; may be infinite
+/// @throws InputError if paths reach an edge where the noise vanishes, or start on one.
+[[nodiscard]] Chart make_chart(const Model& model, double horizon);
+
+}  // namespace fisherflow

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "family/basis.hpp"
+#include "family/dense.hpp"
+
+namespace fisherflow {
+
+/// The weight of the penalty in the metric of the projection, and in its fits.
+inline constexpr double penalty_weight = 1e-9;
+
+/// A node with no more probability than this cannot be seen in any sum.
+inline constexpr double negligible_mass = 1e-20;
+
+/// A family's statistics, tabulated with a column for each node. The nodes of the quadrature rule
+/// come first. Those on absorbing faces of the box follow.
+struct Nodes {
+  struct Exit {
+    std::size_t axis = 0;
+    bool upper = false;
+    double weight = 0.0;  ///< Of the face's rule, times the background's inward slope.
+  };
+
+  Matrix z;
+  VectorXd weights;  ///< Times the background, which is zero on the faces.
+  std::vector<Exit> exits;
+  MatrixXd values;
+  std::vector<MatrixXd> slopes;  ///< One for each coordinate.
+};
+
+/// One density on a set of nodes.
+struct Weighing {
+  double log_normaliser = 0.0;
+  VectorXd heights;  ///< The density over the background.
+  VectorXd masses;
+};
+
+[[nodiscard]] Weighing weigh(const Nodes& nodes, const VectorXd& theta);
+
+/// The exponential family of a basis, on nodes. Its statistics are those of the basis, mixed so as
+/// to be well conditioned; the linear and quadratic ones are left as they are.
+class Family {
+ public:
+  Family(Basis basis, std::size_t nodes_per_axis);
+
+  [[nodiscard]] const Basis& basis() const { return basis_; }
+  [[nodiscard]] std::size_t nodes_per_axis() const { return nodes_per_axis_; }
+  [[nodiscard]] const Nodes& nodes() const { return nodes_; }
+
+  /// The same statistics on nodes that are split at `surfaces`.
+  [[nodiscard]] Nodes tabulate(const Surfaces& surfaces) const;
+
+  /// The Gram matrix, under the uniform law on the box, of what is left of the statistics after
+  /// regression on the constant, linear and quadratic ones.
+  [[nodiscard]] const MatrixXd& penalty() const { return penalty_; }
+
+  /// Standard normal along unbounded axes, and flat along the others.
+  [[nodiscard]] VectorXd reference() const;
+
+  [[nodiscard]] VectorXd basis_means(const VectorXd& eta) const;
+  [[nodiscard]] VectorXd to_basis(const VectorXd& theta) const;
+  [[nodiscard]] VectorXd from_basis(const VectorXd& coefficients) const;
+
+  /// The parameters whose density has nearly the given means of the basis's statistics.
+  /// @throws NumericalError
+  [[nodiscard]] VectorXd fit(const VectorXd& means) const;
+
+  /// The same from the parameters `start`, with so little penalty that the means all but match.
+  [[nodiscard]] VectorXd polish(const VectorXd& means, VectorXd start) const;
+
+ private:
+  [[nodiscard]] Nodes tabulate_basis(const Surfaces& surfaces) const;
+  void mix(Nodes& nodes) const;
+
+  /// Minimises psi - theta . eta + weight |theta - anchor|^2 / 2, in the penalty's norm, by damped
+  /// Newton steps. Returns whether it converged; `theta` never gets worse.
+  bool descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor, double weight) const;
+
+  Basis basis_;
+  std::size_t nodes_per_axis_;
+  Nodes nodes_;
+  MatrixXd mixing_;
+  MatrixXd penalty_;
+};
+
+}  // namespace fisherflow

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+
+#include "fisherflow/core/matrix.hpp"
+
+namespace fisherflow {
+
+using Pair = std::array<double, 2>;
+using Square = std::array<Pair, 2>;
+
+/// y = origin + matrix z, in one or two dimensions. The matrix is triangular.
+struct Frame {
+  Pair origin{};
+  Square matrix{Pair{1.0, 0.0}, Pair{0.0, 1.0}};
+
+  [[nodiscard]] double volume() const { return std::abs(matrix[0][0] * matrix[1][1]); }
+
+  [[nodiscard]] Square inverse() const {
+    const double determinant = matrix[0][0] * matrix[1][1];
+    return {Pair{1.0 / matrix[0][0], -matrix[0][1] / determinant},
+            Pair{-matrix[1][0] / determinant, 1.0 / matrix[1][1]}};
+  }
+
+  [[nodiscard]] Matrix to_chart(const Matrix& z) const {
+    Matrix y(z.rows(), z.columns());
+    for (std::size_t i = 0; i < z.rows(); ++i) {
+      for (std::size_t n = 0; n < z.columns(); ++n) {
+        const double shear = z.rows() == 2 ? matrix[i][1 - i] * z(1 - i, n) : 0.0;
+        y(i, n) = origin[i] + (matrix[i][i] * z(i, n) + shear);
+      }
+    }
+    return y;
+  }
+
+  [[nodiscard]] Matrix from_chart(const Matrix& y) const {
+    const Square back = inverse();
+    Matrix z(y.rows(), y.columns());
+    for (std::size_t i = 0; i < y.rows(); ++i) {
+      for (std::size_t j = 0; j < y.rows(); ++j) {
+        for (std::size_t n = 0; n < y.columns(); ++n) z(i, n) += back[i][j] * (y(j, n) - origin[j]);
+      }
+    }
+    return z;
+  }
+};
+
+}  // namespace fisherflow

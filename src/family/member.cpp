@@ -1,0 +1,122 @@
+#include "family/member.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "fisherflow/formula/program.hpp"
+
+namespace fisherflow {
+
+const Family& Setting::family() const {
+  if (!family_) family_.emplace(basis_, nodes_);
+  return *family_;
+}
+
+Surfaces in_frame(Surfaces surfaces, const Frame& frame) {
+  if (!surfaces) return {};
+  return [surfaces = std::move(surfaces), frame](const Matrix& z, Matrix& values) {
+    surfaces(frame.to_chart(z), values);
+  };
+}
+
+Member::Member(std::shared_ptr<const Setting> setting, const Frame& frame,
+               std::vector<double> theta, double mass)
+    : setting_(std::move(setting)),
+      frame_(frame),
+      theta_(std::move(theta)),
+      mass_(mass),
+      rule_(setting_->basis().rule(setting_->nodes())) {
+  log_normaliser_ = normalise(rule_);
+}
+
+double Member::normalise(Rule& rule) const {
+  const Basis& basis = setting_->basis();
+  const std::vector<double> exponent = basis.exponent(theta_, rule.nodes);
+  const double top = std::ranges::max(exponent);
+  Eigen::Map<Eigen::ArrayXd> weights(rule.weights.data(), std::ssize(rule.weights));
+  weights *= (as_vector(exponent).array() - top).max(-300.0).exp();
+  for (std::size_t n = 0; n < exponent.size(); ++n) weights[n] *= basis.background(rule.nodes, n);
+  const double total = weights.sum();
+  weights /= total;
+  return top + std::log(total);
+}
+
+Rule Member::rule(const Surfaces& surfaces) const {
+  if (!surfaces) return rule_;
+  Rule split = setting_->basis().rule(setting_->nodes(), in_frame(surfaces, frame_));
+  normalise(split);
+  return split;
+}
+
+Matrix Member::states(const Matrix& z) const {
+  Matrix x;
+  Program(setting_->chart().state).evaluate(0.0, frame_.to_chart(z), x);
+  return x;
+}
+
+Matrix Member::coordinates(const Matrix& points) const {
+  const Chart& chart = setting_->chart();
+  Matrix y = points;
+  for (std::size_t i = 0; i < y.rows(); ++i) {
+    const AxisMap& map = chart.maps[i];
+    for (double& value : y.row(i)) {
+      value = map.coordinate(value);
+      if (map.kind == AxisMap::Kind::periodic) {
+        value = frame_.origin[i] + std::remainder(value - frame_.origin[i], map.scale);
+      } else if (value < chart.domain[i].lower.at || value > chart.domain[i].upper.at) {
+        value = std::numeric_limits<double>::quiet_NaN();
+      }
+    }
+  }
+  return y;
+}
+
+namespace {
+
+/// Frame coordinates. Rounding does not push a point on a wall out of the box.
+Matrix place(const Matrix& y, const Frame& frame, const Basis& basis) {
+  Matrix z = frame.from_chart(y);
+  for (std::size_t i = 0; i < z.rows(); ++i) {
+    if (!basis.axes[i].is_bounded()) continue;
+    for (double& value : z.row(i)) value = std::clamp(value, -1.0, 1.0);
+  }
+  return z;
+}
+
+}  // namespace
+
+std::vector<double> Member::log_density(const Matrix& points) const {
+  const Basis& basis = setting_->basis();
+  const Matrix y = coordinates(points);
+  const Matrix z = place(y, frame_, basis);
+  std::vector<double> logs = basis.exponent(theta_, z);
+  const double shift = std::log(mass_) - std::log(frame_.volume()) - log_normaliser_;
+  for (std::size_t n = 0; n < logs.size(); ++n) {
+    double factor = basis.background(z, n);
+    for (std::size_t i = 0; i < y.rows(); ++i) factor /= setting_->chart().maps[i].slope(y(i, n));
+    logs[n] = basis.contains(z, n) ? logs[n] + shift + std::log(factor)
+                                   : -std::numeric_limits<double>::infinity();
+  }
+  return logs;
+}
+
+void Member::statistics(const Matrix& points, Matrix& values) const {
+  const Basis& basis = setting_->basis();
+  const Matrix z = place(coordinates(points), frame_, basis);
+  values = basis.values(z);
+  for (std::size_t n = 0; n < z.columns(); ++n) {
+    if (basis.contains(z, n)) continue;
+    for (std::size_t k = 0; k < values.rows(); ++k) values(k, n) = 0.0;
+  }
+}
+
+std::unique_ptr<Density> Member::best_fit(double mass, std::span<const double> integrals) const {
+  const Family& family = setting_->family();
+  const VectorXd best = family.to_basis(
+      family.polish(as_vector(integrals) / mass, family.from_basis(as_vector(theta_))));
+  return std::make_unique<Member>(setting_, frame_, std::vector(best.begin(), best.end()), mass);
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,140 @@
+#include "fisherflow/model/chart.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/model/line_search.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Kind = AxisMap::Kind;
+
+bool noise_vanishes(const Side& side) { return side.noise_power > 0.0; }
+
+void check_edge(const Model& model, std::size_t axis, const Side& side) {
+  if (!noise_vanishes(side)) return;
+  // Feller's test: the edge is out of reach if 2 f s / a tends to 1 or more.
+  const bool reached =
+      side.boundary == Boundary::absorbing || side.shape + side.noise_power < 2.0 - 1e-9;
+  if (!reached && model.initial.moments.mean[axis] != side.at) return;
+  throw InputError(fmt::format(
+      "the projection cannot treat the singular edge {} = {}: the noise vanishes there, and {}; "
+      "use solve or sample",
+      model.state[axis], side.at,
+      reached ? "paths reach it (Feller's condition fails)" : "paths start on it"));
+}
+
+/// The distance from the edge at the start, or that to which the drift carries paths if larger.
+double typical_distance(const Model& model, std::size_t axis, double edge, double horizon) {
+  const std::vector<double>& mean = model.initial.moments.mean;
+  const double distance = std::abs(mean[axis] - edge);
+  const std::vector<double> push =
+      values_along(Program({std::copysign(1.0, mean[axis] - edge) * model.drift[axis]}),
+                   {mean, axis, model.start}, std::vector{edge, mean[axis]});
+  const double carried = push[0] * std::min(horizon, distance / std::abs(push[0] - push[1]));
+  return std::isfinite(carried) ? std::max(distance, carried) : distance;
+}
+
+AxisMap choose_map(const Model& model, std::size_t axis, double horizon) {
+  const auto& [lower, upper] = model.domain[axis];
+  if (model.domain[axis].is_periodic()) return {Kind::periodic, lower.at, upper.at - lower.at};
+  check_edge(model, axis, lower);
+  check_edge(model, axis, upper);
+  if (noise_vanishes(lower) && noise_vanishes(upper)) {
+    return {Kind::logistic, lower.at, upper.at - lower.at};
+  }
+  if (!noise_vanishes(lower) && !noise_vanishes(upper)) return {};
+  const Side& edge = noise_vanishes(lower) ? lower : upper;
+  const double inward = noise_vanishes(lower) ? 1.0 : -1.0;
+  if (edge.noise_power > 1.5) return {Kind::exponential, edge.at, inward};
+  // This power makes the noise constant far from the edge. The bulk lies near softplus = 2.
+  const double power = 2.0 / (2.0 - edge.noise_power);
+  return {Kind::softplus, edge.at,
+          inward * typical_distance(model, axis, edge.at, horizon) / std::exp2(power), power};
+}
+
+}  // namespace
+
+Expr AxisMap::state(const Expr& y) const {
+  const Expr growth = call(Function::exp, {std::copysign(1.0, scale) * y});
+  switch (kind) {
+    case Kind::exponential:
+      return origin + scale * growth;
+    case Kind::softplus:
+      return origin + scale * fisherflow::power(call(Function::log1p, {growth}), power);
+    case Kind::logistic:
+      return origin + scale / (1.0 + call(Function::exp, {-y}));
+    case Kind::periodic:
+      return y - scale * call(Function::floor, {(y - origin) / scale});
+    default:
+      return y;
+  }
+}
+
+double AxisMap::coordinate(double x) const {
+  const double sign = std::copysign(1.0, scale);
+  const double distance = (x - origin) / scale;
+  switch (kind) {
+    case Kind::exponential:
+      return sign * std::log(distance);
+    case Kind::softplus: {
+      const double soft = distance < 0.0 ? 0.0 : std::pow(distance, 1.0 / power);
+      return sign * (soft + std::log(-std::expm1(-soft)));
+    }
+    case Kind::logistic:
+      return std::log(distance) - std::log1p(-distance);
+    default:
+      return x;
+  }
+}
+
+double AxisMap::slope(double y) const {
+  const double inward = std::copysign(1.0, scale) * y;
+  switch (kind) {
+    case Kind::exponential:
+      return std::abs(scale) * std::exp(inward);
+    case Kind::softplus:
+      return std::abs(scale) * power * std::pow(std::log1p(std::exp(inward)), power - 1.0) /
+             (1.0 + std::exp(-inward));
+    case Kind::logistic:
+      return scale / (2.0 + 2.0 * std::cosh(y));
+    default:
+      return 1.0;
+  }
+}
+
+Chart make_chart(const Model& model, double horizon) {
+  const std::size_t d = model.dimension();
+  Chart chart;
+  std::vector<Expr> slopes;
+  for (std::size_t i = 0; i < d; ++i) {
+    const AxisMap& map = chart.maps.emplace_back(choose_map(model, i, horizon));
+    chart.state.push_back(map.state(Expr::variable(i)));
+    slopes.push_back(derivative(chart.state[i], Expr::variable(i)));
+    const auto mapped = [&](const Side& side, const Side& open) {
+      if (noise_vanishes(side) || side.boundary == Boundary::open) return open;
+      return Side{map.coordinate(side.at), side.boundary};
+    };
+    chart.domain.push_back({mapped(model.domain[i].lower, Range{}.lower),
+                            mapped(model.domain[i].upper, Range{}.upper)});
+  }
+  // With x = x(y): a_y = a / (x' x'), and f_y = (f - a_y x'' / 2) / x'.
+  chart.diffusion = model.diffusion;
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t j = 0; j < d; ++j) {
+      chart.diffusion[i][j] =
+          substitute(model.diffusion[i][j], chart.state) / slopes[i] / slopes[j];
+    }
+    const Expr bend = derivative(slopes[i], Expr::variable(i));
+    chart.drift.push_back(substitute(model.drift[i], chart.state) / slopes[i] -
+                          0.5 * chart.diffusion[i][i] * (bend / slopes[i]));
+  }
+  chart.killing = substitute(model.killing, chart.state);
+  return chart;
+}
+
+}  // namespace fisherflow

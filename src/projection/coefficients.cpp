@@ -1,0 +1,113 @@
+#include "projection/coefficients.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The weak form holds the divergence of the diffusion matrix, which a jump would make infinite.
+void refuse_jumps(const Expr& diffusion) {
+  for (const Expr& part : parts_of(diffusion)) {
+    const ExprNode& node = part.node();
+    if (node.kind == ExprNode::Kind::call && part.depends_on_variables() &&
+        (node.function == Function::step || node.function == Function::sign ||
+         node.function == Function::floor)) {
+      throw InputError(
+          "the projection cannot treat noise that jumps in space; smooth the jump with tanh");
+    }
+  }
+}
+
+Pair times(const Square& matrix, const Pair& v) {
+  return {matrix[0][0] * v[0] + matrix[0][1] * v[1], matrix[1][0] * v[0] + matrix[1][1] * v[1]};
+}
+
+}  // namespace
+
+Coefficients::Coefficients(const Model& model, double horizon)
+    : model_(model), chart_(std::make_shared<Chart>(make_chart(model, horizon))) {
+  // Rows are laid out for two states. With one, the second's are zero.
+  std::vector<Expr> values(6);
+  std::vector<Expr> divergences(3);
+  std::vector<Expr> kinks;
+  const auto note_kinks = [&](const Expr& formula) {
+    for (const Expr& surface : switches(formula)) {
+      if (surface.depends_on_variables()) kinks.push_back(substitute(surface, chart_->state));
+    }
+  };
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    for (std::size_t j = 0; j < model.dimension(); ++j) {
+      refuse_jumps(model.diffusion[i][j]);
+      note_kinks(model.diffusion[i][j]);
+      values[2 + i + j] = 0.5 * chart_->diffusion[i][j];
+      divergences[1 + i] = divergences[1 + i] + derivative(values[2 + i + j], Expr::variable(j));
+    }
+    note_kinks(model.drift[i]);
+    values[i] = chart_->drift[i] - divergences[1 + i];
+    divergences[0] = divergences[0] + derivative(values[i], Expr::variable(i));
+  }
+  note_kinks(model.killing);
+  values[5] = chart_->killing;
+  values_ = Program(values);
+  divergences_ = Program(divergences);
+  switches_ = Program(kinks);
+}
+
+Matrix Coefficients::evaluate(const Program& program, double t, Matrix y) const {
+  for (std::size_t i = 0; i < y.rows(); ++i) {
+    const Range& range = chart_->domain[i];
+    if (range.is_periodic()) continue;
+    for (double& value : y.row(i)) value = std::clamp(value, range.lower.at, range.upper.at);
+  }
+  Matrix values;
+  program.evaluate(t, y, values);
+  return values;
+}
+
+std::vector<Local> Coefficients::at(double t, const Frame& frame, const Matrix& z) const {
+  const Matrix v = evaluate(values_, t, frame.to_chart(z));
+  const Square back = frame.inverse();
+  std::vector<Local> all(z.columns());
+  for (std::size_t n = 0; n < all.size(); ++n) {
+    const double sum = v(0, n) + v(1, n) + v(2, n) + v(3, n) + v(4, n) + v(5, n);
+    if (!std::isfinite(sum) || v(2, n) < 0.0 || v(4, n) < 0.0) {
+      all[n].finite = false;
+      continue;
+    }
+    const Square spread{Pair{v(2, n), v(3, n)}, Pair{v(3, n), v(4, n)}};
+    all[n] = {times(back, {v(0, n), v(1, n)}),
+              {times(back, times(spread, back[0])), times(back, times(spread, back[1]))},
+              v(5, n)};
+  }
+  return all;
+}
+
+std::vector<Divergences> Coefficients::divergences(double t, const Frame& frame,
+                                                   const Matrix& z) const {
+  const Matrix v = evaluate(divergences_, t, frame.to_chart(z));
+  const Square back = frame.inverse();
+  std::vector<Divergences> all(z.columns());
+  for (std::size_t n = 0; n < all.size(); ++n) {
+    if (std::isfinite(v(0, n) + v(1, n) + v(2, n))) {
+      all[n] = {v(0, n), times(back, {v(1, n), v(2, n)})};
+    }
+  }
+  return all;
+}
+
+Surfaces Coefficients::surfaces(double t) const {
+  if (switches_.outputs() == 0) return {};
+  return [this, t](const Matrix& y, Matrix& values) { switches_.evaluate(t, y, values); };
+}
+
+void Coefficients::reject(double t, std::span<const double> y) const {
+  model_.reject_coefficients_at(t, Program(chart_->state).at(t, y));
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,318 @@
+#include "projection/equation.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "family/member.hpp"
+
+namespace fisherflow {
+namespace {
+
+constexpr std::size_t budget_size = 6;
+
+double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
+
+}  // namespace
+
+Equation::Equation(const Coefficients& coefficients, const Family& family, const Frame& first_frame,
+                   std::size_t leader)
+    : coefficients_(coefficients),
+      family_(family),
+      first_frame_(first_frame),
+      dimension_(family.basis().dimension()),
+      size_(family.nodes().values.rows()),
+      absorbs_(coefficients.model().absorbs()) {
+  const Basis& basis = family.basis();
+  const auto add = [&](std::size_t axis, std::optional<std::size_t> with) {
+    const std::size_t statistic = with ? basis.quadratic(axis, *with) : basis.linear(axis);
+    motions_.push_back({axis, with, static_cast<Eigen::Index>(statistic)});
+  };
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    if (!basis.axes[i].is_bounded()) add(i, i);
+    if (basis.axes[i].span == Span::line) add(i, std::nullopt);
+  }
+  if (dimension_ == 2 && basis.axes[1 - leader].span == Span::line &&
+      basis.axes[leader].span != Span::circle) {
+    add(1 - leader, leader);
+  }
+}
+
+// The frame's unknowns are, in units of the first frame: the squares of its widths, which grow
+// evenly under diffusion; the shift of its origin; and the change in the slope of its shear.
+std::vector<double> Equation::pack(const VectorXd& theta, const Budget& budget) const {
+  std::vector<double> y(theta.begin(), theta.end());
+  for (const Motion& motion : motions_) y.push_back(motion.with == motion.axis ? 1.0 : 0.0);
+  if (absorbs_) {
+    y.push_back(budget.log_mass);
+    y.insert(y.end(), budget.absorbed.begin(), budget.absorbed.end());
+    y.push_back(budget.lifetime);
+  }
+  return y;
+}
+
+VectorXd Equation::theta(std::span<const double> y) const { return as_vector(y).head(size_); }
+
+Frame Equation::frame(std::span<const double> y) const {
+  const Square& first = first_frame_.matrix;
+  Frame frame = first_frame_;
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    const std::size_t i = motions_[k].axis;
+    const double value = y[size_ + k];
+    if (!motions_[k].with) {
+      frame.origin[i] += first[i][i] * value;
+    } else if (const std::size_t j = *motions_[k].with; j == i) {
+      frame.matrix[i][i] *= std::sqrt(value);
+    } else {  // The shear is the last motion, so the widths are known.
+      frame.matrix[i][j] = (first[i][j] + first[i][i] * value) * frame.matrix[j][j] / first[j][j];
+    }
+  }
+  return frame;
+}
+
+Budget Equation::budget(std::span<const double> y) const {
+  if (!absorbs_) return {};
+  const std::span<const double> b = y.last(budget_size);
+  return {b[0], {b[1], b[2], b[3], b[4]}, b[5]};
+}
+
+MatrixXd Equation::frame_rates(std::span<const double> y) const {
+  const Square now = frame(y).matrix;
+  const Square& first = first_frame_.matrix;
+  MatrixXd rates = MatrixXd::Zero(std::ssize(motions_), std::ssize(motions_));
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    const std::size_t i = motions_[k].axis;
+    if (!motions_[k].with) {
+      for (std::size_t l = 0; l < motions_.size(); ++l) {
+        if (!motions_[l].with) rates(k, l) = now[i][motions_[l].axis] / first[i][i];
+      }
+    } else if (const std::size_t j = *motions_[k].with; j == i) {
+      rates(k, k) = 2.0 * y[size_ + k];
+    } else {
+      rates(k, k) = now[i][i] / first[i][i] * first[j][j] / now[j][j];
+    }
+  }
+  return rates;
+}
+
+void Equation::scales(std::span<const double> y, std::span<double> result) const {
+  for (std::size_t k = 0; k < y.size(); ++k) result[k] = 1.0 + std::abs(y[k]);
+  const MatrixXd rates = frame_rates(y);
+  for (std::size_t k = 0; k < motions_.size(); ++k) result[size_ + k] = rates(k, k);
+}
+
+double Equation::lever(const Motion& motion, std::size_t n) const {
+  return motion.with ? rule_.nodes(*motion.with, n) : 1.0;
+}
+
+bool Equation::set_density(double t, std::span<const double> y) {
+  time_ = t;
+  frame_ = frame(y);
+  if (!std::isnormal(frame_.volume()) || !as_vector(y).allFinite()) return false;
+  if (const Surfaces kinks = coefficients_.surfaces(t)) {
+    split_ = family_.tabulate(in_frame(kinks, frame_));
+  } else if (theta_.size() == size_ && theta_ == as_vector(y).head(size_)) {
+    return true;
+  }
+  const Nodes& all = nodes();
+  theta_ = theta(y);
+  weighing_ = weigh(all, theta_);
+
+  flows_.clear();
+  const Eigen::Index inner = all.weights.size() - std::ssize(all.exits);
+  for (Eigen::Index n = 0; n < all.weights.size(); ++n) {
+    if (n >= inner || weighing_.masses[n] > negligible_mass) flows_.push_back({.node = n});
+  }
+  rule_.nodes.reshape(dimension_, flows_.size());
+  rule_.weights.resize(flows_.size());
+  eta_.setZero(size_);
+  for (std::size_t n = 0; n < flows_.size(); ++n) {
+    const Eigen::Index node = flows_[n].node;
+    rule_.weights[n] = weighing_.masses[node];
+    eta_ += rule_.weights[n] * all.values.col(node);
+    for (std::size_t i = 0; i < dimension_; ++i) {
+      rule_.nodes(i, n) = all.z(i, node);
+      if (node >= inner) continue;
+      flows_[n].log_slope[i] = all.slopes[i].col(node).dot(theta_) +
+                               family_.basis().axes[i].log_background_slope(all.z(i, node));
+    }
+  }
+  if (metric_.factor(gram(all.values, eta_, weighing_.masses, negligible_mass) +
+                     penalty_weight * family_.penalty())) {
+    return true;
+  }
+  theta_.resize(0);
+  return false;
+}
+
+void Equation::set_velocities() {
+  locals_ = coefficients_.at(time_, frame_, rule_.nodes);
+  const std::vector<Nodes::Exit>& exits = nodes().exits;
+  const std::size_t inner = flows_.size() - exits.size();
+  loss_ = 0.0;
+  exit_rates_ = {};
+  for (std::size_t n = 0; n < flows_.size(); ++n) {
+    Flow& flow = flows_[n];
+    const Local& local = locals_[n];
+    for (std::size_t i = 0; i < 2; ++i) {
+      flow.velocity[i] = local.push[i] - dot(local.spread[i], flow.log_slope);
+    }
+    flow.loss = rule_.weights[n] * local.killing;
+    if (n >= inner) {
+      const auto& [axis, upper, weight] = exits[n - inner];
+      flow.loss = weight * weighing_.heights[flow.node] * local.spread[axis][axis];
+      exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += flow.loss;
+    }
+    loss_ += flow.loss;
+  }
+}
+
+VectorXd Equation::weak_form(Eigen::Index rows) const {
+  const Nodes& all = nodes();
+  VectorXd sum = loss_ * eta_.head(rows);
+  for (std::size_t n = 0; n < flows_.size(); ++n) {
+    const Flow& flow = flows_[n];
+    for (std::size_t i = 0; i < dimension_; ++i) {
+      sum += (rule_.weights[n] * flow.velocity[i]) * all.slopes[i].col(flow.node).head(rows);
+    }
+    if (flow.loss != 0.0) sum -= flow.loss * all.values.col(flow.node).head(rows);
+  }
+  return sum;
+}
+
+MatrixXd Equation::motion_response(Eigen::Index rows) const {
+  MatrixXd response = MatrixXd::Zero(rows, std::ssize(motions_));
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    const MatrixXd& slopes = nodes().slopes[motions_[k].axis];
+    for (std::size_t n = 0; n < flows_.size(); ++n) {
+      response.col(k) +=
+          (rule_.weights[n] * lever(motions_[k], n)) * slopes.col(flows_[n].node).head(rows);
+    }
+  }
+  return response;
+}
+
+MatrixXd Equation::matched_rows(const MatrixXd& matrix) const {
+  MatrixXd rows(motions_.size(), matrix.cols());
+  for (std::size_t k = 0; k < motions_.size(); ++k) rows.row(k) = matrix.row(motions_[k].statistic);
+  return rows;
+}
+
+void Equation::move_frame() {
+  if (motions_.empty()) return;
+  const auto low = static_cast<Eigen::Index>(Basis::count_statistics(dimension_, 2));
+  speeds_ = solve_general(matched_rows(motion_response(low)), matched_rows(weak_form(low)));
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    for (std::size_t n = 0; n < flows_.size(); ++n) {
+      flows_[n].velocity[motions_[k].axis] -= speeds_[k] * lever(motions_[k], n);
+    }
+  }
+}
+
+void Equation::write_rates(std::span<const double> y, std::span<double> result) const {
+  Eigen::Map<VectorXd> rates(result.data(), std::ssize(result));
+  rates.head(size_) = theta_rate_;
+  rates.segment(size_, speeds_.size()) = frame_rates(y) * speeds_;
+  if (!absorbs_) return;
+  const double mass = std::exp(budget(y).log_mass);
+  rates.tail(budget_size) << -loss_, mass * as_vector(exit_rates_), mass;
+}
+
+bool Equation::rate(double t, std::span<const double> y, std::span<double> result) {
+  if (!set_density(t, y)) return false;
+  set_velocities();
+  move_frame();
+  theta_rate_ = metric_.solve(weak_form(size_));
+  write_rates(y, result);
+  return true;
+}
+
+// With c centred, b = E[grad c . velocity] - sum(loss c) changes with theta through the weights, by
+// a factor c, and through the slope of log p in the velocity. The metric changes by E[c c c].
+void Equation::theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const {
+  const Nodes& all = nodes();
+  const Eigen::Index count = std::ssize(flows_);
+  MatrixXd centred(size_, count);
+  MatrixXd left(size_, count);
+  MatrixXd right(size_, count);
+  for (Eigen::Index n = 0; n < count; ++n) {
+    const Flow& flow = flows_[n];
+    centred.col(n) = all.values.col(flow.node) - eta_;
+    left.col(n) = (rule_.weights[n] * loss_ - flow.loss) * centred.col(n);
+    for (std::size_t i = 0; i < dimension_; ++i) {
+      left.col(n) += (rule_.weights[n] * flow.velocity[i]) * all.slopes[i].col(flow.node);
+    }
+  }
+  MatrixXd response = outer(left, centred);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    left.setZero();
+    for (Eigen::Index n = 0; n < count; ++n) {
+      right.col(n) = all.slopes[i].col(flows_[n].node);
+      for (std::size_t j = 0; j < dimension_; ++j) {
+        left.col(n) +=
+            (rule_.weights[n] * locals_[n].spread[i][j]) * all.slopes[j].col(flows_[n].node);
+      }
+    }
+    response -= outer(left, right);
+  }
+  if (!motions_.empty()) {
+    const MatrixXd moved = motion_response(size_);
+    const MatrixXd speeds = solve_general(matched_rows(moved), matched_rows(response));
+    response -= product(moved, speeds);
+    jacobian.block(size_, 0, speeds.rows(), size_) = product(frame_rates(y), speeds);
+  }
+  VectorXd loss_slope = VectorXd::Zero(size_);
+  for (Eigen::Index n = 0; n < count; ++n) {
+    left.col(n) = (rule_.weights[n] * centred.col(n).dot(theta_rate_)) * centred.col(n);
+    loss_slope += flows_[n].loss * centred.col(n);
+  }
+  jacobian.topLeftCorner(size_, size_) = metric_.solve(response - outer(left, centred));
+  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -loss_slope;
+}
+
+// Nothing depends on the absorbed masses, so Newton's method needs no derivatives of their rates.
+bool Equation::jacobian(double t, std::span<const double> y, std::span<double> result) {
+  std::vector<double> centre(y.size());
+  if (!rate(t, y, centre)) return false;
+  Eigen::Map<MatrixXd> jacobian(result.data(), std::ssize(y), std::ssize(y));
+  jacobian.setZero();
+  theta_columns(y, jacobian);
+
+  std::vector<double> steps(y.size());
+  scales(y, steps);
+  for (std::size_t k = size_; k < size_ + motions_.size(); ++k) {
+    std::vector<double> moved(y.begin(), y.end());
+    moved[k] += 1e-6 * steps[k];
+    if (!rate(t, moved, result.subspan(k * y.size(), y.size()))) return false;
+    jacobian.col(k) = (jacobian.col(k) - as_vector(centre)) / (moved[k] - y[k]);
+  }
+  return true;
+}
+
+// In the frame the true score is -div(velocity) - velocity . grad log p - killing.
+double Equation::residual() const {
+  const Basis& basis = family_.basis();
+  const VectorXd coefficients = family_.to_basis(theta_);
+  const Matrix bends = basis.exponent_bends({coefficients.data(), basis.size()}, rule_.nodes);
+  const std::vector<Divergences> divergences =
+      coefficients_.divergences(time_, frame_, rule_.nodes);
+  double expansion = 0.0;
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
+  }
+  double sum = 0.0;
+  for (std::size_t n = 0; n + nodes().exits.size() < flows_.size(); ++n) {
+    const Flow& flow = flows_[n];
+    const Local& local = locals_[n];
+    double score = expansion - divergences[n].push + dot(divergences[n].spread, flow.log_slope) -
+                   dot(flow.velocity, flow.log_slope) - local.killing;
+    for (std::size_t i = 0; i < dimension_; ++i) {
+      score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
+      for (std::size_t j = 0; j < dimension_; ++j) score += local.spread[i][j] * bends(i + j, n);
+    }
+    const double followed = (nodes().values.col(flow.node) - eta_).dot(theta_rate_) - loss_;
+    sum += rule_.weights[n] * (score - followed) * (score - followed);
+  }
+  return std::sqrt(sum);
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "family/family.hpp"
+#include "projection/coefficients.hpp"
+
+namespace fisherflow {
+
+/// What has become of the mass. Side 2 i is the lower one of state i, and 2 i + 1 its upper one.
+struct Budget {
+  double log_mass = 0.0;
+  std::array<double, 4> absorbed{};
+  double lifetime = 0.0;  ///< The integral of the mass over time.
+};
+
+/// The projected equation in one family. Its unknowns are theta, one number for each way in which
+/// the frame can move, and the budget if the model absorbs.
+class Equation {
+ public:
+  /// @param leader  the axis along which the frame is not sheared
+  Equation(const Coefficients& coefficients, const Family& family, const Frame& first_frame,
+           std::size_t leader);
+
+  [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const Budget& budget) const;
+  [[nodiscard]] VectorXd theta(std::span<const double> y) const;
+  [[nodiscard]] Frame frame(std::span<const double> y) const;
+  [[nodiscard]] Budget budget(std::span<const double> y) const;
+
+  /// For each unknown, the change that alters the density by about its own size.
+  void scales(std::span<const double> y, std::span<double> result) const;
+
+  /// These return false if `y` is no valid state.
+  bool rate(double t, std::span<const double> y, std::span<double> result);
+  bool jacobian(double t, std::span<const double> y, std::span<double> result);
+
+  // The rest describes the state of the last successful call of `rate`.
+
+  /// The norm, in the Fisher metric, of the part of the true rate that the family cannot follow.
+  [[nodiscard]] double residual() const;
+
+  /// The probability that leaves through each side, for each unit of time and of surviving mass.
+  [[nodiscard]] const std::array<double, 4>& exit_rates() const { return exit_rates_; }
+
+  /// The nodes that count, with their probabilities, and the coefficients there.
+  [[nodiscard]] const Rule& rule() const { return rule_; }
+  [[nodiscard]] const std::vector<Local>& locals() const { return locals_; }
+  [[nodiscard]] const VectorXd& eta() const { return eta_; }
+  [[nodiscard]] double log_normaliser() const { return weighing_.log_normaliser; }
+
+ private:
+  /// The frame's velocity along `axis`: constant, or in proportion to the coordinate `with`.
+  struct Motion {
+    std::size_t axis = 0;
+    std::optional<std::size_t> with{};
+    Eigen::Index statistic = 0;  ///< The motion keeps this one's mean constant.
+  };
+
+  /// One node's share of the flow.
+  struct Flow {
+    Eigen::Index node = 0;
+    Pair log_slope{};
+    Pair velocity{};    ///< Relative to the frame.
+    double loss = 0.0;  ///< Probability for each unit of time.
+  };
+
+  [[nodiscard]] const Nodes& nodes() const { return split_ ? *split_ : family_.nodes(); }
+  [[nodiscard]] double lever(const Motion& motion, std::size_t n) const;
+
+  bool set_density(double t, std::span<const double> y);
+  void set_velocities();
+  void move_frame();
+  void write_rates(std::span<const double> y, std::span<double> result) const;
+
+  /// The rates of the means of the first `rows` statistics, and their response to each motion.
+  [[nodiscard]] VectorXd weak_form(Eigen::Index rows) const;
+  [[nodiscard]] MatrixXd motion_response(Eigen::Index rows) const;
+  [[nodiscard]] MatrixXd matched_rows(const MatrixXd& matrix) const;
+
+  /// Turns speeds of the motions into rates of the frame's unknowns.
+  [[nodiscard]] MatrixXd frame_rates(std::span<const double> y) const;
+
+  void theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const;
+
+  const Coefficients& coefficients_;
+  const Family& family_;
+  Frame first_frame_;
+  std::size_t dimension_;
+  Eigen::Index size_;
+  std::vector<Motion> motions_;
+  bool absorbs_;
+
+  double time_ = 0.0;
+  Frame frame_;
+  std::optional<Nodes> split_;  ///< Nodes that follow the kinks of the coefficients.
+  VectorXd theta_;              ///< Empty unless the next five belong to it.
+  Weighing weighing_;
+  VectorXd eta_;
+  Cholesky metric_;
+  Rule rule_;
+  std::vector<Flow> flows_;
+  std::vector<Local> locals_;
+  VectorXd speeds_;
+  VectorXd theta_rate_;
+  double loss_ = 0.0;
+  std::array<double, 4> exit_rates_{};
+};
+
+}  // namespace fisherflow

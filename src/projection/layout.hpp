@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "family/basis.hpp"
+#include "family/frame.hpp"
+#include "fisherflow/model/chart.hpp"
+
+namespace fisherflow {
+
+/// Side 2 i is the lower one of state i, and 2 i + 1 its upper one.
+template <class Value>
+using BySide = std::array<Value, 4>;
+
+/// The mean and covariance of a rule whose weights sum to 1.
+[[nodiscard]] Moments moments_of(const Rule& law);
+
+/// For each wall, the probability beyond the fraction `depth` of the way from it to the mean of
+/// `law`, which is in chart coordinates. The walls of a circle stand opposite the mean.
+[[nodiscard]] BySide<double> mass_near_walls(const Chart& chart, const Rule& law, double depth);
+
+/// The box and frame of a family that suits a law.
+struct FrameLayout {
+  std::vector<BasisAxis> axes;
+  Frame frame;
+  std::size_t leader = 0;  ///< The axis along which the frame is not sheared.
+};
+
+/// Fastens the frame to the walls in `contacts`, and lets it follow the law in every other way.
+/// Moves the nodes of `law` by whole periods to the frame.
+/// @throws NumericalError if the law has no density.
+[[nodiscard]] FrameLayout lay_out(const Chart& chart, Rule& law, const BySide<bool>& contacts);
+
+}  // namespace fisherflow
