@@ -207,6 +207,10 @@ NodeWeights Axis::folded(const NodeWeights& open) const {
   NodeWeights result{std::clamp(open.first, 0, size() - open.count), open.count};
   for (int k = 0; k < open.count; ++k) {
     const int i = open.first + k;
+    if (i > 0 && i < size() - 1) {
+      result.weights[i - result.first] += open.weights[k];
+      continue;
+    }
     const int side = i < end_positions_[0] ? 0 : 1;
     const bool beyond = i < end_positions_[0] || i > end_positions_[1];
     if (beyond && end(side) == End::far) continue;

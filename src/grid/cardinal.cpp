@@ -53,6 +53,7 @@ class Spreader {
       : layout_(layout),
         states_(std::move(states)),
         box_(box),
+        strides_(packed(box).strides),
         sums_(box.size(), 0.0),
         memos_(states_.size()) {}
 
@@ -144,27 +145,28 @@ class Spreader {
         continues = rule.nodes(j, k) == rule.nodes(j, k - 1);
       }
       if (!continues) {
-        if (k > 0) deposit(rule, k - 1, line, 0, box_.lower, 1.0);
+        if (k > 0) deposit(rule, k - 1, line, 0, 0, 1.0);
         line = {here.first, here.count};
       }
       for (int i = 0; i < NodeWeights::most; ++i) line.weights[i] += rule.weights[k] * here.weights[i];
     }
-    if (line.count > 0) deposit(rule, rule.weights.size() - 1, line, 0, box_.lower, 1.0);
+    if (line.count > 0) deposit(rule, rule.weights.size() - 1, line, 0, 0, 1.0);
   }
 
   void deposit(const Rule& rule, std::size_t point, const NodeWeights& line, std::size_t j,
-               Index node, double factor) {
+               std::ptrdiff_t place, double factor) {
     const bool innermost = j + 1 == states_.size();
     const NodeWeights& along = innermost ? line : weights_at(j, rule.nodes(j, point));
     const int slot = layout_.slot(states_[j]);
     const Axis& axis = layout_.axis(states_[j]);
     for (int i = 0; i < along.count; ++i) {
-      node[slot] = axis.is_periodic() ? axis.node_at(along.first + i) : along.first + i;
-      if (node[slot] < box_.lower[slot] || node[slot] >= box_.upper[slot]) continue;
+      const int node = axis.is_periodic() ? axis.node_at(along.first + i) : along.first + i;
+      if (node < box_.lower[slot] || node >= box_.upper[slot]) continue;
+      const std::ptrdiff_t next = place + (node - box_.lower[slot]) * strides_[slot];
       if (innermost) {
-        sums_[box_.place(node)] += factor * along.weights[i];
+        sums_[next] += factor * along.weights[i];
       } else {
-        deposit(rule, point, line, j + 1, node, factor * along.weights[i]);
+        deposit(rule, point, line, j + 1, next, factor * along.weights[i]);
       }
     }
   }
@@ -172,6 +174,7 @@ class Spreader {
   const Layout& layout_;
   std::vector<std::size_t> states_;
   Box box_;
+  Strides strides_;
   std::vector<double> sums_;
   std::vector<Memo<NodeWeights>> memos_;
 };

@@ -188,15 +188,19 @@ class Generator::Parts {
         if (!is_mirror(end) || !layout.owns_end(state, side)) continue;
         const int outermost = side == 0 ? region_.lower[slot] : region_.upper[slot] - 1;
         const std::ptrdiff_t step = side == 0 ? address.strides[slot] : -address.strides[slot];
-        region_.with(slot, outermost, outermost + 1).for_each([&](const Index& node) {
-          double* const line = &out[address(node)];
-          double thrown = 0.0;
-          for (int k = 0; k < overshoot; ++k) {
-            const double value = std::exchange(line[k * step], 0.0);
-            line[(2 * overshoot - 1 - k) * step] += has_sink(end) ? -value : value;
-            thrown += value;
+        const double sign = has_sink(end) ? -1.0 : 1.0;
+        const int length = slot == 2 ? 1 : region_.extent(2);
+        region_.with(slot, outermost, outermost + 1).for_each_row([&](const Index& row) {
+          double* const first = &out[address(row)];
+          for (double* line = first; line < first + length; ++line) {
+            double thrown = 0.0;
+#pragma GCC unroll 4
+            for (int k = 0; k < overshoot; ++k) {
+              thrown += line[k * step];
+              line[(2 * overshoot - 1 - k) * step] += sign * std::exchange(line[k * step], 0.0);
+            }
+            line[(overshoot - 1) * step] = (1.0 - sign) * thrown;
           }
-          if (has_sink(end)) line[(overshoot - 1) * step] = 2.0 * thrown;
         });
       }
     }

@@ -7,6 +7,8 @@
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
+#include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "grid/spacing.hpp"
 
@@ -37,11 +39,33 @@ double wanted_cell(const std::vector<Sighting>& sightings, double y, bool period
   return std::sqrt(least);
 }
 
-/// Noise that depends on the state makes tails longer than a Gaussian's.
-double tail_factor(const Model& model, std::size_t state) {
+/// How many standard deviations the box needs on each side, where a Gaussian needs `deviations`.
+/// Noise that depends on the state makes tails longer. If it depends on another state they are
+/// about exponential, and longer on the side where the two states' noises work together.
+std::array<double, 2> tail_reach(double deviations, const Expr& noise, std::size_t state, double leverage) {
+  if (!noise.depends_on_variables()) return {deviations, deviations};
+  if (noise.node().variables == 1ULL << state) return {1.2 * deviations, 1.2 * deviations};
+  const double exponential = 0.26 * deviations * deviations;
+  return {std::max(deviations, exponential * (1.0 - leverage)), std::max(deviations, exponential * (1.0 + leverage))};
+}
+
+/// The correlation, at the start, between a state's noise and the change in that noise's size.
+double leverage_of(const Model& model, std::size_t state) {
   const Expr& noise = model.diffusion[state][state];
-  if (!noise.depends_on_variables()) return 1.0;
-  return noise.depends_on(state) ? 1.3 : 1.6;
+  if (!noise.depends_on_variables()) return 0.0;
+  const std::size_t d = model.dimension();
+  std::vector<Expr> formulas;
+  for (std::size_t j = 0; j < d; ++j) formulas.push_back(derivative(noise, Expr::variable(j)));
+  for (const auto& row : model.diffusion) formulas.insert(formulas.end(), row.begin(), row.end());
+  const std::vector<double> values = Program(formulas).at(model.start, model.initial.moments.mean);
+  double covariance = 0.0;
+  double variance = 0.0;
+  for (std::size_t j = 0; j < d; ++j) {
+    covariance += values[d + state * d + j] * values[j];
+    for (std::size_t k = 0; k < d; ++k) variance += values[j] * values[d + j * d + k] * values[k];
+  }
+  const double leverage = covariance / std::sqrt(variance * values[d + state * d + state]);
+  return std::isfinite(leverage) ? leverage : 0.0;
 }
 
 /// How much each cell should change so that the roughness sums to `target`. The fewest points do
@@ -63,8 +87,11 @@ std::vector<double> cell_changes(const std::vector<double>& roughness, const std
 }
 
 /// The power of the cell's length in each cell's error: lower at walls and singular points, where
-/// the two grids show it.
-std::vector<double> local_powers(const Survey& survey, std::size_t state) {
+/// the two grids show it. A grid that is merely too coarse shows it too, so away from the bounds
+/// it is believed only if told to.
+std::vector<double> local_powers(const Survey& survey, std::size_t state, bool anywhere) {
+  const Axis& axis = survey.axes[state];
+  const auto at_bound = [&](int side) { return is_wall(axis.end(side)) || is_mirror(axis.end(side)); };
   const std::vector<double>& fine = survey.fine_roughness[state];
   const std::vector<double>& coarse = survey.coarse_roughness[state];
   const double ratio = static_cast<double>(fine.size()) / static_cast<double>(coarse.size());
@@ -75,6 +102,7 @@ std::vector<double> local_powers(const Survey& survey, std::size_t state) {
   };
   std::vector<double> powers(fine.size(), smooth_power);
   for (std::size_t k = 0; k < fine.size(); ++k) {
+    if (!anywhere && !(k < 12 && at_bound(0)) && !(k + 12 >= fine.size() && at_bound(1))) continue;
     const double at = static_cast<double>(k) + 0.5;
     const double power = std::log(peak(coarse, at / ratio) / peak(fine, at)) / std::log(ratio);
     // Ripples converge slowly too, but they are not local peaks.
@@ -119,17 +147,18 @@ std::vector<double> steering(const Survey& survey, std::size_t state, double lea
 Planner::Planner(const Problem& problem)
     : problem_(problem), sightings_(scout(problem)), widenings_(sightings_.size()) {
   for (std::vector<Sighting>& sightings : sightings_) {
+    if (getenv("FFSCOUT")) for (auto& s : sightings) fmt::print(stderr, "c {:.4g} s {:.3g} d {:.3g} st {:.3g} to {:.3g}\n", s.centre, s.spread, s.detail, s.steepness, s.turnover);
     double finest = INFINITY;
     double size = 0.0;
     for (const Sighting& seen : sightings) {
-      if (seen.detail > 0.0) finest = std::min(finest, seen.detail);
+      if (seen.spread > 1e-25) finest = std::min(finest, seen.detail);
       size = std::max(size, std::abs(seen.centre));
     }
     if (std::isinf(finest)) {
       // The closure misses noise that enters only through a square, as in dy = x^2 dt.
       const double travel = std::abs(sightings.back().centre - sightings.front().centre);
       finest = travel > 0.0 ? 0.05 * travel : 1.0;
-      for (Sighting& seen : sightings) seen.spread = std::abs(seen.centre - sightings.front().centre);
+      for (Sighting& seen : sightings) seen = {seen.centre, seen.previous, std::abs(seen.centre - sightings.front().centre)};
     }
     for (Sighting& seen : sightings) seen.detail = std::max(seen.detail > 0.0 ? seen.detail : finest, 1e-12 * size);
   }
@@ -138,23 +167,27 @@ Planner::Planner(const Problem& problem)
 GridPlan Planner::forecast(double tolerance) const {
   const Model& model = problem_.model;
   const double cell = cell_for(tolerance);
+  // Tails cost few points, and integrals are far more accurate than a coarse density if none is lost.
+  const double leak = leak_share * std::min(tolerance, 5e-5);
   GridPlan plan;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const Range& range = model.domain[i];
     const Coordinate coordinate(range);
     double lower = INFINITY;
     double upper = -lower;
+    const double leverage = leverage_of(model, i);
     bool damped = false;
     for (const Sighting& seen : sightings_[i]) {
-      const double deviations = std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / (leak_share * tolerance)));
+      const double deviations = std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
+      const auto [below, above] = tail_reach(deviations, model.diffusion[i][i], i, leverage);
       // The start's interpolation weights need room too.
-      const double reach = std::max(deviations * tail_factor(model, i) * seen.spread, 7.0 * cell * seen.detail);
-      lower = std::min(lower, seen.centre - reach);
-      upper = std::max(upper, seen.centre + reach);
+      const double room = 6.0 * cell * seen.detail;
+      lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
+      upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
       damped |= seen.steepness * cell * seen.detail > undamped_peclet;
     }
     if (model.initial.kind == InitialLaw::Kind::density) {
-      const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak_share * tolerance);
+      const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);
       lower = std::min(lower, coordinate.of_state(from));
       upper = std::max(upper, coordinate.of_state(to));
     }
@@ -264,10 +297,13 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
   // A formula such as sqrt(v) is not smooth at a mirror, which the density does not show.
   const bool for_quantities = survey.quantity_error > std::max(aim, 3.0 * survey.estimate);
 
+  const std::vector<Expr> jumps = jump_surfaces(problem_.model);
+  ++revisions_;
   GridPlan revised;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Axis& axis = survey.axes[i];
-    const std::vector<double> changes = cell_changes(rough[i], local_powers(survey, i), target);
+    const bool may_be_singular = revisions_ > 3 || std::ranges::any_of(jumps, [&](const Expr& surface) { return surface.depends_on(i); });
+    const std::vector<double> changes = cell_changes(rough[i], local_powers(survey, i, may_be_singular), target);
     std::vector<double> places;
     std::vector<double> lengths;
     for (int k = 0; k < axis.size(); ++k) {

@@ -45,6 +45,7 @@ class Planner {
   std::vector<std::array<Widening, 2>> widenings_;
   double last_leak_history_ = 0.0;
   int stalls_ = 0;
+  int revisions_ = 0;
 };
 
 }  // namespace fisherflow

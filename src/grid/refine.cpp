@@ -141,10 +141,10 @@ class Refiner {
     }
   }
 
-  const Survey& attempt(GridPlan plan, double tolerance) {
+  const Survey& attempt(GridPlan plan) {
     result_.plan = std::move(plan);
     result_.frames.clear();
-    result_.settings = {tolerance, result_.options.modes};
+    result_.settings = {tolerance_, result_.options.modes, !fixed_ || result_.trials > 0};
     ++result_.trials;
     TrialSettings settings = result_.settings;
     const double bytes = 14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
@@ -153,8 +153,9 @@ class Refiner {
     }
     const std::string stage = "grid of " + shape_text(result_.plan);
     settings.on_progress = [&](double fraction) { progress_(stage, fraction); };
+    if (getenv("FFPLAN")) for (auto& a : result_.plan) { fmt::print(stderr, "{}:", a.points); for (size_t k = 0; k + 1 < a.knots.size(); ++k) fmt::print(stderr, " {:.2g}", (a.knots[k+1]-a.knots[k])*(a.knots.size()-1)/a.points); fmt::print(stderr, "\n"); }
     result_.trial = run_trial(result_.comm, problem_, result_.plan, settings);
-    if (getenv("FFDEBUG") && result_.comm.rank() == 0) { const Survey& s = result_.trial.survey; static Stopwatch w; fmt::print(stderr, "  trial {} tol {:.0e} est {:.2e} leak {:.1e} q {:.1e} at {:.3f}s {}", shape_text(result_.plan), tolerance, s.estimate, s.leak, s.quantity_error, w.seconds(), result_.trial.instability); for (std::size_t i = 0; i < s.axes.size(); ++i) fmt::print(stderr, " [{:.4g},{:.4g}]{} {:.0e} {:.0e}", result_.plan[i].knots.front(), result_.plan[i].knots.back(), result_.plan[i].damped ? "d" : "", s.tails[i][0], s.tails[i][1]); fmt::print(stderr, "\n"); }
+    if (getenv("FFDEBUG") && result_.comm.rank() == 0) { const Survey& s = result_.trial.survey; static Stopwatch w; fmt::print(stderr, "  trial {} tol {:.0e} est {:.2e} leak {:.1e} q {:.1e} at {:.3f}s {}", shape_text(result_.plan), tolerance_, s.estimate, s.leak, s.quantity_error, w.seconds(), result_.trial.instability); for (std::size_t i = 0; i < s.axes.size(); ++i) fmt::print(stderr, " [{:.4g},{:.4g}]{} {:.0e} {:.0e}", result_.plan[i].knots.front(), result_.plan[i].knots.back(), result_.plan[i].damped ? "d" : "", s.tails[i][0], s.tails[i][1]); fmt::print(stderr, "\n"); }
     return result_.trial.survey;
   }
 
@@ -188,15 +189,17 @@ class Refiner {
     if (const std::string lack = shortage(plan); !lack.empty()) throw InputError("grid.points: asks for " + lack);
     int reshapes = 0;
     while (result_.trials < most_trials) {
-      const Survey& survey = attempt(plan, tolerance_);
+      const Survey& survey = attempt(plan);
       if (!result_.trial.instability.empty()) {
         plan = steadied();
         continue;
       }
       const double accuracy = std::max(tolerance_, 5.0 * (survey.estimate - survey.leak));
       // An error far above the forecast's says that the points are in the wrong places.
-      const bool misshapen = survey.estimate > 100.0 * tolerance_ && reshapes++ < 2;
+      const bool misshapen = survey.estimate > 100.0 * tolerance_ && reshapes < 2;
       if (!misshapen && !planner_.box_is_too_small(survey, accuracy)) break;
+      if (!result_.settings.watch_transit) continue;
+      reshapes += misshapen ? 1 : 0;
       plan = planner_.revise(plan, survey, std::min(accuracy / 5.0, 1e-3), std::min(survey.estimate + 1e-14, 1e-2));
       for (std::size_t i = 0; i < plan.size(); ++i) plan[i].points = std::max(points[i], plan[i].least_checked_points());
     }
@@ -220,7 +223,7 @@ class Refiner {
     double best = INFINITY;
     while (result_.trials < most_trials) {
       require_room(plan);
-      const Survey& survey = attempt(plan, tolerance_);
+      const Survey& survey = attempt(plan);
       if (!result_.trial.instability.empty()) {
         plan = steadied();
         continue;

@@ -88,6 +88,19 @@ class Closure {
     }
   }
 
+  /// Differences on the scale of the spread. CVODE's own would be lost to rounding from a point.
+  void jacobian(double t, const State& state, std::span<const double> rate_there, std::span<double> result) {
+    const auto spread = [&](std::size_t i) { return std::sqrt(std::abs(state[d_ + i * d_ + i])); };
+    for (std::size_t k = 0; k < state.size(); ++k) {
+      const double step = 1e-3 * (k < d_ ? spread(k) : spread(k / d_ - 1) * spread(k % d_)) + 1e-300;
+      State moved = state;
+      moved[k] += step;
+      const std::span<double> column = result.subspan(k * state.size(), state.size());
+      rate(t, moved, column);
+      for (std::size_t i = 0; i < column.size(); ++i) column[i] = (column[i] - rate_there[i]) / step;
+    }
+  }
+
   /// What `state` means on the coordinate of axis i.
   [[nodiscard]] Sighting sighting(double t, const State& state, std::size_t i) {
     const Coordinate& coordinate = coordinates_[i];
@@ -112,13 +125,15 @@ class Closure {
 
     evaluate(t, state);
     double drift = 0.0;
+    double net_drift = 0.0;  // Against the mean's own.
     double noise = 1e-300;
     for (std::size_t k = 0; k < rule_.weights.size(); ++k) {
       drift += rule_.weights[k] * std::abs(values_(i, k));
+      net_drift += rule_.weights[k] * std::abs(values_(i, k) - values_(i, rule_.weights.size() / 2));
       noise += rule_.weights[k] * values_(d_ + i * d_ + i, k);
     }
     seen.steepness = seen.spread > 0.0 ? 2.0 * drift / noise * spread / seen.spread : 0.0;
-    if (spread > 0.0 && std::isfinite(t)) seen.turnover += (t - model_.start) * noise / (spread * spread);
+    if (spread > 0.0 && std::isfinite(t)) seen.turnover = (t - model_.start) * (noise / spread + 3.0 * net_drift) / spread;
     return seen;
   }
 
@@ -174,20 +189,25 @@ class Scout {
 
  private:
   /// The states at `times`, as far as the closure can be followed.
-  std::vector<State> integrate(const State& start, const std::vector<double>& times) {
+  std::vector<State> integrate(State start, const std::vector<double>& times) {
+    const std::vector<double> lengths = first_lengths(start, times.front() - model_.start);
+    for (std::size_t i = 0; i < d_; ++i) start[d_ + i * d_ + i] += 0.01 * lengths[i] * lengths[i];
     // The unknowns are changes from the start, so that a mean far from zero costs no accuracy.
     State now = start;
     const auto state_at = [&](std::span<const double> change) -> const State& {
       std::ranges::transform(start, change, now.begin(), std::plus<>());
       return now;
     };
-    const OdeSystem system{[&](double t, std::span<const double> change, std::span<double> rate) {
+    OdeSystem system{[&](double t, std::span<const double> change, std::span<double> rate) {
       closure_.rate(model_.start + t, state_at(change), rate);
       return std::ranges::all_of(change, [](double value) { return std::abs(value) < 1e60; });
     }};
-    const std::vector<double> lengths = first_lengths(start, times.front() - model_.start);
+    system.jacobian = [&](double t, auto change, auto rate, auto jacobian) {
+      closure_.jacobian(model_.start + t, state_at(change), rate, jacobian);
+      return true;
+    };
     OdeOptions options{.relative_tolerance = 1e-3, .max_evaluations = 20'000};
-    for (const double length : lengths) options.absolute_tolerance.push_back(1e-2 * length);
+    for (const double length : lengths) options.absolute_tolerance.push_back(1e-2 * length + 1e-14 * std::abs(start[options.absolute_tolerance.size()]));
     for (const double a : lengths) {
       for (const double b : lengths) options.absolute_tolerance.push_back(1e-3 * a * b);
     }
@@ -216,8 +236,7 @@ class Scout {
     std::vector<double> lengths;
     for (std::size_t i = 0; i < d_; ++i) {
       const double spread = std::sqrt(std::abs(state[d_ + i * d_ + i]));
-      const double fallback = 1e-6 * (std::abs(rate[i]) * duration + std::abs(state[i]));
-      lengths.push_back(spread > 0.0 ? 0.1 * spread : fallback > 0.0 ? fallback : 1e-6);
+      lengths.push_back(spread > 0.0 ? 0.1 * spread : 1e-30);
     }
     return lengths;
   }

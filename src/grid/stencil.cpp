@@ -164,6 +164,25 @@ void add_across_rows(const Box& box, const Operands& fields, double scale,
   }
 }
 
+template <std::size_t count>
+void add_fixed_taps(const Box& box, const Operands& fields, double scale, const Taps& taps) {
+  const std::ptrdiff_t step = fields.address.strides[taps.slot];
+  std::array<Batch, count> weights{};
+  for (std::size_t k = 0; k < count; ++k) weights[k] = Batch(scale * taps.weights[k]);
+  const bool overwrite = taps.overwrite;
+  box.for_each_row([&](const Index& row) {
+    const double* const in = fields.in + fields.address(row) + taps.first * step;
+    const double* const factor = taps.coefficient != nullptr ? taps.coefficient->at(row) : nullptr;
+    change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
+      Batch sum = weights[0] * load(in + i);
+#pragma GCC unroll 9
+      for (int k = 1; k < static_cast<int>(count); ++k) sum = xsimd::fma(weights[k], load(in + i + k * step), sum);
+      if (factor != nullptr) sum *= load(factor + i);
+      return overwrite ? sum : sum + old;
+    });
+  });
+}
+
 }  // namespace
 
 double start_update(const Box& box, const Operands& fields, const Update& update) {
@@ -213,23 +232,11 @@ void add_diagonal_term(const Box& box, const Operands& fields, double scale,
 }
 
 void add_taps(const Box& box, const Operands& fields, double scale, const Taps& taps) {
-  const std::ptrdiff_t step = fields.address.strides[taps.slot];
-  const std::span<const double> weights = taps.weights;
-  const bool overwrite = taps.overwrite;
-  box.for_each_row([&](const Index& row) {
-    const double* const in = fields.in + fields.address(row) + taps.first * step;
-    const double* const factor = taps.coefficient != nullptr ? taps.coefficient->at(row) : nullptr;
-    change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
-      Batch sum(0.0);
-      const double* tap = in + i;
-      for (const double weight : weights) {
-        sum = xsimd::fma(Batch(weight), load(tap), sum);
-        tap += step;
-      }
-      if (factor != nullptr) sum *= load(factor + i);
-      return xsimd::fma(Batch(scale), sum, overwrite ? Batch(0.0) : old);
-    });
-  });
+  switch (taps.weights.size()) {
+    case 1: return add_fixed_taps<1>(box, fields, scale, taps);
+    case 6: return add_fixed_taps<6>(box, fields, scale, taps);
+    default: return add_fixed_taps<9>(box, fields, scale, taps);
+  }
 }
 
 #ifdef __SSE2__

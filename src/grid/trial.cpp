@@ -121,7 +121,7 @@ class TrialRun {
   /// Looks at the density each time that drift may have moved it by its own width.
   void travel(double to) {
     const Model& model = problem_.model;
-    if (std::ranges::all_of(model.drift, &Expr::is_zero)) return advance(to);
+    if (!settings_.watch_transit || std::ranges::all_of(model.drift, &Expr::is_zero)) return advance(to);
     for (const double stop : time_spans(model, fine_.time(), to)) {
       while (fine_.time() < stop) {
         const double left = stop - fine_.time();
@@ -183,7 +183,7 @@ class TrialRun {
     raise_to(survey_.burden, fine.magnitudes, 1.0);
     // Ripples leak too, but far less from the finer grid.
     const bool real = coarse.leak > 0.0 && fine.leak > 0.25 * coarse.leak;
-    note_leak(t, box_error + (real || fine.leak > estimate ? fine.leak : 0.0));
+    note_leak(t, box_error + (real || fine.leak > (estimate < 1e-2 ? 0.03 : 1.0) * estimate ? fine.leak : 0.0));
     fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + budget().error;
     reject_invalid_nodes(estimate);
     judge_quantities(fine, coarse, rough, factor);

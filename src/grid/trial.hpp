@@ -44,6 +44,7 @@ struct Frame {
 struct TrialSettings {
   double tolerance = 1e-6;
   std::size_t modes = 0;
+  bool watch_transit = true;  ///< Also look between the outputs, as revising the plan requires.
   std::function<void(std::size_t output, Frame)> on_frame{};
   std::function<void(double fraction)> on_progress{};
 };
