@@ -17,11 +17,11 @@ constexpr int batch_nodes = 2048;
 
 std::uint64_t bit(std::size_t state) { return 1ULL << state; }
 
-/// The weight of the tenth difference: that of upwinding of order 9 once drift outweighs diffusion
-/// within a cell, and fading to zero before that.
+/// The weight of the tenth difference. Once drift outweighs diffusion within a cell it is 2.5 times
+/// that of upwinding of order 9, so that the ripples from a point start die within some 20 cells.
 double damping_of(double velocity, double diffusion) {
   const double square = velocity * velocity;
-  return square / (1260.0 * std::sqrt(square + 16.0 * diffusion * diffusion + 1e-300));
+  return square / (504.0 * std::sqrt(square + 16.0 * diffusion * diffusion + 1e-300));
 }
 
 /// Whether the fifth difference on the nodes i - 2 to i + 3 keeps to the grid, and clear of the

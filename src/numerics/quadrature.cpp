@@ -3,6 +3,7 @@
 #include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 namespace fisherflow {
@@ -58,7 +59,12 @@ Rule symmetric_gauss(std::size_t count, double mass, double (*coupling)(double))
 }  // namespace
 
 Rule gauss_legendre(std::size_t count) {
-  return symmetric_gauss(count, 2.0, [](double k) { return k / std::sqrt(4.0 * k * k - 1.0); });
+  thread_local std::map<std::size_t, Rule> known;  // Small rules are asked for again and again.
+  Rule& rule = known[count];
+  if (rule.weights.empty()) {
+    rule = symmetric_gauss(count, 2.0, [](double k) { return k / std::sqrt(4.0 * k * k - 1.0); });
+  }
+  return rule;
 }
 
 Rule gauss_hermite(std::size_t count) {

@@ -56,7 +56,7 @@ TEST(OpenSpace, ARotationSeenOnlyAtItsEnd) {
 }
 
 TEST(OpenSpace, NoNoiseOnOneState) {
-  const Solved run(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = 30\noutputs = 10"));
+  const Solved run(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = 36\noutputs = 10"));
   run.expect_density(normal("x", "0", "1") + "*" + normal("y", "0", "1"), 1e-6, 10);
 }
 

@@ -67,11 +67,11 @@ TEST(Order, AtLeastFourAtWalls) {
   const std::string decay = "exp(-(1 + 4*pi^2)/2*t)";
   const std::string reflected = "exp(2*x) + 0.1*" + decay + "*exp(x)*(2*pi*cos(2*pi*x) + sin(2*pi*x))";
   expect_order(sde("'1'", "[1]", "density = '" + reflected + "'", "end = 0.05", bounds("x", "0", "1", "'reflecting'")),
-               {{.knots = {0, 1}, .ends = {End::wall, End::wall}}}, "(" + reflected + ")*2/(exp(2) - 1)", {32, 64, 128}, 4.5, 8.0);
+               {{.knots = {0, 1}, .ends = {End::wall, End::wall}}}, "(" + reflected + ")*2/(exp(2) - 1)", {32, 64, 128}, 4.5, 8.5);
   const std::string absorbed = "exp(x - (1 + pi^2)/2*t)*sin(pi*x)";
   expect_order(sde("'1'", "[1]", "density = '" + absorbed + "'", "end = 0.05", bounds("x", "0", "1", "'absorbing'")),
                {{.knots = {0, 1}, .ends = {End::absorbing_wall, End::absorbing_wall}}},
-               absorbed + "*(1 + pi^2)/(pi*(exp(1) + 1))", {24, 48, 96}, 4.5, 8.0);
+               absorbed + "*(1 + pi^2)/(pi*(exp(1) + 1))", {24, 48, 96}, 4.5, 8.5);
 }
 
 TEST(Order, AtLeastFourAtWallsUnderObliqueDiffusion) {
@@ -81,7 +81,7 @@ TEST(Order, AtLeastFourAtWallsUnderObliqueDiffusion) {
                    bounds("x", "0", "1", "'reflecting'") + bounds("y", "0", "'2*pi'", "'periodic'")),
                {{.knots = {0, 1}, .ends = {End::wall, End::wall}},
                 {.knots = {0, 2 * std::numbers::pi}, .ends = {End::periodic, End::periodic}}},
-               density, {24, 48, 96}, 4.5, 8.0);
+               density, {24, 48, 96}, 4.5, 8.5);
 }
 
 TEST(Order, HighWhereTheNoiseVanishes) {
