@@ -9,7 +9,7 @@
 namespace fisherflow {
 namespace {
 
-TEST(TaskPool, RunsEachTaskOnceCostliestFirstAndTellsEveryRank) {
+TEST(ParallelTaskPool, RunsEachTaskOnceCostliestFirstAndTellsEveryRank) {
   const Communicator comm = Communicator::world();
   const std::vector<double> costs{1, 7, 3, 9, 2, 8, 4};
   std::vector<double> started;
@@ -23,11 +23,11 @@ TEST(TaskPool, RunsEachTaskOnceCostliestFirstAndTellsEveryRank) {
   for (std::size_t i = 0; i < results.size(); ++i) EXPECT_EQ(results[i], std::string(i, '\0'));
 }
 
-TEST(TaskPool, AcceptsNoTasks) {
+TEST(ParallelTaskPool, AcceptsNoTasks) {
   EXPECT_TRUE(share_tasks(Communicator::world(), {}, [](std::size_t) { return "x"; }).empty());
 }
 
-TEST(TaskPool, ThrowsOneTasksErrorOnEveryRank) {
+TEST(ParallelTaskPool, ThrowsOneTasksErrorOnEveryRank) {
   const auto run = [] {
     return share_tasks(Communicator::world(), std::vector<double>(9), [](std::size_t number) {
       return number == 4 ? throw InputError("task 4") : "done";
