@@ -17,7 +17,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=fast -fno-math-errno -fopenmp-simd)
-add_link_options(-Wl,--allow-shlib-undefined -Wl,-z,lazy)
 if(FISHERFLOW_NATIVE)
   add_compile_options(-march=native)
 endif()

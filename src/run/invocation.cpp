@@ -25,13 +25,10 @@ struct Command {
 };
 
 constexpr std::array commands = {
-    Command{"solve", "the full equation on a grid", [](const Context& c) { return run_solve(c); }},
-    Command{"project", "the projected equation for each member of the family",
-            [](const Context& c) { return run_project(c); }, true},
-    Command{"study", "both, and the errors as the family grows",
-            [](const Context& c) { return run_study(c); }, true},
-    Command{"sample", "Monte Carlo paths of the SDE",
-            [](const Context& c) { return run_sample(c); }},
+    Command{"solve", "the full equation on a grid", run_solve},
+    Command{"project", "the projected equation for each member of the family", run_project, true},
+    Command{"study", "both, and the errors as the family grows", run_study, true},
+    Command{"sample", "Monte Carlo paths of the SDE", run_sample},
     Command{"check", "print the equation as understood, the plan and its memory"},
     Command{"keys", "print every key of a case file; takes no CASE"}};
 

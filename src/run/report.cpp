@@ -61,6 +61,10 @@ TextRow absorbing_titles(const Model& model) {
   return titles;
 }
 
+std::string format_error(double error) {
+  return std::isnan(error) ? "unknown" : fmt::format("{:.1e}", error);
+}
+
 TextRow join_cells(const std::vector<TextRow>& parts) {
   TextRow row;
   for (const TextRow& part : parts) row.insert(row.end(), part.begin(), part.end());

@@ -21,7 +21,7 @@ std::string table_of(const Problem& problem, const std::vector<GridReport>& repo
     TextRow row = join_cells(
         {{fmt::format("{:g}", report.summary.time)}, summary_cells(problem, report.summary)});
     for (const double mass : report.absorbed) row.push_back(fmt::format("{:.7g}", mass));
-    row.push_back(fmt::format("{:.1e}", report.error_estimate));
+    row.push_back(format_error(report.error_estimate));
     rows.push_back(row);
   }
   return format_table(rows);

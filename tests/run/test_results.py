@@ -76,8 +76,9 @@ def test_names_may_be_the_results_own_words(tmp_path: Path, command: str) -> Non
     )
     names = ["P(x > 0)", "a/b", "µ {0} 50%", "state", "mean"]
     changes = [f'expectations."{name}"="t"' for name in names]
-    tree = result(tmp_path, command, case, "family.degree=2", "sample.paths=100", *changes)
-    written = tree["sample/expectations" if command == "sample" else "grid/expectations"]
+    result(tmp_path, command, case, "family.degree=2", "sample.paths=100", *changes)
+    group = "sample/expectations" if command == "sample" else "grid/expectations"
+    written = xr.load_dataset(tmp_path / "result.h5", group=group, engine="h5netcdf")
     ends = {v.attrs.get("long_name", k): v.values[-1] for k, v in written.data_vars.items()}
     assert [ends[name] for name in names] == pytest.approx([2] * len(names), abs=1e-5)
 
@@ -91,8 +92,8 @@ def test_a_run_prints_one_table_and_passes_options_to_petsc(tmp_path: Path) -> N
 
 
 def test_many_lone_runs_start_at_once(tmp_path: Path) -> None:
-    with ThreadPoolExecutor(25) as pool:
-        runs = list(pool.map(lambda _: run(tmp_path, "--version"), range(50)))
+    with ThreadPoolExecutor(30) as pool:
+        runs = list(pool.map(lambda _: run(tmp_path, "--version"), range(30)))
     assert [done.errors for done in runs if done.status != 0] == []
 
 

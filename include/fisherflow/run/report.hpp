@@ -27,6 +27,9 @@ using TextRow = std::vector<std::string>;
 /// A title for each absorbing side, by state and the lower one first.
 [[nodiscard]] TextRow absorbing_titles(const Model& model);
 
+/// Two digits; "unknown" for NaN.
+[[nodiscard]] std::string format_error(double error);
+
 /// `parts` end to end.
 [[nodiscard]] TextRow join_cells(const std::vector<TextRow>& parts);
 

@@ -1,0 +1,50 @@
+#include "fisherflow/projection/project.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "fisherflow/run/command.hpp"
+#include "fisherflow/run/report.hpp"
+#include "fisherflow/study/members.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// At the last time that the member reached.
+double last_error(const Record& record) {
+  const auto found = std::ranges::find(record.datasets, "error_estimate", &Dataset::name);
+  return std::get<std::vector<double>>(found->values).back();
+}
+
+TextRow member_row(const Problem& problem, const Record& record, const Projection& member) {
+  TextRow head{record.name, fmt::format("{}", member.dimension)};
+  if (member.summaries.empty()) return head;
+  return join_cells(
+      {head,
+       {fmt::format("{:g}", member.summaries.back().time)},
+       summary_cells(problem, member.summaries.back()),
+       {format_error(member.residuals.back()), format_error(last_error(record)),
+        fmt::format("{:.2g}", member.compute_seconds), member.failure.empty() ? "" : "failed"}});
+}
+
+}  // namespace
+
+Outcome run_project(const Context& context) {
+  const Problem& problem = context.problem;
+  std::vector<TextRow> rows{join_cells({{"member", "dimension", "t"},
+                                        summary_titles(problem),
+                                        {"residual", "L1 error", "seconds"}})};
+  std::vector<std::string> causes;
+  for (const Record& record :
+       project_members(context.comm, problem, context.input.members, context.progress)) {
+    context.sink.write("/projection", record);
+    const Projection member(problem, record);
+    rows.push_back(member_row(problem, record, member));
+    if (!member.failure.empty()) causes.push_back(record.name + ": " + member.failure);
+  }
+  return {format_table(rows), fmt::to_string(fmt::join(causes, "; "))};
+}
+
+}  // namespace fisherflow
