@@ -135,7 +135,7 @@ def run_py_pde(case: Case, cells: int, steps: int) -> Run:
     stepper = pde.EulerSolver(equation, backend="numba", adaptive=False).make_stepper(field, step)
     stepper(field.copy(), 0.0, step)
     compiled = time.process_time()
-    stepper(field, 0.0, case.end)
+    stepper(field, 0.0, case.end - step / 4)  # So that rounding adds no step.
     return Run(points, field.data, time.process_time() - compiled, compiled - begin)
 
 
@@ -188,11 +188,11 @@ class Peer:
 
 
 PEERS = (
-    Peer("py-pde", WELL, run_py_pde, 298, 5100),
+    Peer("py-pde", WELL, run_py_pde, 272, 4250),
     Peer("FiPy", WELL, run_fipy, 1200, 37),
     Peer("fplanck", WELL, run_fplanck, 322),
-    Peer("py-pde", SPIRAL, run_py_pde, 326, 5400),
-    Peer("FiPy", SPIRAL, run_fipy, 380, 80),
+    Peer("py-pde", SPIRAL, run_py_pde, 332, 5500),
+    Peer("FiPy", SPIRAL, run_fipy, 388, 82),
     Peer("fplanck", SPIRAL, run_fplanck, 210),
 )
 

@@ -85,12 +85,12 @@ class Scouts {
 
   /// The fastest rate of decay or rotation in a segment, by a measure that no change of units
   /// alters.
-  [[nodiscard]] double stiffness(const Segment& segment) const {
+  [[nodiscard]] double stiffness(const Segment& segment, const Paths& paths) const {
     const std::size_t d = model_.dimension();
     std::vector<double> rates(scout_paths);
     Matrix jacobian;
     for (const double fraction : {1e-6, 0.5, 1.0 - 1e-6}) {
-      jacobian_.evaluate(std::lerp(segment.begin, segment.end, fraction), paths_.state, jacobian);
+      jacobian_.evaluate(std::lerp(segment.begin, segment.end, fraction), paths.state, jacobian);
       for (std::size_t i = 0; i < d; ++i) {
         for (std::size_t k = 0; k < scout_paths; ++k) {
           double rate = std::max(0.0, -jacobian(i * d + i, k));
@@ -154,7 +154,7 @@ class Scouts {
   /// which long implicit steps would not damp; so after one, segments double in length from the
   /// fastest time scale on.
   void keep_stable(Segment& segment, double longest, double since_jump) const {
-    const double rate = stiffness(segment);
+    const double rate = stiffness(segment, paths_);
     const double graded =
         std::max({since_jump, stable_step / rate, 1e-14 * std::abs(segment.begin)});
     if (std::min(segment.end - segment.begin, longest) > 4.0 * graded)
@@ -170,10 +170,11 @@ class Scouts {
     refine(segment, std::max(1.0, steps_a_time * segment.long_step()));
   }
 
-  /// Shortens the segment's steps while scouts are lost. If that does not help, they stay behind.
+  /// Shortens the segment's steps while scouts are lost or end up where it is far stiffer. If that
+  /// does not help, they stay behind.
   void cross(Segment& segment) {
     Segment trial = segment;
-    for (int attempt = 0; attempt < 6; ++attempt) {
+    for (int attempt = 0; attempt < 8; ++attempt) {
       if (try_to_cross(trial)) {
         segment = trial;
         return;
@@ -194,6 +195,8 @@ class Scouts {
       stepper_.advance(step, increments, moved);
       if (first_lost(moved)) return false;
     }
+    const double rate = stiffness(segment, moved);
+    if (!segment.is_implicit() && rate * segment.long_step() > 3.0 * stable_step) return false;
     paths_ = moved;
     return true;
   }

@@ -64,6 +64,12 @@ TEST(SampleControl, StiffStartFarFromAWell) {
   run.expect_covariance(0, 0, std::numbers::sqrt2 * std::tgamma(0.75) / std::tgamma(0.25));
 }
 
+TEST(SampleControl, StiffnessThatTheStartDoesNotShow) {
+  const Sampled run(line_problem("-1e4*x^3", "1", 0.0, 1.0), {.paths = 2'000});
+  run.expect_covariance(0, 0, 0.01 * std::numbers::sqrt2 * std::tgamma(0.75) / std::tgamma(0.25));
+  EXPECT_LT(run.result.steps, 20'000);
+}
+
 TEST(SampleControl, JumpsAndPulsesInTime) {
   Sampled(line_problem("50*step(t - 0.3137)*step(0.3337 - t)", "0.1", 0.0, 1.0))
       .expect_mean(0, 1.0);
