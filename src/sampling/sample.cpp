@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <ranges>
+#include <span>
 #include <utility>
 
 #include "fisherflow/core/errors.hpp"
@@ -93,10 +93,9 @@ class Sampler {
     const double least = simulation_.schedule().cuts == 2 ? 1.3 : 2.0;
     const double factor = std::clamp(1.2 * std::sqrt(verdict.excess), least, 4.0);
     const bool stalled = verdict.excess > 0.8 * std::exchange(last_excess_, verdict.excess);
-    auto suspects =
-        simulation_.schedule().segments | std::views::take_while([&](const Segment& segment) {
-          return segment.output <= verdict.last_time;
-        });
+    std::vector<Segment>& segments = simulation_.schedule().segments;
+    const std::span suspects(segments.begin(), std::ranges::upper_bound(segments, verdict.last_time,
+                                                                        {}, &Segment::output));
     double longest = 0.0;
     for (const Segment& segment : suspects) longest = std::max(longest, segment.long_step());
     for (Segment& segment : suspects) {
@@ -117,7 +116,7 @@ class Sampler {
     std::vector<Segment>& segments = simulation_.schedule().segments;
     const Segment blamed = segments[lost.segment];
     // Later segments that are just like it would each lose a path in their turn.
-    for (Segment& later : segments | std::views::drop(lost.segment + 1)) {
+    for (Segment& later : std::span(segments).subspan(lost.segment + 1)) {
       if (later.long_step() < 4.0 * blamed.long_step()) {
         refine(later, std::max(1.0, 2.0 * later.long_step() / blamed.long_step()));
       }
