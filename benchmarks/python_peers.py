@@ -124,12 +124,16 @@ class Run:
 
 def run_py_pde(case: Case, cells: int, steps: int) -> Run:
     """Explicit Euler steps, compiled by Numba. The compilation is timed apart."""
-    grid = pde.CartesianGrid([(c - case.half_width, c + case.half_width) for c in case.centre], cells)
+    grid = pde.CartesianGrid(
+        [(c - case.half_width, c + case.half_width) for c in case.centre], cells
+    )
     points = np.moveaxis(grid.cell_coords, -1, 0)
     field = pde.ScalarField(grid, case.start(points))
     drift = {f"f{i}": pde.ScalarField(grid, f) for i, f in enumerate(case.drift(points))}
     transport = "".join(f" - d_d{axis}(f{i} * p)" for i, axis in enumerate(grid.axes))
-    equation = pde.PDE({"p": f"{case.diffusivity} * laplace(p){transport}"}, bc={"value": 0}, consts=drift)
+    equation = pde.PDE(
+        {"p": f"{case.diffusivity} * laplace(p){transport}"}, bc={"value": 0}, consts=drift
+    )
     step = case.end / steps
     begin = time.process_time()
     stepper = pde.EulerSolver(equation, backend="numba", adaptive=False).make_stepper(field, step)
@@ -238,7 +242,9 @@ def compare(program: str, case: Case) -> bool:
         label = f"{peer.name}, {peer.cells} cells an axis"
         with multiprocessing.Pool(1) as pool:
             try:
-                error, seconds, compiling = pool.apply_async(measure_peer, (index,)).get(CAP_SECONDS)
+                error, seconds, compiling = pool.apply_async(measure_peer, (index,)).get(
+                    CAP_SECONDS
+                )
             except multiprocessing.TimeoutError:
                 print(f"{label:<32} stopped at {CAP_SECONDS:.0f} s: over {CAP_SECONDS / ours:.0f}")
                 continue
