@@ -40,12 +40,21 @@ constexpr peer::Settings violated_fine{140,         260,       50,          2.14
                                        5.23791,     0.0291066, 7.76946e-06, 0.288336,
                                        4.81041e-05, 0.0737025, 0.00194568,  15.0646};
 
+/// With Feller's condition violated, the fitted error halves as the cost triples. It would take far
+/// more than this to go from 2e-3 to 1e-4.
+peer::Settings doubled(peer::Settings settings) {
+  settings.x_points *= 2;
+  settings.v_points *= 2;
+  settings.steps *= 2;
+  return settings;
+}
+
 std::vector<Contest> contests() {
   return {
-      {"heston", holds, 1e-3, {32, 28}, holds_coarse},
-      {"heston", holds, 1e-4, {48, 32}, holds_fine},
-      {"heston_feller_violated", violated, 1e-3, {56, 24}, violated_fine},
-      {"heston_feller_violated", violated, 1e-4, {56, 28}, violated_fine},
+      {"heston", holds, 1e-3, {28, 16}, holds_coarse},
+      {"heston", holds, 1e-4, {40, 20}, holds_fine},
+      {"heston_feller_violated", violated, 1e-3, {36, 18}, violated_fine},
+      {"heston_feller_violated", violated, 1e-4, {64, 40}, doubled(violated_fine)},
   };
 }
 
@@ -86,7 +95,7 @@ bool run(const Contest& contest) {
   });
   const double our_error = worst_error(prices, exact);
 
-  fmt::print("{:<24}{:>8.0e}{:>16.1e}{:>10.2f}{:>12.1e}{:>10.2f}{:>10}\n", contest.name,
+  fmt::print("{:<24}{:>8.0e}{:>16.1e}{:>10.2f}{:>12.1e}{:>10.2f}{:>12}\n", contest.name,
              contest.target, their_error, 1e3 * their_seconds, our_error, 1e3 * our_seconds,
              fmt::format("{}{:.1f}", their_error > contest.target ? "over " : "",
                          their_seconds / our_seconds));
@@ -98,7 +107,7 @@ bool run(const Contest& contest) {
 
 int main(int argc, char** argv) {
   fisherflow::check(SlepcInitialize(&argc, &argv, nullptr, nullptr));
-  fmt::print("{:<24}{:>8}{:>16}{:>10}{:>12}{:>10}{:>10}\n", "case", "target", "QuantLib error",
+  fmt::print("{:<24}{:>8}{:>16}{:>10}{:>12}{:>10}{:>12}\n", "case", "target", "QuantLib error",
              "ms", "our error", "ms", "speed-up");
   bool accurate = true;
   for (const auto& contest : fisherflow::contests())
