@@ -1,4 +1,7 @@
-"""Checks that each topic includes only itself and the topics in the rows above its own."""
+"""Checks that each topic includes only itself and the topics in the rows above its own.
+
+Also checks that no two headers define one type: the linker would merge their inline members.
+"""
 
 import re
 import sys
@@ -19,6 +22,7 @@ ROWS = (
 )
 ROW_OF = {topic: row for row, topics in enumerate(ROWS) for topic in topics}
 INCLUDE = re.compile(r'\s*#\s*include\s+(?:"(?:\.\./)*|<(?=fisherflow/))(fisherflow/)?(\w+)/')
+TYPE = re.compile(r"^(?:class|struct|enum class) (\w+)(?: final)?(?: : [^{;]+)? \{", re.MULTILINE)
 
 
 def faults(file: Path, topic: str, is_public: bool) -> list[str]:
@@ -37,6 +41,17 @@ def faults(file: Path, topic: str, is_public: bool) -> list[str]:
     return found
 
 
+def twin_types(headers: list[Path]) -> list[str]:
+    """A line for each type that an earlier header has defined."""
+    homes: dict[str, Path] = {}
+    return [
+        f"{header}: {name} is also defined in {homes[name]}"
+        for header in headers
+        for name in TYPE.findall(header.read_text(encoding="utf-8"))
+        if homes.setdefault(name, header) != header
+    ]
+
+
 def main() -> int:
     root = Path(__file__).resolve().parents[1]
     found = [
@@ -45,6 +60,7 @@ def main() -> int:
         for file in sorted(folder.rglob("*.[ch]pp"))
         for fault in faults(file, file.relative_to(folder).parts[0], is_public)
     ]
+    found += twin_types(sorted([*root.glob("include/**/*.hpp"), *root.glob("src/**/*.hpp")]))
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0
