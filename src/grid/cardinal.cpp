@@ -55,6 +55,7 @@ class Spreader {
         box_(box),
         strides_(packed(box).strides),
         sums_(box.size(), 0.0),
+        line_(layout.axis(states_.back()).size(), 0.0),
         memos_(states_.size()) {}
 
   /// Adds the probabilities of an initial density.
@@ -134,40 +135,49 @@ class Spreader {
     return memos_[j](position, [&] { return layout_.axis(states_[j]).interpolation(position); });
   }
 
-  /// The rule's nodes are positions. Points that differ only in the last state are summed along their line first.
+  /// The rule's nodes are positions. Points that differ only in the last state are summed along their
+  /// line first.
   void add(const Rule& rule) {
     const std::size_t last = states_.size() - 1;
-    NodeWeights line;
+    const Axis& axis = layout_.axis(states_[last]);
+    std::pair touched{axis.size(), 0};
     for (std::size_t k = 0; k < rule.weights.size(); ++k) {
       const NodeWeights& here = weights_at(last, rule.nodes(last, k));
-      bool continues = line.count > 0 && here.first == line.first;
-      for (std::size_t j = 0; j < last && continues; ++j) {
-        continues = rule.nodes(j, k) == rule.nodes(j, k - 1);
+      if (here.first >= 0 && here.first + here.count <= axis.size()) {
+#pragma omp simd
+        for (int i = 0; i < NodeWeights::most; ++i) line_[here.first + i] += rule.weights[k] * here.weights[i];
+        touched = {std::min(touched.first, here.first), std::max(touched.second, here.first + here.count)};
+      } else {
+        for (int i = 0; i < here.count; ++i) line_[axis.node_at(here.first + i)] += rule.weights[k] * here.weights[i];
+        touched = {0, axis.size()};
       }
-      if (!continues) {
-        if (k > 0) deposit(rule, k - 1, line, 0, 0, 1.0);
-        line = {here.first, here.count};
-      }
-      for (int i = 0; i < NodeWeights::most; ++i) line.weights[i] += rule.weights[k] * here.weights[i];
+      bool continues = k + 1 < rule.weights.size();
+      for (std::size_t j = 0; j < last && continues; ++j) continues = rule.nodes(j, k) == rule.nodes(j, k + 1);
+      if (continues) continue;
+      deposit(rule, k, touched, 0, 0, 1.0);
+      std::fill(line_.begin() + touched.first, line_.begin() + touched.second, 0.0);
+      touched = {axis.size(), 0};
     }
-    if (line.count > 0) deposit(rule, rule.weights.size() - 1, line, 0, 0, 1.0);
   }
 
-  void deposit(const Rule& rule, std::size_t point, const NodeWeights& line, std::size_t j,
+  void deposit(const Rule& rule, std::size_t point, std::pair<int, int> touched, std::size_t j,
                std::ptrdiff_t place, double factor) {
-    const bool innermost = j + 1 == states_.size();
-    const NodeWeights& along = innermost ? line : weights_at(j, rule.nodes(j, point));
     const int slot = layout_.slot(states_[j]);
-    const Axis& axis = layout_.axis(states_[j]);
+    const int lower = box_.lower[slot];
+    if (j + 1 == states_.size()) {
+      // The slots after the last state have one index each, so its nodes are contiguous.
+      double* const sums = sums_.data() + place;
+      const double* const line = line_.data() + lower;
+      const int end = std::min(touched.second, box_.upper[slot]) - lower;
+#pragma omp simd
+      for (int i = std::max(touched.first - lower, 0); i < end; ++i) sums[i] += factor * line[i];
+      return;
+    }
+    const NodeWeights& along = weights_at(j, rule.nodes(j, point));
     for (int i = 0; i < along.count; ++i) {
-      const int node = axis.is_periodic() ? axis.node_at(along.first + i) : along.first + i;
-      if (node < box_.lower[slot] || node >= box_.upper[slot]) continue;
-      const std::ptrdiff_t next = place + (node - box_.lower[slot]) * strides_[slot];
-      if (innermost) {
-        sums_[next] += factor * along.weights[i];
-      } else {
-        deposit(rule, point, line, j + 1, next, factor * along.weights[i]);
-      }
+      const int node = layout_.axis(states_[j]).node_at(along.first + i);
+      if (node < lower || node >= box_.upper[slot]) continue;
+      deposit(rule, point, touched, j + 1, place + (node - lower) * strides_[slot], factor * along.weights[i]);
     }
   }
 
@@ -176,6 +186,7 @@ class Spreader {
   Box box_;
   Strides strides_;
   std::vector<double> sums_;
+  std::vector<double> line_;
   std::vector<Memo<NodeWeights>> memos_;
 };
 

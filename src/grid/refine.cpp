@@ -27,7 +27,7 @@ constexpr double most_points = 1.5e9;
 
 /// By dimension: more points than this are worth a cheap trial first; and a trial of this many is
 /// the most that is run on a forecast alone.
-constexpr std::array<double, 3> cheap_points{3e3, 2e4, 1e5};
+constexpr std::array<double, 3> cheap_points{3e3, 6e3, 1e5};
 constexpr std::array<double, 3> pilot_points{2e4, 3e5, 5e5};
 
 /// The frames of a rank are kept while they take less than this many bytes, and a few arrays' worth.
@@ -232,7 +232,8 @@ class Refiner {
       if (worst_error() <= tolerance_ && !small_box && (survey.quantity_error <= tolerance_ || ++extra_trials > 3)) return;
       stalls = survey.estimate > std::max(0.7 * best, tolerance_) && !small_box ? stalls + 1 : 0;
       best = small_box ? INFINITY : std::min(best, survey.estimate);
-      if (stalls >= 4) break;
+      // Near rounding level, more points only add to the error.
+      if (stalls >= (survey.estimate < 1e-9 ? 1 : 4)) break;
       // While the box or the shape is in doubt, stay with cheap grids.
       const bool in_doubt = survey.leak > 1e-3 || survey.estimate > 3e-2;
       aim = in_doubt ? std::max(0.4 * tolerance_, 1e-3) : 0.4 * tolerance_ / (1.0 + stalls);

@@ -15,7 +15,7 @@ GridSolver::GridSolver(const Communicator& comm, const Model& model, const GridP
       layout_(comm, model, plan),
       time_(model.start),
       budget_(budget),
-      masses_(initial_masses(layout_, model, budget.error)) {
+      masses_(initial_masses(layout_, model, 5.0 * budget.error)) {
   if (layout_.workers()) generator_ = std::make_unique<Generator>(layout_, model, plan);
 }
 
