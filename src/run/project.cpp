@@ -1,7 +1,6 @@
 #include "fisherflow/projection/project.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -36,15 +35,13 @@ Outcome run_project(const Context& context) {
   std::vector<TextRow> rows{join_cells({{"member", "dimension", "t"},
                                         summary_titles(problem),
                                         {"residual", "L1 error", "seconds"}})};
-  std::vector<std::string> causes;
+  std::vector<Projection> members;
   for (const Record& record :
        project_members(context.comm, problem, context.input.members, context.progress)) {
     context.sink.write("/projection", record);
-    const Projection member(problem, record);
-    rows.push_back(member_row(problem, record, member));
-    if (!member.failure.empty()) causes.push_back(record.name + ": " + member.failure);
+    rows.push_back(member_row(problem, record, members.emplace_back(problem, record)));
   }
-  return {format_table(rows), fmt::to_string(fmt::join(causes, "; "))};
+  return {format_table(rows), describe_failures(members)};
 }
 
 }  // namespace fisherflow

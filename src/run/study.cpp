@@ -15,10 +15,6 @@ namespace {
 /// Less of the truth than this outside a member's box is not worth a line.
 constexpr double notable_outside_mass = 1e-6;
 
-std::string error_cell(double error) {
-  return std::isnan(error) ? "unknown" : fmt::format("{:.1e}", error);
-}
-
 std::string errors_table(const Study& study, std::size_t t) {
   std::vector<TextRow> rows{
       {"member", "dimension", "KL", "best KL", "KL floor", "Hellinger", "residual", "seconds"}};
@@ -27,9 +23,9 @@ std::string errors_table(const Study& study, std::size_t t) {
     const Score& score = member.scores[t];
     const double residual = t < projection.residuals.size() ? projection.residuals[t] : NAN;
     rows.push_back({member.record.name, fmt::format("{}", projection.dimension),
-                    error_cell(score.kl), error_cell(score.best_kl), error_cell(score.kl_floor),
-                    error_cell(score.hellinger), error_cell(residual),
-                    fmt::format("{:.2g}", projection.compute_seconds),
+                    format_error(score.kl), format_error(score.best_kl),
+                    format_error(score.kl_floor), format_error(score.hellinger),
+                    format_error(residual), fmt::format("{:.2g}", projection.compute_seconds),
                     !projection.failure.empty() ? "failed"
                     : score.is_hidden()         ? "hidden"
                                                 : ""});

@@ -1,9 +1,11 @@
 #include "fisherflow/study/members.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "fisherflow/core/task_pool.hpp"
-#include "fisherflow/projection/project.hpp"
 #include "study/sketch.hpp"
 
 namespace fisherflow {
@@ -47,6 +49,20 @@ std::vector<Record> project_members(const Communicator& comm, const Problem& pro
     add_sketch(problem, member);
     return member;
   });
+}
+
+std::string describe_failures(std::span<const Projection> members) {
+  std::vector<std::string> lines;
+  for (auto first = members.begin(); first != members.end(); ++first) {
+    const std::string& cause = first->failure;
+    if (cause.empty() || std::ranges::find(members, cause, &Projection::failure) != first) continue;
+    std::vector<std::string> names;
+    for (const Projection& member : members) {
+      if (member.failure == cause) names.push_back(member_name(member.family));
+    }
+    lines.push_back(fmt::format("{}: {}", fmt::join(names, ", "), cause));
+  }
+  return fmt::format("{}", fmt::join(lines, "; "));
 }
 
 }  // namespace fisherflow

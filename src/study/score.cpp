@@ -16,6 +16,7 @@ using Batch = Scorer::Batch;
 using Lanes = xsimd::batch<double>;
 
 constexpr std::size_t batch_size = 1024;
+constexpr int most_fits = 4;
 
 /// What rounding leaves of a divergence, for each unit of mass.
 constexpr double rounding = 1e-15;
@@ -57,6 +58,7 @@ struct Integrals {
   double kl = 0.0;
   double squared_roots = 0.0;  ///< Of (sqrt p - sqrt q)^2.
   double ripple = 0.0;         ///< What `kl` would get from the nodes where p < 0, if p were |p|.
+  double surplus = 0.0;        ///< Of p - q, where q has a density.
   double outside = 0.0;        ///< Of p, where q has no density.
 };
 
@@ -66,7 +68,7 @@ struct Integrals {
 Integrals integrate(const Communicator& comm, const std::vector<Batch>& batches,
                     std::span<const double> truth, const Density& density) {
   const Lanes zero(0.0);
-  std::array<Lanes, 4> sums{zero, zero, zero, zero};
+  std::array<Lanes, 5> sums{zero, zero, zero, zero, zero};
   std::vector<double> values;
   std::vector<double> weights;
   for (const Batch& batch : batches) {
@@ -91,14 +93,15 @@ Integrals integrate(const Communicator& comm, const std::vector<Batch>& batches,
       sums[0] += w * xsimd::select(negative, q, term);
       sums[1] += w * gap * gap;
       sums[2] += w * xsimd::select(negative && size > q, term, zero);
-      sums[3] += w * xsimd::select(outside, p, zero);
+      sums[3] += w * xsimd::select(outside, zero, p - q);
+      sums[4] += w * xsimd::select(outside, p, zero);
     }
   }
-  std::array<double, 4> totals{};
+  std::array<double, 5> totals{};
   std::ranges::transform(sums, totals.begin(), sum_of_lanes);
   comm.sum_in_place(totals);
   // In this order, max keeps a NaN.
-  return {std::max(totals[0], 0.0), totals[1], totals[2], std::max(totals[3], 0.0)};
+  return {std::max(totals[0], 0.0), totals[1], totals[2], totals[3], std::max(totals[4], 0.0)};
 }
 
 /// The truth's mass, and the size of its negative part.
@@ -113,18 +116,24 @@ std::array<double, 2> masses_of(const Communicator& comm, const DensityShare& sh
   return masses;
 }
 
-/// The integral of the truth times each statistic.
+/// The integral of each of `density`'s statistics times the truth, less `fit` if there is one.
 std::vector<double> integrate_statistics(const Communicator& comm,
                                          const std::vector<Batch>& batches,
-                                         std::span<const double> truth, const Density& density) {
+                                         std::span<const double> truth, const Density& density,
+                                         const Density* fit) {
   Matrix values;
   std::vector<double> sums;
   std::vector<double> masses;
   for (const Batch& batch : batches) {
-    const std::size_t count = batch.places.size();
-    if (count == 0) continue;
-    masses.resize(count);
-    for (std::size_t k = 0; k < count; ++k) masses[k] = batch.weights[k] * truth[batch.places[k]];
+    if (batch.places.empty() && fit == nullptr) continue;
+    const std::size_t count = batch.weights.size();
+    masses.assign(count, 0.0);
+    std::ranges::transform(batch.places, masses.begin(), [&](std::size_t k) { return truth[k]; });
+    if (fit != nullptr) {
+      const std::vector<double> logs = fit->log_density(batch.points);
+      for (std::size_t k = 0; k < count; ++k) masses[k] -= std::exp(logs[k]);
+    }
+    std::ranges::transform(masses, batch.weights, masses.begin(), std::multiplies<>());
     density.statistics(batch.points, values);
     sums.resize(values.rows());
     for (std::size_t j = 0; j < values.rows(); ++j) {
@@ -161,17 +170,33 @@ Score Scorer::score(const GridSnapshot& truth, double edge_mass, const Density& 
           .outside_mass = fine.outside};
 }
 
+// The fit matches the statistics' integrals on the family's nodes to those on the grid's. Where the
+// two rules disagree, as they do next to a square-root edge, that is not quite the least
+// divergence. The sign of it is a fit whose mass is wrong on the grid, and the cure is to fit again
+// with the integrals corrected by what the last fit left over.
 double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score& score) const {
-  const double inside = masses_of(comm_, truth.fine)[0] - score.outside_mass;
-  const std::vector<double> sums = integrate_statistics(comm_, fine_, truth.fine.density, q);
-  std::unique_ptr<Density> best;
-  try {
-    comm_.agree([&] { best = q.best_fit(inside, sums); });
-  } catch (const NumericalError&) {
-    return Score::unknown;
+  const std::span<const double> p = truth.fine.density;
+  double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
+  std::vector<double> integrals = integrate_statistics(comm_, fine_, p, q, nullptr);
+  std::unique_ptr<Density> fit;
+  double least = Score::unknown;
+  for (int round = 1;; ++round) {
+    try {
+      comm_.agree([&] { fit = (fit ? *fit : q).best_fit(mass, integrals); });
+    } catch (const NumericalError&) {
+      break;
+    }
+    const Integrals found = integrate(comm_, fine_, p, *fit);
+    const bool has_stalled = found.kl > 0.9 * least;
+    least = std::fmin(least, found.kl);
+    const bool rules_agree = std::abs(found.surplus) < std::max(0.3 * found.kl, score.kl_floor);
+    if (has_stalled || rules_agree || round == most_fits) break;
+    mass += found.surplus;
+    std::ranges::transform(integrals, integrate_statistics(comm_, fine_, p, q, fit.get()),
+                           integrals.begin(), std::plus<>());
   }
   // q is itself in the family, and below the floor it can come out ahead of the fit.
-  return std::min(integrate(comm_, fine_, truth.fine.density, *best).kl, score.kl);
+  return std::min(least, score.kl);
 }
 
 }  // namespace fisherflow

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 
 #include "fisherflow/numerics/quadrature.hpp"
 #include "fisherflow/projection/project.hpp"
@@ -13,20 +15,17 @@ namespace {
 constexpr std::size_t most_times = 11;
 constexpr std::array<std::size_t, max_projection_dimension> nodes_per_axis{400, 64};
 
-/// In standard deviations either side of the mean.
-constexpr std::array<double, max_projection_dimension> reach{6.0, 4.5};
+// A first, coarser mesh reaches this many standard deviations. The sketch then leaves out this much
+// of the mass at each end of each axis.
+constexpr double reach = 10.0;
+constexpr double tail = 2e-5;
 
-/// The midpoint rule over most of the mass, for each state.
-std::vector<Rule> axes_around(const Model& model, const Moments& moments) {
-  const std::size_t d = model.dimension();
-  const std::size_t count = nodes_per_axis.at(d - 1);
+using Interval = std::array<double, 2>;
+
+/// The midpoint rule on each interval.
+std::vector<Rule> axes_over(const std::vector<Interval>& box, std::size_t count) {
   std::vector<Rule> axes;
-  for (std::size_t i = 0; i < d; ++i) {
-    const Range& range = model.domain[i];
-    const double half =
-        range.is_periodic() ? INFINITY : reach.at(d - 1) * std::sqrt(moments.covariance(i, i));
-    const double lower = std::max(range.lower.at, moments.mean[i] - half);
-    const double upper = std::min(range.upper.at, moments.mean[i] + half);
+  for (const auto& [lower, upper] : box) {
     const double step = (upper - lower) / static_cast<double>(count);
     Rule& axis = axes.emplace_back(Rule{Matrix(1, count), std::vector(count, step)});
     for (std::size_t k = 0; k < count; ++k) {
@@ -36,12 +35,50 @@ std::vector<Rule> axes_around(const Model& model, const Moments& moments) {
   return axes;
 }
 
+std::vector<double> values_on(const std::vector<Rule>& axes, const Density& density) {
+  std::vector<double> values = density.log_density(tensor_product(axes).nodes);
+  for (double& value : values) value = std::exp(value);
+  return values;
+}
+
+/// How many cells, from the start of `masses`, can go unseen. One is kept as a margin.
+double empty_cells(const auto& masses) {
+  double allowed = tail * std::reduce(masses.begin(), masses.end());
+  const auto seen = std::ranges::find_if(masses, [&](double m) { return (allowed -= m) <= 0.0; });
+  return std::max(static_cast<double>(seen - masses.begin()) - 1.0, 0.0);
+}
+
+std::vector<Interval> box_around(const Model& model, const Moments& moments, const Density& density,
+                                 std::size_t count) {
+  std::vector<Interval> box;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    const double half =
+        range.is_periodic() ? INFINITY : reach * std::sqrt(moments.covariance(i, i));
+    box.push_back({std::max(range.lower.at, moments.mean[i] - half),
+                   std::min(range.upper.at, moments.mean[i] + half)});
+  }
+  const std::vector<double> values = values_on(axes_over(box, count), density);
+  std::size_t stride = values.size();
+  for (auto& [lower, upper] : box) {
+    stride /= count;
+    std::vector<double> marginal(count);
+    for (std::size_t k = 0; k < values.size(); ++k) marginal[k / stride % count] += values[k];
+    const double step = (upper - lower) / static_cast<double>(count);
+    lower += step * empty_cells(marginal);
+    upper -= step * empty_cells(std::views::reverse(marginal));
+  }
+  return box;
+}
+
 }  // namespace
 
 void add_sketch(const Problem& problem, Record& member) {
   const Projection projection(problem, member);
   const std::size_t reached = projection.densities.size();
   const std::size_t count = std::min(reached, most_times);
+  const std::size_t d = problem.model.dimension();
+  const Dimension node{"sketch_node", nodes_per_axis.at(d - 1)};
   std::vector<double> times;
   std::vector<double> coordinates;
   std::vector<double> values;
@@ -49,19 +86,18 @@ void add_sketch(const Problem& problem, Record& member) {
     const std::size_t t = k == 0 ? 0 : k * (reached - 1) / (count - 1);
     if (!projection.densities[t]) continue;
     times.push_back(problem.times[t]);
-    const std::vector<Rule> axes = axes_around(problem.model, projection.summaries[t].moments);
+    const Density& density = *projection.densities[t];
+    const std::vector<Rule> axes = axes_over(
+        box_around(problem.model, projection.summaries[t].moments, density, node.size / 2),
+        node.size);
     for (const Rule& axis : axes) {
       std::ranges::copy(axis.nodes.values(), std::back_inserter(coordinates));
     }
-    for (const double log : projection.densities[t]->log_density(tensor_product(axes).nodes)) {
-      values.push_back(std::exp(log));
-    }
+    std::ranges::copy(values_on(axes, density), std::back_inserter(values));
   }
   if (times.empty()) return;
 
-  const std::size_t d = problem.model.dimension();
   const Dimension time{"sketch_time", times.size()};
-  const Dimension node{"sketch_node", nodes_per_axis.at(d - 1)};
   std::vector<Dimension> mesh{time, node, {"sketch_node_2", node.size}};
   mesh.resize(1 + d);
   member.datasets.push_back({time.name, {time}, times});

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "fisherflow/core/errors.hpp"
@@ -16,10 +17,15 @@ namespace fisherflow {
 namespace {
 
 // The bounds of reason. None is a time, so that a study gives the same result on any machine.
-constexpr int most_tightenings = 4;
-constexpr double least_tolerance = 1e-11;
-constexpr double negligible_floor = 1e-12;
-constexpr std::array<double, max_projection_dimension> most_points{2e4, 2.5e5};
+constexpr int most_tightenings = 3;
+constexpr double least_tolerance = 1e-10;
+
+/// A finer grid may have this many times the points of the user's, or `cheap_points` if more.
+constexpr double most_growth = 4.0;
+
+// By the number of states.
+constexpr std::array<double, max_projection_dimension> cheap_points{500.0, 4e4};
+constexpr std::array<double, max_projection_dimension> negligible_floor{1e-11, 3e-9};
 
 /// By member, then by time.
 using Scores = std::vector<std::vector<Score>>;
@@ -58,7 +64,7 @@ Scores score_members(const Communicator& comm, const Problem& problem, const Gri
 ///
 /// A projection starts with little error or none, which no grid could resolve. So at each time the
 /// floor is held against the error there or the member's last one, whichever is larger.
-double floor_excess(const Scores& scores) {
+double floor_excess(const Scores& scores, double negligible) {
   double excess = 0.0;
   for (const std::vector<Score>& series : scores) {
     double last = 0.0;
@@ -66,25 +72,28 @@ double floor_excess(const Scores& scores) {
     for (const Score& score : std::span(series).subspan(1)) {
       if (std::isnan(score.kl)) continue;
       const double allowed = Score::hiding_share * std::max(score.kl, last);
-      excess = std::max(excess, score.kl_floor / std::max(allowed, negligible_floor));
+      excess = std::max(excess, score.kl_floor / std::max(allowed, negligible));
     }
   }
   return excess;
 }
 
+double count_points(const GridSolution& truth) {
+  const std::vector<std::size_t> shape = truth.points();
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
+}
+
 /// The tolerance that should lower the floor by `excess`, or as near to it as is within reason.
 /// None if that would gain too little to be worth a grid.
-std::optional<double> tighter_tolerance(const Study& study, double excess) {
+std::optional<double> tighter_tolerance(const Study& study, double excess, double most_points) {
   double reached = 0.0;
   for (const GridReport& report : std::span(study.truth.reports()).subspan(1)) {
     reached = std::max(reached, report.error_estimate);
   }
-  const std::vector<std::size_t> shape = study.truth.points();
-  double room = most_points.at(shape.size() - 1);
-  for (const std::size_t points : shape) room /= static_cast<double>(points);
+  const double room = most_points / count_points(study.truth);
   // The grid's order is 8, and its box widens too.
-  const double affordable = std::pow(room, 6.0 / static_cast<double>(shape.size()));
-  const double gain = std::min({std::clamp(2.0 * excess, 5.0, 1e3), affordable});
+  const double affordable = std::pow(room, 6.0 / static_cast<double>(study.truth.points().size()));
+  const double gain = std::min(std::clamp(excess, 4.0, 1e3), affordable);
   const double tolerance = std::max(reached / gain, least_tolerance);
   return tolerance < 0.5 * reached ? std::optional(tolerance) : std::nullopt;
 }
@@ -92,9 +101,13 @@ std::optional<double> tighter_tolerance(const Study& study, double excess) {
 /// Replaces the study's truth and `scores` by those of finer grids, for as long as that pays.
 void tighten(const Communicator& comm, const Problem& problem, GridOptions options, Study& study,
              Scores& scores, const Progress& progress) {
+  const std::size_t row = problem.model.dimension() - 1;
+  const double negligible = negligible_floor.at(row);
+  const double most_points =
+      std::max(most_growth * count_points(study.truth), cheap_points.at(row));
   for (int round = 0; round < most_tightenings; ++round) {
-    const double excess = floor_excess(scores);
-    const std::optional<double> tolerance = tighter_tolerance(study, excess);
+    const double excess = floor_excess(scores, negligible);
+    const std::optional<double> tolerance = tighter_tolerance(study, excess, most_points);
     if (excess <= 1.0 || !tolerance) return;
     options.tolerance = *tolerance;
     std::optional<GridSolution> finer;
@@ -109,7 +122,7 @@ void tighten(const Communicator& comm, const Problem& problem, GridOptions optio
     scores = score_members(comm, problem, *finer, study.members, progress);
     study.truth = std::move(*finer);
     study.tolerance = *tolerance;
-    if (floor_excess(scores) > 0.7 * excess) return;
+    if (floor_excess(scores, negligible) > 0.7 * excess) return;
   }
 }
 
@@ -118,11 +131,9 @@ void tighten(const Communicator& comm, const Problem& problem, GridOptions optio
 std::string Study::failure() const {
   std::vector<std::string> causes;
   if (!truth.failure().empty()) causes.push_back("grid: " + truth.failure());
-  for (const StudyMember& member : members) {
-    const Projection& projection = member.projection;
-    if (projection.failure.empty()) continue;
-    causes.push_back(member_name(projection.family) + ": " + projection.failure);
-  }
+  std::vector<Projection> projections;
+  for (const StudyMember& member : members) projections.push_back(member.projection);
+  if (std::string text = describe_failures(projections); !text.empty()) causes.push_back(text);
   return fmt::format("{}", fmt::join(causes, "; "));
 }
 

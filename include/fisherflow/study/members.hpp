@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "fisherflow/core/communicator.hpp"
@@ -8,6 +9,7 @@
 #include "fisherflow/core/record.hpp"
 #include "fisherflow/family/options.hpp"
 #include "fisherflow/model/problem.hpp"
+#include "fisherflow/projection/project.hpp"
 
 namespace fisherflow {
 
@@ -20,5 +22,8 @@ namespace fisherflow {
 [[nodiscard]] std::vector<Record> project_members(const Communicator& comm, const Problem& problem,
                                                   std::span<const FamilyOptions> members,
                                                   const Progress& progress = ignore_progress);
+
+/// One line with each cause of failure, after the members that share it. Empty if none failed.
+[[nodiscard]] std::string describe_failures(std::span<const Projection> members);
 
 }  // namespace fisherflow

@@ -37,7 +37,10 @@ def against_dimension(axes: Axes, study: Group, time: float) -> None:
     axes.fill_between(dimensions, axes.get_ylim()[0], floor, color=style.SHADE, lw=0)
     _dimension_axis(axes, dimensions)
     axes.set_title(f"Error {style.at_time(time)}")
-    axes.legend()
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(top=top * (top / bottom) ** (0.27 if hidden.any() else 0.18))
+    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
+    axes.legend(loc="upper right", ncols=2, borderaxespad=0)
 
 
 def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -> None:
