@@ -12,7 +12,7 @@ namespace fisherflow {
 inline constexpr double penalty_weight = 1e-9;
 
 /// A node with no more probability than this cannot be seen in any sum.
-inline constexpr double negligible_mass = 1e-20;
+inline constexpr double negligible_mass = 1e-18;
 
 /// A family's statistics, tabulated with a column for each node. The nodes of the quadrature rule
 /// come first. Those on absorbing faces of the box follow.

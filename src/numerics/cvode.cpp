@@ -124,6 +124,8 @@ struct OdeSolver::Memory {
   double first_time = 0.0;  ///< The earliest at which this stretch asks for the rate.
   double stop = infinity;
 
+  Eigen::MatrixXd jacobian{};
+  double jacobian_clock = 0.0;
   Factors factors{};
   Handle<SUNContext> context = make_context();
   Handle<N_Vector> state{};
@@ -162,14 +164,26 @@ struct OdeSolver::Memory {
     });
   }
 
-  static int jacobian(double clock, N_Vector y, N_Vector slope, SUNMatrix result, void* data,
-                      N_Vector /*scratch*/, N_Vector /*scratch*/, N_Vector /*scratch*/) {
+  /// Writes I - gamma J. CVODE would keep a Jacobian for 50 steps, however fast they grow. One from
+  /// a far stiffer time makes Newton's corrections so small that they pass for convergence.
+  static int newton_matrix(double clock, N_Vector y, N_Vector slope, SUNMatrix result, int may_reuse,
+                           int* is_current, double gamma, void* data, N_Vector /*scratch*/,
+                           N_Vector /*scratch*/, N_Vector /*scratch*/) {
+    constexpr double most_growth = 5.0;
     Memory& self = *static_cast<Memory*>(data);
     return self.guarded(clock, [&](double t) {
-      Eigen::Map<Eigen::MatrixXd> entries = mapped(result);
-      return self.system.jacobian(t, view(y), view(slope),
-                                  {entries.data(), static_cast<std::size_t>(entries.size())}) &&
-             entries.allFinite();
+      Eigen::MatrixXd& kept = self.jacobian;
+      *is_current = may_reuse == 0 || clock > most_growth * self.jacobian_clock ? 1 : 0;
+      if (*is_current != 0) {
+        const bool valid = self.system.jacobian(t, view(y), view(slope),
+                                                {kept.data(), static_cast<std::size_t>(kept.size())}) &&
+                           kept.allFinite();
+        self.jacobian_clock = valid ? clock : 0.0;
+        if (!valid) return false;
+      }
+      mapped(result) = -gamma * kept;
+      mapped(result).diagonal().array() += 1.0;
+      return true;
     });
   }
 
@@ -215,6 +229,7 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
   Memory& m = *memory_;
   const auto size = static_cast<sunindextype>(y.size());
   m.factors = Factors(size);
+  m.jacobian.setZero(size, size);
   m.state = own(N_VNew_Serial(size, m.context.get()));
   m.matrix = own(SUNDenseMatrix(size, size, m.context.get()));
   m.linear_solver = make_linear_solver(m.factors, m.context.get());
@@ -232,7 +247,7 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
   if (m.system.halts) require(CVodeRootInit(cvode, 1, Memory::halt_sign));
   require(CVodeSetUserData(cvode, &m));
   require(CVodeSetLinearSolver(cvode, m.linear_solver.get(), m.matrix.get()));
-  if (m.system.jacobian) require(CVodeSetJacFn(cvode, Memory::jacobian));
+  if (m.system.jacobian) require(CVodeSetLinSysFn(cvode, Memory::newton_matrix));
   require(CVodeSetMaxNumSteps(cvode, -1));  // The evaluations are capped instead.
   require(CVodeSetMaxStep(cvode, options.max_step));
   restart(t, y);

@@ -30,7 +30,7 @@ Pair times(const Square& matrix, const Pair& v) {
 
 }  // namespace
 
-Coefficients::Coefficients(const Model& model, double horizon)
+ChartCoefficients::ChartCoefficients(const Model& model, double horizon)
     : model_(model), chart_(std::make_shared<Chart>(make_chart(model, horizon))) {
   // Rows are laid out for two states. With one, the second's are zero.
   std::vector<Expr> values(6);
@@ -59,7 +59,7 @@ Coefficients::Coefficients(const Model& model, double horizon)
   switches_ = Program(kinks);
 }
 
-Matrix Coefficients::evaluate(const Program& program, double t, Matrix y) const {
+Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) const {
   for (std::size_t i = 0; i < y.rows(); ++i) {
     const Range& range = chart_->domain[i];
     if (range.is_periodic()) continue;
@@ -70,7 +70,7 @@ Matrix Coefficients::evaluate(const Program& program, double t, Matrix y) const 
   return values;
 }
 
-std::vector<Local> Coefficients::at(double t, const Frame& frame, const Matrix& z) const {
+std::vector<Local> ChartCoefficients::at(double t, const Frame& frame, const Matrix& z) const {
   const Matrix v = evaluate(values_, t, frame.to_chart(z));
   const Square back = frame.inverse();
   std::vector<Local> all(z.columns());
@@ -88,7 +88,7 @@ std::vector<Local> Coefficients::at(double t, const Frame& frame, const Matrix& 
   return all;
 }
 
-std::vector<Divergences> Coefficients::divergences(double t, const Frame& frame,
+std::vector<Divergences> ChartCoefficients::divergences(double t, const Frame& frame,
                                                    const Matrix& z) const {
   const Matrix v = evaluate(divergences_, t, frame.to_chart(z));
   const Square back = frame.inverse();
@@ -101,12 +101,12 @@ std::vector<Divergences> Coefficients::divergences(double t, const Frame& frame,
   return all;
 }
 
-Surfaces Coefficients::surfaces(double t) const {
+Surfaces ChartCoefficients::surfaces(double t) const {
   if (switches_.outputs() == 0) return {};
   return [this, t](const Matrix& y, Matrix& values) { switches_.evaluate(t, y, values); };
 }
 
-void Coefficients::reject(double t, std::span<const double> y) const {
+void ChartCoefficients::reject(double t, std::span<const double> y) const {
   model_.reject_coefficients_at(t, Program(chart_->state).at(t, y));
 }
 

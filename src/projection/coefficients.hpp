@@ -25,10 +25,10 @@ struct Divergences {
 };
 
 /// A model's coefficients in its chart, compiled.
-class Coefficients {
+class ChartCoefficients {
  public:
   /// @throws InputError if the model is one that cannot be projected.
-  Coefficients(const Model& model, double horizon);
+  ChartCoefficients(const Model& model, double horizon);
 
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const std::shared_ptr<const Chart>& chart() const { return chart_; }

@@ -14,7 +14,7 @@ double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
 
 }  // namespace
 
-Equation::Equation(const Coefficients& coefficients, const Family& family, const Frame& first_frame,
+Equation::Equation(const ChartCoefficients& coefficients, const Family& family, const Frame& first_frame,
                    std::size_t leader)
     : coefficients_(coefficients),
       family_(family),
@@ -100,8 +100,46 @@ void Equation::scales(std::span<const double> y, std::span<double> result) const
   for (std::size_t k = 0; k < motions_.size(); ++k) result[size_ + k] = rates(k, k);
 }
 
-double Equation::lever(const Motion& motion, std::size_t n) const {
-  return motion.with ? rule_.nodes(*motion.with, n) : 1.0;
+VectorXd Equation::combine(const MatrixXd& table, const VectorXd& weights) const {
+  VectorXd sum = VectorXd::Zero(size_);
+  Eigen::Index done = 0;
+  for (const auto [first, count] : runs_) {
+    sum.noalias() += table.middleCols(first, count) * weights.segment(done, count);
+    done += count;
+  }
+  return sum;
+}
+
+VectorXd Equation::apply(const MatrixXd& table, const VectorXd& theta) const {
+  VectorXd products(counted_.size());
+  Eigen::Index done = 0;
+  for (const auto [first, count] : runs_) {
+    products.segment(done, count).noalias() = table.middleCols(first, count).transpose() * theta;
+    done += count;
+  }
+  return products;
+}
+
+void Equation::select_nodes() {
+  const Nodes& all = nodes();
+  const Eigen::Index inner = all.weights.size() - std::ssize(all.exits);
+  counted_.clear();
+  runs_.clear();
+  for (Eigen::Index n = 0; n < all.weights.size(); ++n) {
+    if (n < inner && weighing_.masses[n] <= negligible_mass) continue;
+    if (counted_.empty() || counted_.back() + 1 != n) runs_.push_back({n, 0});
+    ++runs_.back().count;
+    counted_.push_back(n);
+  }
+  rule_.nodes.reshape(dimension_, counted_.size());
+  rule_.weights.resize(counted_.size());
+  levers_.setOnes(std::ssize(counted_), 3);
+  for (std::size_t n = 0; n < counted_.size(); ++n) {
+    rule_.weights[n] = weighing_.masses[counted_[n]];
+    for (std::size_t i = 0; i < dimension_; ++i) {
+      levers_(n, i) = rule_.nodes(i, n) = all.z(i, counted_[n]);
+    }
+  }
 }
 
 bool Equation::set_density(double t, std::span<const double> y) {
@@ -117,23 +155,15 @@ bool Equation::set_density(double t, std::span<const double> y) {
   theta_ = theta(y);
   weighing_ = weigh(all, theta_);
 
-  flows_.clear();
-  const Eigen::Index inner = all.weights.size() - std::ssize(all.exits);
-  for (Eigen::Index n = 0; n < all.weights.size(); ++n) {
-    if (n >= inner || weighing_.masses[n] > negligible_mass) flows_.push_back({.node = n});
-  }
-  rule_.nodes.reshape(dimension_, flows_.size());
-  rule_.weights.resize(flows_.size());
-  eta_.setZero(size_);
-  for (std::size_t n = 0; n < flows_.size(); ++n) {
-    const Eigen::Index node = flows_[n].node;
-    rule_.weights[n] = weighing_.masses[node];
-    eta_ += rule_.weights[n] * all.values.col(node);
-    for (std::size_t i = 0; i < dimension_; ++i) {
-      rule_.nodes(i, n) = all.z(i, node);
-      if (node >= inner) continue;
-      flows_[n].log_slope[i] = all.slopes[i].col(node).dot(theta_) +
-                               family_.basis().axes[i].log_background_slope(all.z(i, node));
+  select_nodes();
+  eta_ = combine(all.values, masses());
+  log_slopes_.setZero(std::ssize(counted_), 2);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    log_slopes_.col(i) = apply(all.slopes[i], theta_);
+    const BasisAxis& axis = family_.basis().axes[i];
+    if (!axis.absorbs_lower && !axis.absorbs_upper) continue;
+    for (std::size_t n = 0; n + all.exits.size() < counted_.size(); ++n) {
+      log_slopes_(n, i) += axis.log_background_slope(rule_.nodes(i, n));
     }
   }
   if (metric_.factor(gram(all.values, eta_, weighing_.masses, negligible_mass) +
@@ -147,46 +177,38 @@ bool Equation::set_density(double t, std::span<const double> y) {
 void Equation::set_velocities() {
   locals_ = coefficients_.at(time_, frame_, rule_.nodes);
   const std::vector<Nodes::Exit>& exits = nodes().exits;
-  const std::size_t inner = flows_.size() - exits.size();
-  loss_ = 0.0;
+  const std::size_t inner = counted_.size() - exits.size();
+  velocities_.resize(std::ssize(counted_), 2);
+  losses_.resize(std::ssize(counted_));
   exit_rates_ = {};
-  for (std::size_t n = 0; n < flows_.size(); ++n) {
-    Flow& flow = flows_[n];
+  for (std::size_t n = 0; n < counted_.size(); ++n) {
     const Local& local = locals_[n];
     for (std::size_t i = 0; i < 2; ++i) {
-      flow.velocity[i] = local.push[i] - dot(local.spread[i], flow.log_slope);
+      velocities_(n, i) = local.push[i] - dot(local.spread[i], {log_slopes_(n, 0), log_slopes_(n, 1)});
     }
-    flow.loss = rule_.weights[n] * local.killing;
+    losses_[n] = rule_.weights[n] * local.killing;
     if (n >= inner) {
       const auto& [axis, upper, weight] = exits[n - inner];
-      flow.loss = weight * weighing_.heights[flow.node] * local.spread[axis][axis];
-      exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += flow.loss;
+      losses_[n] = weight * weighing_.heights[counted_[n]] * local.spread[axis][axis];
+      exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += losses_[n];
     }
-    loss_ += flow.loss;
   }
+  loss_ = losses_.sum();
 }
 
-VectorXd Equation::weak_form(Eigen::Index rows) const {
-  const Nodes& all = nodes();
-  VectorXd sum = loss_ * eta_.head(rows);
-  for (std::size_t n = 0; n < flows_.size(); ++n) {
-    const Flow& flow = flows_[n];
-    for (std::size_t i = 0; i < dimension_; ++i) {
-      sum += (rule_.weights[n] * flow.velocity[i]) * all.slopes[i].col(flow.node).head(rows);
-    }
-    if (flow.loss != 0.0) sum -= flow.loss * all.values.col(flow.node).head(rows);
+VectorXd Equation::weak_form() const {
+  VectorXd sum = loss_ * eta_;
+  if (loss_ != 0.0) sum -= combine(nodes().values, losses_);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    sum += combine(nodes().slopes[i], masses() * velocities_.col(i));
   }
   return sum;
 }
 
-MatrixXd Equation::motion_response(Eigen::Index rows) const {
-  MatrixXd response = MatrixXd::Zero(rows, std::ssize(motions_));
+MatrixXd Equation::motion_response() const {
+  MatrixXd response(size_, motions_.size());
   for (std::size_t k = 0; k < motions_.size(); ++k) {
-    const MatrixXd& slopes = nodes().slopes[motions_[k].axis];
-    for (std::size_t n = 0; n < flows_.size(); ++n) {
-      response.col(k) +=
-          (rule_.weights[n] * lever(motions_[k], n)) * slopes.col(flows_[n].node).head(rows);
-    }
+    response.col(k) = combine(nodes().slopes[motions_[k].axis], masses() * lever(motions_[k].with));
   }
   return response;
 }
@@ -197,14 +219,26 @@ MatrixXd Equation::matched_rows(const MatrixXd& matrix) const {
   return rows;
 }
 
+// The weak form and its response for the matched statistics alone. Each is z_axis times its lever.
 void Equation::move_frame() {
   if (motions_.empty()) return;
-  const auto low = static_cast<Eigen::Index>(Basis::count_statistics(dimension_, 2));
-  speeds_ = solve_general(matched_rows(motion_response(low)), matched_rows(weak_form(low)));
+  VectorXd rates(motions_.size());
+  MatrixXd response(motions_.size(), motions_.size());
+  Eigen::ArrayX2d slopes(counted_.size(), 2);
   for (std::size_t k = 0; k < motions_.size(); ++k) {
-    for (std::size_t n = 0; n < flows_.size(); ++n) {
-      flows_[n].velocity[motions_[k].axis] -= speeds_[k] * lever(motions_[k], n);
+    const auto& [axis, with, statistic] = motions_[k];
+    slopes.col(axis) = masses() * lever(with);
+    slopes.col(1 - axis).setZero();
+    if (with) slopes.col(*with) += masses() * lever(axis);
+    rates[k] = (slopes * velocities_).sum();
+    if (loss_ != 0.0) rates[k] += (losses_.array() * (eta_[statistic] - lever(axis) * lever(with))).sum();
+    for (std::size_t l = 0; l < motions_.size(); ++l) {
+      response(k, l) = (slopes.col(motions_[l].axis) * lever(motions_[l].with)).sum();
     }
+  }
+  speeds_ = solve_general(response, rates);
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    velocities_.col(motions_[k].axis) -= speeds_[k] * lever(motions_[k].with);
   }
 }
 
@@ -221,7 +255,7 @@ bool Equation::rate(double t, std::span<const double> y, std::span<double> resul
   if (!set_density(t, y)) return false;
   set_velocities();
   move_frame();
-  theta_rate_ = metric_.solve(weak_form(size_));
+  theta_rate_ = metric_.solve(weak_form());
   write_rates(y, result);
   return true;
 }
@@ -230,43 +264,42 @@ bool Equation::rate(double t, std::span<const double> y, std::span<double> resul
 // a factor c, and through the slope of log p in the velocity. The metric changes by E[c c c].
 void Equation::theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const {
   const Nodes& all = nodes();
-  const Eigen::Index count = std::ssize(flows_);
+  const Eigen::Index count = std::ssize(counted_);
   MatrixXd centred(size_, count);
   MatrixXd left(size_, count);
   MatrixXd right(size_, count);
   for (Eigen::Index n = 0; n < count; ++n) {
-    const Flow& flow = flows_[n];
-    centred.col(n) = all.values.col(flow.node) - eta_;
-    left.col(n) = (rule_.weights[n] * loss_ - flow.loss) * centred.col(n);
+    centred.col(n) = all.values.col(counted_[n]) - eta_;
+    left.col(n) = (rule_.weights[n] * loss_ - losses_[n]) * centred.col(n);
     for (std::size_t i = 0; i < dimension_; ++i) {
-      left.col(n) += (rule_.weights[n] * flow.velocity[i]) * all.slopes[i].col(flow.node);
+      left.col(n) += (rule_.weights[n] * velocities_(n, i)) * all.slopes[i].col(counted_[n]);
     }
   }
   MatrixXd response = outer(left, centred);
   for (std::size_t i = 0; i < dimension_; ++i) {
     left.setZero();
     for (Eigen::Index n = 0; n < count; ++n) {
-      right.col(n) = all.slopes[i].col(flows_[n].node);
+      right.col(n) = all.slopes[i].col(counted_[n]);
       for (std::size_t j = 0; j < dimension_; ++j) {
         left.col(n) +=
-            (rule_.weights[n] * locals_[n].spread[i][j]) * all.slopes[j].col(flows_[n].node);
+            (rule_.weights[n] * locals_[n].spread[i][j]) * all.slopes[j].col(counted_[n]);
       }
     }
     response -= outer(left, right);
   }
   if (!motions_.empty()) {
-    const MatrixXd moved = motion_response(size_);
+    const MatrixXd moved = motion_response();
     const MatrixXd speeds = solve_general(matched_rows(moved), matched_rows(response));
     response -= product(moved, speeds);
     jacobian.block(size_, 0, speeds.rows(), size_) = product(frame_rates(y), speeds);
   }
-  VectorXd loss_slope = VectorXd::Zero(size_);
+  
   for (Eigen::Index n = 0; n < count; ++n) {
     left.col(n) = (rule_.weights[n] * centred.col(n).dot(theta_rate_)) * centred.col(n);
-    loss_slope += flows_[n].loss * centred.col(n);
+    
   }
   jacobian.topLeftCorner(size_, size_) = metric_.solve(response - outer(left, centred));
-  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -loss_slope;
+  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -centred * losses_;
 }
 
 // Nothing depends on the absorbed masses, so Newton's method needs no derivatives of their rates.
@@ -299,18 +332,17 @@ double Equation::residual() const {
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
   }
-  double sum = 0.0;
-  for (std::size_t n = 0; n + nodes().exits.size() < flows_.size(); ++n) {
-    const Flow& flow = flows_[n];
+  const VectorXd followed = apply(nodes().values, theta_rate_).array() - eta_.dot(theta_rate_) - loss_;
+double sum = 0.0; for (std::size_t n = 0; n + nodes().exits.size() < counted_.size(); ++n) {
     const Local& local = locals_[n];
-    double score = expansion - divergences[n].push + dot(divergences[n].spread, flow.log_slope) -
-                   dot(flow.velocity, flow.log_slope) - local.killing;
+    double score = expansion - divergences[n].push  - local.killing;
     for (std::size_t i = 0; i < dimension_; ++i) {
-      score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
+      score += (divergences[n].spread[i] - velocities_(n, i)) * log_slopes_(n, i);
+score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
       for (std::size_t j = 0; j < dimension_; ++j) score += local.spread[i][j] * bends(i + j, n);
     }
-    const double followed = (nodes().values.col(flow.node) - eta_).dot(theta_rate_) - loss_;
-    sum += rule_.weights[n] * (score - followed) * (score - followed);
+    
+    sum += rule_.weights[n] * std::pow(score - followed[n], 2);
   }
   return std::sqrt(sum);
 }

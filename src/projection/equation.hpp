@@ -22,7 +22,7 @@ struct Budget {
 class Equation {
  public:
   /// @param leader  the axis along which the frame is not sheared
-  Equation(const Coefficients& coefficients, const Family& family, const Frame& first_frame,
+  Equation(const ChartCoefficients& coefficients, const Family& family, const Frame& first_frame,
            std::size_t leader);
 
   [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const Budget& budget) const;
@@ -59,25 +59,29 @@ class Equation {
     Eigen::Index statistic = 0;  ///< The motion keeps this one's mean constant.
   };
 
-  /// One node's share of the flow.
-  struct Flow {
-    Eigen::Index node = 0;
-    Pair log_slope{};
-    Pair velocity{};    ///< Relative to the frame.
-    double loss = 0.0;  ///< Probability for each unit of time.
-  };
+  /// Consecutive nodes that count.
+ struct Run { Eigen::Index first = 0; Eigen::Index count = 0; };
 
   [[nodiscard]] const Nodes& nodes() const { return split_ ? *split_ : family_.nodes(); }
-  [[nodiscard]] double lever(const Motion& motion, std::size_t n) const;
+  [[nodiscard]] auto masses() const { return as_vector(rule_.weights).array(); }
+
+/// z along an axis, or 1 along none.
+[[nodiscard]] auto lever(std::optional<std::size_t> axis) const { return levers_.col(axis.value_or(2)); }
 
   bool set_density(double t, std::span<const double> y);
+void select_nodes();
   void set_velocities();
   void move_frame();
   void write_rates(std::span<const double> y, std::span<double> result) const;
 
-  /// The rates of the means of the first `rows` statistics, and their response to each motion.
-  [[nodiscard]] VectorXd weak_form(Eigen::Index rows) const;
-  [[nodiscard]] MatrixXd motion_response(Eigen::Index rows) const;
+  /// The columns of a table at the nodes that count: their sum with `weights`, and their products
+  /// with `theta`.
+  [[nodiscard]] VectorXd combine(const MatrixXd& table, const VectorXd& weights) const;
+  [[nodiscard]] VectorXd apply(const MatrixXd& table, const VectorXd& theta) const;
+
+  /// The rates of the means of the statistics, and their response to each motion.
+  [[nodiscard]] VectorXd weak_form() const;
+  [[nodiscard]] MatrixXd motion_response() const;
   [[nodiscard]] MatrixXd matched_rows(const MatrixXd& matrix) const;
 
   /// Turns speeds of the motions into rates of the frame's unknowns.
@@ -85,7 +89,7 @@ class Equation {
 
   void theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const;
 
-  const Coefficients& coefficients_;
+  const ChartCoefficients& coefficients_;
   const Family& family_;
   Frame first_frame_;
   std::size_t dimension_;
@@ -96,12 +100,18 @@ class Equation {
   double time_ = 0.0;
   Frame frame_;
   std::optional<Nodes> split_;  ///< Nodes that follow the kinks of the coefficients.
-  VectorXd theta_;              ///< Empty unless the next five belong to it.
+  VectorXd theta_;              ///< Empty unless the rest of this group belongs to it.
   Weighing weighing_;
   VectorXd eta_;
   Cholesky metric_;
   Rule rule_;
-  std::vector<Flow> flows_;
+  std::vector<Run> runs_;
+std::vector<Eigen::Index> counted_;
+Eigen::Array<double, Eigen::Dynamic, 3> levers_;
+Eigen::ArrayX2d log_slopes_;
+
+Eigen::ArrayX2d velocities_; ///< Relative to the frame.
+VectorXd losses_; ///< Probability for each unit of time.
   std::vector<Local> locals_;
   VectorXd speeds_;
   VectorXd theta_rate_;

@@ -18,13 +18,13 @@ namespace {
 
 Resolution first_resolution(const Model& model, const FamilyOptions& family) {
   const std::size_t n = family.degree;
-  return {n, model.dimension() == 1 ? 128 + 4 * n : std::max<std::size_t>(32, 4 * n)};
+  return {n, model.dimension() == 1 ? 128 + 4 * n : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
 }
 
 /// One pass over the output times at one resolution.
 class Run {
  public:
-  Run(const Problem& problem, const Coefficients& coefficients, History& history)
+  Run(const Problem& problem, const ChartCoefficients& coefficients, History& history)
       : problem_(problem), coefficients_(coefficients), history_(history) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -81,7 +81,7 @@ class Run {
   }
 
   const Problem& problem_;
-  const Coefficients& coefficients_;
+  const ChartCoefficients& coefficients_;
   History& history_;
   std::unique_ptr<Stage> stage_;
 };
@@ -122,7 +122,7 @@ void check_states(const Model& model) { check_family({.degree = 2}, model.dimens
 Record project(const Problem& problem, const FamilyOptions& family, const Progress& progress) {
   const Stopwatch stopwatch;
   check_states(problem.model);
-  const Coefficients coefficients(problem.model, horizon_of(problem));
+  const ChartCoefficients coefficients(problem.model, horizon_of(problem));
   const std::string name = member_name(family);
   Remedies remedies(problem.model.dimension());
   std::optional<Resolution> next = first_resolution(problem.model, family);
@@ -157,7 +157,7 @@ std::size_t family_dimension(const Model& model, const FamilyOptions& family) {
 std::string describe_projection(const Problem& problem, const FamilyOptions& family) {
   const Model& model = problem.model;
   check_states(model);
-  const Coefficients coefficients(model, horizon_of(problem));
+  const ChartCoefficients coefficients(model, horizon_of(problem));
   std::string coordinates;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const AxisMap& map = coefficients.chart()->maps[i];

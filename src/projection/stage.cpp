@@ -64,6 +64,15 @@ Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector
   return means;
 }
 
+/// A Gaussian is held tightly, since it can be exact. In two dimensions, the further a density is
+/// from one, the more the family's own error hides that of the steps.
+double step_tolerance(const Basis& basis, std::span<const double> y) {
+  constexpr double tight = 1e-8;
+  const std::size_t low = Basis::count_statistics(basis.dimension(), 2);
+  const double shape = as_vector(y.subspan(low, basis.size() - low)).norm();
+  return std::clamp(1e-4 * shape, tight, basis.dimension() == 1 ? 3e-8 : 1e-6);
+}
+
 }  // namespace
 
 BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
@@ -73,7 +82,7 @@ BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
   return contacts;
 }
 
-Stage::Stage(const Coefficients& coefficients, const Resolution& resolution, Start start,
+Stage::Stage(const ChartCoefficients& coefficients, const Resolution& resolution, Start start,
              const Budget& budget, const std::vector<double>& stops, const BySide<bool>& contacts)
     : coefficients_(coefficients),
       resolution_(resolution),
@@ -171,13 +180,11 @@ OdeSystem Stage::system() {
                              Out result) { return equation_->jacobian(t, y, result); },
           .tolerances =
               [this](In y, Out allowed) {
-                // The frame alone carries a Gaussian, so it is held more tightly than theta.
-                const double loose = family_->basis().dimension() == 1 ? 1e-7 : 1e-6;
                 equation_->scales(y, allowed);
-                for (std::size_t k = 0; k < y.size(); ++k) {
-                  const bool is_theta = k < family_->basis().size();
-                  allowed[k] = (is_theta ? loose : 1e-8) * allowed[k] + 1e-14 * std::abs(y[k]);
-                }
+const double tolerance = step_tolerance(family_->basis(), y);
+for (std::size_t k = 0; k < y.size(); ++k) {
+const bool is_theta = k < family_->basis().size();
+allowed[k] = (is_theta ? 3.0 : 1.0) * tolerance * allowed[k] + 1e-14 * std::abs(y[k]); }
               },
           .halts =
               [this](double t, In y) {

@@ -49,7 +49,7 @@ struct Snapshot {
 class Stage {
  public:
   /// @param stops  times that no step may cross; the last is the end
-  Stage(const Coefficients& coefficients, const Resolution& resolution, Start start,
+  Stage(const ChartCoefficients& coefficients, const Resolution& resolution, Start start,
         const Budget& budget, const std::vector<double>& stops, const BySide<bool>& contacts);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
@@ -76,7 +76,7 @@ class Stage {
   void check_guards(const Member& density) const;
   [[nodiscard]] OdeSystem system();
 
-  const Coefficients& coefficients_;
+  const ChartCoefficients& coefficients_;
   Resolution resolution_;
   std::vector<double> stops_;
   BySide<bool> contacts_;

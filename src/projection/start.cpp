@@ -28,7 +28,7 @@ struct Linearised {
 /// Follows a point start for as long as the equation is all but linear across it.
 class PointSpread {
  public:
-  explicit PointSpread(const Coefficients& coefficients)
+  explicit PointSpread(const ChartCoefficients& coefficients)
       : chart_(*coefficients.chart()),
         dimension_(chart_.maps.size()),
         start_(coefficients.model().start) {
@@ -161,7 +161,7 @@ Rule gaussian_rule(const Gaussian& g, const Chart& chart) {
   return rule;
 }
 
-Start spread_point(const Coefficients& coefficients, double first_output) {
+Start spread_point(const ChartCoefficients& coefficients, double first_output) {
   const Model& model = coefficients.model();
   const PointSpread spread(coefficients);
   const double first_stop =
@@ -176,7 +176,7 @@ Start spread_point(const Coefficients& coefficients, double first_output) {
 
 }  // namespace
 
-Start first_start(const Coefficients& coefficients, std::size_t degree, double first_output) {
+Start first_start(const ChartCoefficients& coefficients, std::size_t degree, double first_output) {
   const Model& model = coefficients.model();
   if (model.initial.kind == InitialLaw::Kind::point) {
     return spread_point(coefficients, first_output);

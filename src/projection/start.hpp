@@ -16,7 +16,7 @@ struct Start {
 /// The initial law. A point is first spread into a Gaussian, over a small part of the time to
 /// `first_output`.
 /// @throws NumericalError if the noise does not spread it in every direction.
-[[nodiscard]] Start first_start(const Coefficients& coefficients, std::size_t degree,
+[[nodiscard]] Start first_start(const ChartCoefficients& coefficients, std::size_t degree,
                                 double first_output);
 
 }  // namespace fisherflow
