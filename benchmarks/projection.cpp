@@ -35,7 +35,8 @@ double dsyrk_seconds() {
   std::vector<double> gram(statistics * statistics);
   const double seconds = cpu_seconds([&] {
     for (int call = 0; call < calls; ++call) {
-      dsyrk_("L", "T", &statistics, &nodes, &one, table.data(), &nodes, &zero, gram.data(), &statistics);
+      dsyrk_("L", "T", &statistics, &nodes, &one, table.data(), &nodes, &zero, gram.data(),
+             &statistics);
     }
   });
   return seconds / calls;
@@ -60,8 +61,8 @@ int main() {
     return 1;
   }
   fmt::print("dsyrk 1024 x 65      {:.1f} us\n", 1e6 * unit);
-  fmt::print("Heston, degree 10    {:.1f} ms, with {} outputs; the call at 100 is {:.5f}\n", 1e3 * run,
-             result.summaries.size(), result.summaries.back().expectations[1]);
+  fmt::print("Heston, degree 10    {:.1f} ms, with {} outputs; the call at 100 is {:.5f}\n",
+             1e3 * run, result.summaries.size(), result.summaries.back().expectations[1]);
   fmt::print("ratio                {:.0f} (at most {})\n", run / unit, limit);
   return run / unit <= limit ? 0 : 1;
 }

@@ -12,7 +12,7 @@ using Pair = std::array<double, 2>;
 using Square = std::array<Pair, 2>;
 
 /// y = origin + matrix z, in one or two dimensions. The matrix is triangular.
-struct Frame {
+struct MovingFrame {
   Pair origin{};
   Square matrix{Pair{1.0, 0.0}, Pair{0.0, 1.0}};
 

@@ -14,14 +14,14 @@ const Family& Setting::family() const {
   return *family_;
 }
 
-Surfaces in_frame(Surfaces surfaces, const Frame& frame) {
+Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
   if (!surfaces) return {};
   return [surfaces = std::move(surfaces), frame](const Matrix& z, Matrix& values) {
     surfaces(frame.to_chart(z), values);
   };
 }
 
-Member::Member(std::shared_ptr<const Setting> setting, const Frame& frame,
+Member::Member(std::shared_ptr<const Setting> setting, const MovingFrame& frame,
                std::vector<double> theta, double mass)
     : setting_(std::move(setting)),
       frame_(frame),
@@ -76,7 +76,7 @@ Matrix Member::coordinates(const Matrix& points) const {
 namespace {
 
 /// Frame coordinates. Rounding does not push a point on a wall out of the box.
-Matrix place(const Matrix& y, const Frame& frame, const Basis& basis) {
+Matrix place(const Matrix& y, const MovingFrame& frame, const Basis& basis) {
   Matrix z = frame.from_chart(y);
   for (std::size_t i = 0; i < z.rows(); ++i) {
     if (!basis.axes[i].is_bounded()) continue;

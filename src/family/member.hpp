@@ -34,17 +34,17 @@ class Setting {
 };
 
 /// The surfaces of formulas in chart coordinates, seen in a frame. Empty if there are none.
-[[nodiscard]] Surfaces in_frame(Surfaces surfaces, const Frame& frame);
+[[nodiscard]] Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame);
 
 /// One density: mass * background(z) * exp(theta . c(z) - log_normaliser) in its frame.
 class Member final : public Density {
  public:
   /// The normaliser is computed on the setting's nodes.
-  Member(std::shared_ptr<const Setting> setting, const Frame& frame, std::vector<double> theta,
-         double mass);
+  Member(std::shared_ptr<const Setting> setting, const MovingFrame& frame,
+         std::vector<double> theta, double mass);
 
   [[nodiscard]] const Setting& setting() const { return *setting_; }
-  [[nodiscard]] const Frame& frame() const { return frame_; }
+  [[nodiscard]] const MovingFrame& frame() const { return frame_; }
   [[nodiscard]] const std::vector<double>& theta() const { return theta_; }
   [[nodiscard]] double log_normaliser() const { return log_normaliser_; }
 
@@ -69,7 +69,7 @@ class Member final : public Density {
   [[nodiscard]] Matrix coordinates(const Matrix& points) const;
 
   std::shared_ptr<const Setting> setting_;
-  Frame frame_;
+  MovingFrame frame_;
   std::vector<double> theta_;
   double mass_;
   double log_normaliser_ = 0.0;

@@ -166,18 +166,19 @@ struct OdeSolver::Memory {
 
   /// Writes I - gamma J. CVODE would keep a Jacobian for 50 steps, however fast they grow. One from
   /// a far stiffer time makes Newton's corrections so small that they pass for convergence.
-  static int newton_matrix(double clock, N_Vector y, N_Vector slope, SUNMatrix result, int may_reuse,
-                           int* is_current, double gamma, void* data, N_Vector /*scratch*/,
-                           N_Vector /*scratch*/, N_Vector /*scratch*/) {
+  static int newton_matrix(double clock, N_Vector y, N_Vector slope, SUNMatrix result,
+                           int may_reuse, int* is_current, double gamma, void* data,
+                           N_Vector /*scratch*/, N_Vector /*scratch*/, N_Vector /*scratch*/) {
     constexpr double most_growth = 5.0;
     Memory& self = *static_cast<Memory*>(data);
     return self.guarded(clock, [&](double t) {
       Eigen::MatrixXd& kept = self.jacobian;
       *is_current = may_reuse == 0 || clock > most_growth * self.jacobian_clock ? 1 : 0;
       if (*is_current != 0) {
-        const bool valid = self.system.jacobian(t, view(y), view(slope),
-                                                {kept.data(), static_cast<std::size_t>(kept.size())}) &&
-                           kept.allFinite();
+        const bool valid =
+            self.system.jacobian(t, view(y), view(slope),
+                                 {kept.data(), static_cast<std::size_t>(kept.size())}) &&
+            kept.allFinite();
         self.jacobian_clock = valid ? clock : 0.0;
         if (!valid) return false;
       }

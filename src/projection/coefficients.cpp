@@ -70,7 +70,8 @@ Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) c
   return values;
 }
 
-std::vector<Local> ChartCoefficients::at(double t, const Frame& frame, const Matrix& z) const {
+std::vector<Local> ChartCoefficients::at(double t, const MovingFrame& frame,
+                                         const Matrix& z) const {
   const Matrix v = evaluate(values_, t, frame.to_chart(z));
   const Square back = frame.inverse();
   std::vector<Local> all(z.columns());
@@ -88,8 +89,8 @@ std::vector<Local> ChartCoefficients::at(double t, const Frame& frame, const Mat
   return all;
 }
 
-std::vector<Divergences> ChartCoefficients::divergences(double t, const Frame& frame,
-                                                   const Matrix& z) const {
+std::vector<Divergences> ChartCoefficients::divergences(double t, const MovingFrame& frame,
+                                                        const Matrix& z) const {
   const Matrix v = evaluate(divergences_, t, frame.to_chart(z));
   const Square back = frame.inverse();
   std::vector<Divergences> all(z.columns());

@@ -33,8 +33,8 @@ class ChartCoefficients {
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const std::shared_ptr<const Chart>& chart() const { return chart_; }
 
-  [[nodiscard]] std::vector<Local> at(double t, const Frame& frame, const Matrix& z) const;
-  [[nodiscard]] std::vector<Divergences> divergences(double t, const Frame& frame,
+  [[nodiscard]] std::vector<Local> at(double t, const MovingFrame& frame, const Matrix& z) const;
+  [[nodiscard]] std::vector<Divergences> divergences(double t, const MovingFrame& frame,
                                                      const Matrix& z) const;
 
   /// The kinks and jumps of the coefficients, in chart coordinates; empty if there are none.

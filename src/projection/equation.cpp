@@ -14,8 +14,8 @@ double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
 
 }  // namespace
 
-Equation::Equation(const ChartCoefficients& coefficients, const Family& family, const Frame& first_frame,
-                   std::size_t leader)
+Equation::Equation(const ChartCoefficients& coefficients, const Family& family,
+                   const MovingFrame& first_frame, std::size_t leader)
     : coefficients_(coefficients),
       family_(family),
       first_frame_(first_frame),
@@ -52,9 +52,9 @@ std::vector<double> Equation::pack(const VectorXd& theta, const Budget& budget) 
 
 VectorXd Equation::theta(std::span<const double> y) const { return as_vector(y).head(size_); }
 
-Frame Equation::frame(std::span<const double> y) const {
+MovingFrame Equation::frame(std::span<const double> y) const {
   const Square& first = first_frame_.matrix;
-  Frame frame = first_frame_;
+  MovingFrame frame = first_frame_;
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     const std::size_t i = motions_[k].axis;
     const double value = y[size_ + k];
@@ -184,7 +184,8 @@ void Equation::set_velocities() {
   for (std::size_t n = 0; n < counted_.size(); ++n) {
     const Local& local = locals_[n];
     for (std::size_t i = 0; i < 2; ++i) {
-      velocities_(n, i) = local.push[i] - dot(local.spread[i], {log_slopes_(n, 0), log_slopes_(n, 1)});
+      velocities_(n, i) =
+          local.push[i] - dot(local.spread[i], {log_slopes_(n, 0), log_slopes_(n, 1)});
     }
     losses_[n] = rule_.weights[n] * local.killing;
     if (n >= inner) {
@@ -231,7 +232,8 @@ void Equation::move_frame() {
     slopes.col(1 - axis).setZero();
     if (with) slopes.col(*with) += masses() * lever(axis);
     rates[k] = (slopes * velocities_).sum();
-    if (loss_ != 0.0) rates[k] += (losses_.array() * (eta_[statistic] - lever(axis) * lever(with))).sum();
+    if (loss_ != 0.0)
+      rates[k] += (losses_.array() * (eta_[statistic] - lever(axis) * lever(with))).sum();
     for (std::size_t l = 0; l < motions_.size(); ++l) {
       response(k, l) = (slopes.col(motions_[l].axis) * lever(motions_[l].with)).sum();
     }
@@ -293,10 +295,9 @@ void Equation::theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& ja
     response -= product(moved, speeds);
     jacobian.block(size_, 0, speeds.rows(), size_) = product(frame_rates(y), speeds);
   }
-  
+
   for (Eigen::Index n = 0; n < count; ++n) {
     left.col(n) = (rule_.weights[n] * centred.col(n).dot(theta_rate_)) * centred.col(n);
-    
   }
   jacobian.topLeftCorner(size_, size_) = metric_.solve(response - outer(left, centred));
   if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -centred * losses_;
@@ -321,6 +322,25 @@ bool Equation::jacobian(double t, std::span<const double> y, std::span<double> r
   return true;
 }
 
+// A tail in balance falls as |z|^-power, with power = -z . push / spread along z.
+Equation::Rim Equation::rim() const {
+  constexpr double least_power = 12.0;
+  Rim rim;
+  for (std::size_t n = 0; n < counted_.size(); ++n) {
+    if (!family_.basis().on_rim(rule_.nodes, n)) continue;
+    Pair z{};
+    for (std::size_t i = 0; i < dimension_; ++i) z[i] = levers_(n, i);
+    Pair push = locals_[n].push;
+    for (std::size_t k = 0; k < motions_.size(); ++k) {
+      push[motions_[k].axis] -= speeds_[k] * lever(motions_[k].with)[n];
+    }
+    const Square& spread = locals_[n].spread;
+    const double outward_spread = dot(z, {dot(spread[0], z), dot(spread[1], z)}) / dot(z, z);
+    (-dot(z, push) > least_power * outward_spread ? rim.confined : rim.loose) += rule_.weights[n];
+  }
+  return rim;
+}
+
 // In the frame the true score is -div(velocity) - velocity . grad log p - killing.
 double Equation::residual() const {
   const Basis& basis = family_.basis();
@@ -332,16 +352,18 @@ double Equation::residual() const {
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
   }
-  const VectorXd followed = apply(nodes().values, theta_rate_).array() - eta_.dot(theta_rate_) - loss_;
-double sum = 0.0; for (std::size_t n = 0; n + nodes().exits.size() < counted_.size(); ++n) {
+  const VectorXd followed =
+      apply(nodes().values, theta_rate_).array() - eta_.dot(theta_rate_) - loss_;
+  double sum = 0.0;
+  for (std::size_t n = 0; n + nodes().exits.size() < counted_.size(); ++n) {
     const Local& local = locals_[n];
-    double score = expansion - divergences[n].push  - local.killing;
+    double score = expansion - divergences[n].push - local.killing;
     for (std::size_t i = 0; i < dimension_; ++i) {
       score += (divergences[n].spread[i] - velocities_(n, i)) * log_slopes_(n, i);
-score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
+      score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
       for (std::size_t j = 0; j < dimension_; ++j) score += local.spread[i][j] * bends(i + j, n);
     }
-    
+
     sum += rule_.weights[n] * std::pow(score - followed[n], 2);
   }
   return std::sqrt(sum);

@@ -22,12 +22,12 @@ struct Budget {
 class Equation {
  public:
   /// @param leader  the axis along which the frame is not sheared
-  Equation(const ChartCoefficients& coefficients, const Family& family, const Frame& first_frame,
-           std::size_t leader);
+  Equation(const ChartCoefficients& coefficients, const Family& family,
+           const MovingFrame& first_frame, std::size_t leader);
 
   [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const Budget& budget) const;
   [[nodiscard]] VectorXd theta(std::span<const double> y) const;
-  [[nodiscard]] Frame frame(std::span<const double> y) const;
+  [[nodiscard]] MovingFrame frame(std::span<const double> y) const;
   [[nodiscard]] Budget budget(std::span<const double> y) const;
 
   /// For each unknown, the change that alters the density by about its own size.
@@ -41,6 +41,13 @@ class Equation {
 
   /// The norm, in the Fisher metric, of the part of the true rate that the family cannot follow.
   [[nodiscard]] double residual() const;
+
+  /// The probability on the rim of the box, in two parts.
+  struct Rim {
+    double loose = 0.0;
+    double confined = 0.0;  ///< Where the equation makes tails fall faster than any low power.
+  };
+  [[nodiscard]] Rim rim() const;
 
   /// The probability that leaves through each side, for each unit of time and of surviving mass.
   [[nodiscard]] const std::array<double, 4>& exit_rates() const { return exit_rates_; }
@@ -60,16 +67,21 @@ class Equation {
   };
 
   /// Consecutive nodes that count.
- struct Run { Eigen::Index first = 0; Eigen::Index count = 0; };
+  struct Run {
+    Eigen::Index first = 0;
+    Eigen::Index count = 0;
+  };
 
   [[nodiscard]] const Nodes& nodes() const { return split_ ? *split_ : family_.nodes(); }
   [[nodiscard]] auto masses() const { return as_vector(rule_.weights).array(); }
 
-/// z along an axis, or 1 along none.
-[[nodiscard]] auto lever(std::optional<std::size_t> axis) const { return levers_.col(axis.value_or(2)); }
+  /// z along an axis, or 1 along none.
+  [[nodiscard]] auto lever(std::optional<std::size_t> axis) const {
+    return levers_.col(axis.value_or(2));
+  }
 
   bool set_density(double t, std::span<const double> y);
-void select_nodes();
+  void select_nodes();
   void set_velocities();
   void move_frame();
   void write_rates(std::span<const double> y, std::span<double> result) const;
@@ -91,14 +103,14 @@ void select_nodes();
 
   const ChartCoefficients& coefficients_;
   const Family& family_;
-  Frame first_frame_;
+  MovingFrame first_frame_;
   std::size_t dimension_;
   Eigen::Index size_;
   std::vector<Motion> motions_;
   bool absorbs_;
 
   double time_ = 0.0;
-  Frame frame_;
+  MovingFrame frame_;
   std::optional<Nodes> split_;  ///< Nodes that follow the kinks of the coefficients.
   VectorXd theta_;              ///< Empty unless the rest of this group belongs to it.
   Weighing weighing_;
@@ -106,12 +118,12 @@ void select_nodes();
   Cholesky metric_;
   Rule rule_;
   std::vector<Run> runs_;
-std::vector<Eigen::Index> counted_;
-Eigen::Array<double, Eigen::Dynamic, 3> levers_;
-Eigen::ArrayX2d log_slopes_;
+  std::vector<Eigen::Index> counted_;
+  Eigen::Array<double, Eigen::Dynamic, 3> levers_;
+  Eigen::ArrayX2d log_slopes_;
 
-Eigen::ArrayX2d velocities_; ///< Relative to the frame.
-VectorXd losses_; ///< Probability for each unit of time.
+  Eigen::ArrayX2d velocities_;  ///< Relative to the frame.
+  VectorXd losses_;             ///< Probability for each unit of time.
   std::vector<Local> locals_;
   VectorXd speeds_;
   VectorXd theta_rate_;

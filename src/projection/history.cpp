@@ -152,11 +152,11 @@ Basis read_basis(const Record& record, std::size_t output) {
   return basis;
 }
 
-Frame read_frame(const Record& record, std::size_t output) {
+MovingFrame read_frame(const Record& record, std::size_t output) {
   const Numbers origin = at_output(record, "frame_origin", output);
   const Numbers matrix = at_output(record, "frame_matrix", output);
   const std::size_t d = origin.size();
-  Frame frame;
+  MovingFrame frame;
   std::ranges::copy(origin, frame.origin.begin());
   for (std::size_t k = 0; k < matrix.size(); ++k) frame.matrix[k / d][k % d] = matrix[k];
   return frame;

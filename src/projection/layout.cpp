@@ -116,7 +116,7 @@ FrameLayout lay_out(const Chart& chart, Rule& law, const BySide<bool>& contacts)
     fasten(layout, i, chart.domain[i], contacts[2 * i], contacts[2 * i + 1], moments);
   }
   layout.leader = choose_leader(chart, layout.axes);
-  Frame& frame = layout.frame;
+  MovingFrame& frame = layout.frame;
   const std::size_t lead = layout.leader;
   const std::size_t other = 1 - lead;
   if (d == 2 && layout.axes[other].span == Span::line && layout.axes[lead].span != Span::circle) {

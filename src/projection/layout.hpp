@@ -24,7 +24,7 @@ using BySide = std::array<Value, 4>;
 /// The box and frame of a family that suits a law.
 struct FrameLayout {
   std::vector<BasisAxis> axes;
-  Frame frame;
+  MovingFrame frame;
   std::size_t leader = 0;  ///< The axis along which the frame is not sheared.
 };
 

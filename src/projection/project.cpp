@@ -18,7 +18,9 @@ namespace {
 
 Resolution first_resolution(const Model& model, const FamilyOptions& family) {
   const std::size_t n = family.degree;
-  return {n, model.dimension() == 1 ? 128 + 4 * n : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
+  return {n, model.dimension() == 1
+                 ? 128 + 4 * n
+                 : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
 }
 
 /// One pass over the output times at one resolution.
@@ -26,9 +28,10 @@ class Run {
  public:
   Run(const Problem& problem, const ChartCoefficients& coefficients, History& history)
       : problem_(problem), coefficients_(coefficients), history_(history) {}
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
-  ~Run() { history_.evaluations += stage_ ? stage_->evaluations() : 0; }
+
+  [[nodiscard]] std::size_t evaluations() const {
+    return evaluations_ + (stage_ ? stage_->evaluations() : 0);
+  }
 
   void complete(const std::function<void(double)>& progress) {
     const Model& model = problem_.model;
@@ -50,6 +53,8 @@ class Run {
     }
   }
 
+  [[nodiscard]] bool may_explode() const { return stage_ && stage_->may_explode(); }
+
  private:
   Snapshot reach(double t) {
     constexpr int most_stages = 1000;
@@ -59,7 +64,7 @@ class Run {
             "the density keeps meeting and leaving a wall at t = {:.6g}", stage_->time()));
       }
       std::unique_ptr<Stage> next = stage_->successor();
-      history_.evaluations += std::exchange(stage_, std::move(next))->evaluations();
+      evaluations_ += std::exchange(stage_, std::move(next))->evaluations();
     }
     return stage_->snapshot();
   }
@@ -84,6 +89,7 @@ class Run {
   const ChartCoefficients& coefficients_;
   History& history_;
   std::unique_ptr<Stage> stage_;
+  std::size_t evaluations_ = 0;
 };
 
 /// Chooses the resolution of the next attempt after a failure, for as long as there is hope.
@@ -130,8 +136,9 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
   std::size_t evaluations = 0;
   while (next) {
     History history{*std::exchange(next, std::nullopt)};
+    Run run(problem, coefficients, history);
     try {
-      Run(problem, coefficients, history).complete([&](double done) { progress(name, done); });
+      run.complete([&](double done) { progress(name, done); });
     } catch (const TooCoarse& error) {
       history.failure = error.what();
       next = remedies.refine(history.resolution);
@@ -142,7 +149,12 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
       history.failure = error.what();
       next = remedies.guess(history.resolution);
     }
-    evaluations += history.evaluations;
+    evaluations += run.evaluations();
+    if (!history.failure.empty() && run.may_explode()) {
+      history.failure =
+          "the equation seems to explode, as its drift grows outward faster than linearly: " +
+          history.failure;
+    }
     if (history.summaries.size() >= best.summaries.size()) best = std::move(history);
   }
   best.evaluations = evaluations;

@@ -23,10 +23,13 @@ constexpr Nearness clear{0.5, 1e-12};
 
 // The guards' thresholds.
 constexpr double most_rim_mass = 1e-6;
+// Mass on a rim that the equation is emptying is a ripple of the family, which a wider box only
+// makes larger. It is part of the member's error, and shows in the estimate of that.
+constexpr double most_confined_mass = 1e-4;
 constexpr double most_quadrature_error = 1e-4;
 
 /// The means of the statistics under the part of `law` that lies in the box.
-VectorXd means_in_box(const Basis& basis, const Frame& frame, const Rule& law, double t) {
+VectorXd means_in_box(const Basis& basis, const MovingFrame& frame, const Rule& law, double t) {
   constexpr std::size_t batch = 1024;
   const Matrix z = frame.from_chart(law.nodes);
   VectorXd sums = VectorXd::Zero(static_cast<Eigen::Index>(basis.size()));
@@ -181,10 +184,12 @@ OdeSystem Stage::system() {
           .tolerances =
               [this](In y, Out allowed) {
                 equation_->scales(y, allowed);
-const double tolerance = step_tolerance(family_->basis(), y);
-for (std::size_t k = 0; k < y.size(); ++k) {
-const bool is_theta = k < family_->basis().size();
-allowed[k] = (is_theta ? 3.0 : 1.0) * tolerance * allowed[k] + 1e-14 * std::abs(y[k]); }
+                const double tolerance = step_tolerance(family_->basis(), y);
+                for (std::size_t k = 0; k < y.size(); ++k) {
+                  const bool is_theta = k < family_->basis().size();
+                  allowed[k] =
+                      (is_theta ? 3.0 : 1.0) * tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
+                }
               },
           .halts =
               [this](double t, In y) {
@@ -220,7 +225,9 @@ void Stage::check_guards(const Member& density) const {
   for (std::size_t n = 0; n < fine.weights.size(); ++n) {
     if (family_->basis().on_rim(fine.nodes, n)) rim += fine.weights[n];
   }
-  if (rim > most_rim_mass) {
+  const auto [loose, confined] = equation_->rim();
+  const double share = confined > 0.0 ? confined / (loose + confined) : 0.0;
+  if (rim * (1.0 - share) > most_rim_mass || rim > most_confined_mass) {
     throw TooNarrow(fmt::format(
         "at t = {:.6g} a mass of {:.1e} lies over {:.3g} deviations out: the tails are too heavy",
         time(), rim, 0.9 * resolution_.reach));
@@ -248,6 +255,24 @@ Snapshot Stage::snapshot() {
                          [mass](double rate) { return mass * rate; });
   result.mixing_time = 1.0 / coefficient_means(equation_->rule(), equation_->locals()).row(2).sum();
   return result;
+}
+
+bool Stage::may_explode() const {
+  const Basis& basis = family_->basis();
+  const MovingFrame frame = equation_->frame(solver_->state());
+  for (std::size_t i = 0; i < basis.dimension(); ++i) {
+    if (basis.axes[i].is_bounded()) continue;
+    for (const double end : {basis.lower(i), basis.upper(i)}) {
+      Matrix z(basis.dimension(), 3);
+      z(i, 1) = end;
+      z(i, 2) = 100.0 * end;
+      const std::vector<Local> along = coefficients_.at(time(), frame, z);
+      const double near = end * (along[1].push[i] - along[0].push[i]);
+      const double far = end * (along[2].push[i] - along[0].push[i]);
+      if (near > 0.0 && (far > 150.0 * near || !along[2].finite)) return true;
+    }
+  }
+  return false;
 }
 
 std::unique_ptr<Stage> Stage::successor() {

@@ -62,6 +62,9 @@ class Stage {
   /// The stage that takes over after `advance_to` has returned false.
   [[nodiscard]] std::unique_ptr<Stage> successor();
 
+  /// Whether the drift points outward, and grows faster than linearly, beyond the box.
+  [[nodiscard]] bool may_explode() const;
+
   [[nodiscard]] double time() const { return solver_->time(); }
   [[nodiscard]] std::size_t evaluations() const { return solver_->evaluations(); }
 

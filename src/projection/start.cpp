@@ -133,7 +133,7 @@ class PointSpread {
 /// Reflected at the walls.
 Rule gaussian_rule(const Gaussian& g, const Chart& chart) {
   const std::size_t d = chart.maps.size();
-  Frame frame{{g(0, 0), g(1, 0)}};
+  MovingFrame frame{{g(0, 0), g(1, 0)}};
   frame.matrix[0][0] = std::sqrt(g(0, 1));
   frame.matrix[1][0] = g(1, 1) / frame.matrix[0][0];
   const double rest = g(1, 2) - frame.matrix[1][0] * frame.matrix[1][0];
