@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 
 #include "command_line.hpp"
@@ -53,7 +54,10 @@ ExitStatus fail(const Runtime& runtime, ExitStatus status, const std::string& me
     MPI_Abort(MPI_COMM_WORLD, status);
   }
   if (rank == 0) print_error(message);
-  return status;
+  if (status != other_failure) return status;
+  // HDF5 crashes in MPI_Finalize if it holds a file that it could not close.
+  MPI_Barrier(MPI_COMM_WORLD);
+  std::_Exit(status);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <thread>
 
@@ -41,6 +42,8 @@ void prepare_lone_start() {
 Runtime::Runtime() {
   setenv("OMP_NUM_THREADS", "1", 1);
   if (openblas_set_num_threads != nullptr) openblas_set_num_threads(1);
+  // A write past the limit on file size then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   if (!has_launcher()) prepare_lone_start();
   MPI_Init(nullptr, nullptr);
   MPI_Comm_dup(MPI_COMM_WORLD, &failures_);

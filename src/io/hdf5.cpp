@@ -23,7 +23,12 @@ Status checked(Status status) {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  std::erase(cause, '\n');
+  // The system's own words, where HDF5 quotes them, say all that a user needs.
+  constexpr std::string_view quote = "error message = '";
+  if (const std::size_t start = cause.find(quote); start != std::string::npos) {
+    cause.erase(0, start + quote.size());
+    cause = cause.substr(0, cause.find('\''));
+  }
   throw std::runtime_error("cannot write the result: " + cause);
 }
 
@@ -100,6 +105,8 @@ Handle create_file(const Communicator& comm, const std::filesystem::path& path) 
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   // Starting MPI-IO takes longer than a small case takes to solve.
   if (comm.size() > 1) checked(H5Pset_fapl_mpio(access.get(), comm.raw(), MPI_INFO_NULL));
+  // A buffer would put off writes until a handle's destructor, where their failure is lost.
+  checked(H5Pset_sieve_buf_size(access.get(), 0));
   // The 1.8 format has attributes beyond 64 KiB, as the text of a case may be.
   checked(H5Pset_libver_bounds(access.get(), H5F_LIBVER_V18, H5F_LIBVER_V18));
   return Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, ordered_properties(H5P_FILE_CREATE).get(),

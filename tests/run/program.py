@@ -4,8 +4,11 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 INPUTS = Path(__file__).resolve().parents[2] / "inputs"
 DOUBLE_WELL = INPUTS / "double_well.toml"
@@ -23,10 +26,11 @@ class Run:
         return [line for line in self.errors.splitlines() if line.startswith("fisherflow:")]
 
 
-def run(folder: Path, *arguments: str | Path, ranks: int = 1) -> Run:
+def run(folder: Path, *arguments: str | Path, ranks: int = 1, file_limit: int | None = None) -> Run:
     launcher = [os.environ.get("MPIEXEC", "mpirun"), "-n", str(ranks)] if ranks > 1 else []
+    limit = ["prlimit", f"--fsize={file_limit}"] if file_limit else []
     done = subprocess.run(
-        [*launcher, os.environ["FISHERFLOW"], *arguments],
+        [*launcher, *limit, os.environ["FISHERFLOW"], *arguments],
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -50,3 +54,7 @@ def result(
     assert done.status == status, done.errors
     with xr.open_datatree(folder / "result.h5", engine="h5netcdf") as tree:
         return tree.load()
+
+
+def values(tree: xr.DataTree, path: str) -> NDArray[Any]:
+    return np.asarray(tree[path])

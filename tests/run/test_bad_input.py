@@ -104,6 +104,16 @@ def test_only_overwrite_replaces_a_result(tmp_path: Path, ranks: int) -> None:
     assert earlier.read_bytes().startswith(b"\x89HDF")
 
 
+@pytest.mark.parametrize("room", [1000, 10_000, 30_000])
+def test_a_failed_write_spares_the_earlier_result(tmp_path: Path, room: int) -> None:
+    earlier = tmp_path / "double_well.solve.h5"
+    earlier.write_text("earlier work")
+    done = run(tmp_path, "solve", DOUBLE_WELL, "--overwrite", file_limit=room)
+    assert_one_message(done, 1, "cannot write the result: File too large")
+    assert list(tmp_path.iterdir()) == [earlier]
+    assert earlier.read_text() == "earlier work"
+
+
 def test_nothing_replaces_the_case_file(tmp_path: Path) -> None:
     (tmp_path / "case.toml").write_text(CASE)
     done = run(tmp_path, "solve", "case.toml", "-o", "./case.toml", "--overwrite")

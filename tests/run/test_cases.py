@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from program import INPUTS, result, run
+from program import INPUTS, result, run, values
 
 CASES = sorted(INPUTS.glob("*.toml"))
 EXPECT = re.compile(r"^# expect ([\w/]+)(?:\[(.*)\])? = (\S+) \+- (\S+)$", re.MULTILINE)
@@ -17,7 +17,7 @@ def test_solve_gives_what_the_case_states(tmp_path: Path, case: Path) -> None:
     tree = result(tmp_path, "solve", case)
     assert tree.attrs["status"] == "complete"
     for name, index, value, error in statements:
-        at_end = tree[f"grid/{name}"].values[-1]
+        at_end = values(tree, f"grid/{name}")[-1]
         found = at_end[tuple(int(i) for i in re.findall(r"\d+", index))]
         assert found == pytest.approx(float(value), abs=float(error)), f"{name}[{index}]"
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from program import DOUBLE_WELL, INPUTS, result, run
+from program import DOUBLE_WELL, INPUTS, result, run, values
 
 
 def l1_distance(a: xr.DataTree, b: xr.DataTree) -> float:
     """The largest, over the output times, between the grids of two results."""
-    gap = abs(a["grid/density"].values - b["grid/density"].values) * a["grid/weights"].values
+    gap = abs(values(a, "grid/density") - values(b, "grid/density")) * values(a, "grid/weights")
     return float(gap.reshape(len(gap), -1).sum(axis=1).max())
 
 
@@ -44,7 +44,7 @@ def test_a_study_has_the_documented_layout(tmp_path: Path) -> None:
     assert tree.attrs.keys() >= {"format_version", "version", "commit"}
     assert (tree.attrs["command"], tree.attrs["status"]) == ("study", "complete")
     assert tomllib.loads(tree.attrs["case"])["family"]["degree"] == [2, 6]
-    assert list(tree["study/member"].values) == ["tamed_2", "tamed_6"]
+    assert list(values(tree, "study/member")) == ["tamed_2", "tamed_6"]
     assert tree["study/kl"].dims == ("member", "time")
     for name in ("grid", "projection/tamed_2", "projection/tamed_6"):
         group = xr.load_dataset(tmp_path / "result.h5", group=name, engine="h5netcdf")
@@ -65,7 +65,8 @@ def test_project_gives_the_same_members_on_any_ranks(tmp_path: Path) -> None:
     for member in shared:
         for name in ("theta", "error_estimate"):
             np.testing.assert_array_equal(shared[f"{member}/{name}"], alone[f"{member}/{name}"])
-    assert shared["tamed_12/expectations/right_well"][-1] == pytest.approx(0.6548451, abs=1e-3)
+    right_well = np.asarray(shared["tamed_12/expectations/right_well"])
+    assert right_well[-1] == pytest.approx(0.6548451, abs=1e-3)
 
 
 @pytest.mark.parametrize("command", ["solve", "study", "sample"])
@@ -117,4 +118,4 @@ def test_a_failed_member_loses_no_other(tmp_path: Path, ranks: int) -> None:
     assert tree.attrs["status"].startswith("failed: tamed_8: ")
     assert tree["projection/tamed_8"].attrs["status"].startswith("failed: ")
     assert tree["projection/tamed_2"].attrs["status"] == "complete"
-    assert tree["projection/tamed_2/time"][-1] == 100
+    assert values(tree, "projection/tamed_2/time")[-1] == 100
