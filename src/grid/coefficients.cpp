@@ -33,7 +33,7 @@ bool damping_fits(const Axis& axis, int i) {
 
 }  // namespace
 
-Coefficients::Coefficients(const Layout& layout, const Model& model, const GridPlan& plan)
+NodeCoefficients::NodeCoefficients(const Layout& layout, const Model& model, const GridPlan& plan)
     : layout_(layout), model_(model), axes_(plan.size()) {
   std::vector<Expr> formulas;
   for (std::size_t i = 0; i < plan.size(); ++i) {
@@ -70,7 +70,7 @@ Coefficients::Coefficients(const Layout& layout, const Model& model, const GridP
 }
 
 /// Either diagonal is consistent and stable. The one along the correlation is the more accurate.
-int Coefficients::orientation(const Expr& correlation) const {
+int NodeCoefficients::orientation(const Expr& correlation) const {
   constexpr int samples = 5;
   Box lattice{{0, 0, 0}, {1, 1, 1}};
   for (std::size_t i = 0; i < axes_.size(); ++i) lattice.upper[layout_.slot(i)] = samples;
@@ -89,7 +89,7 @@ int Coefficients::orientation(const Expr& correlation) const {
   return negative > positive ? -1 : 1;
 }
 
-void Coefficients::allocate(std::uint64_t extra_states) {
+void NodeCoefficients::allocate(std::uint64_t extra_states) {
   const auto make = [&](std::uint64_t states) {
     const Addressing address = layout_.address_varying(states | extra_states);
     return Coefficient{address, Field(address.size),
@@ -114,7 +114,7 @@ void Coefficients::allocate(std::uint64_t extra_states) {
   if (!model_.killing.is_zero()) killing_ = make(states_in(model_.killing));
 }
 
-void Coefficients::set_time(std::span<const Instant> instants) {
+void NodeCoefficients::set_time(std::span<const Instant> instants) {
   if (!fill(instants) && !stored_in_full_) {
     // An invalid node zeroes every coefficient, so none is constant along any slot.
     stored_in_full_ = true;
@@ -124,7 +124,7 @@ void Coefficients::set_time(std::span<const Instant> instants) {
   radius_ = layout_.workers().value().max(radius_);
 }
 
-void Coefficients::evaluate(const Box& box, std::span<const Instant> instants) {
+void NodeCoefficients::evaluate(const Box& box, std::span<const Instant> instants) {
   const Matrix points = layout_.points(box);
   program_.evaluate(instants[0].time, points, values_);
   averager_->average(box, instants[0].time, values_);
@@ -141,7 +141,7 @@ void Coefficients::evaluate(const Box& box, std::span<const Instant> instants) {
   }
 }
 
-bool Coefficients::fill(std::span<const Instant> instants) {
+bool NodeCoefficients::fill(std::span<const Instant> instants) {
   const Box all = layout_.with_halo();
   const int rows_at_once = std::max(1, batch_nodes / all.extent(2));
   std::ranges::fill(row_radius_, 0.0);
@@ -164,7 +164,7 @@ bool Coefficients::fill(std::span<const Instant> instants) {
   return valid;
 }
 
-bool Coefficients::zero_unusable(const Index& row, std::span<double* const> values, int length,
+bool NodeCoefficients::zero_unusable(const Index& row, std::span<double* const> values, int length,
                                  double t, bool must_be_positive) {
   const auto zero = [&](int from, int to) {
     for (double* value : values) std::fill(value + from, value + to, 0.0);
@@ -211,7 +211,7 @@ bool Coefficients::zero_unusable(const Index& row, std::span<double* const> valu
   return valid;
 }
 
-void Coefficients::store_row(const Index& row, std::span<double* const> values, int length) {
+void NodeCoefficients::store_row(const Index& row, std::span<double* const> values, int length) {
   const std::size_t last = axes_.size() - 1;
   const auto target = [&](Coefficient& coefficient) {
     return &coefficient.values[coefficient.address(row)];

@@ -40,9 +40,9 @@ struct CrossTerm {
 
 /// A model's coefficients in the grid's own coordinates, on a rank's nodes and halo. They are zero
 /// at sinks, and where the model's are not valid.
-class Coefficients {
+class NodeCoefficients {
  public:
-  Coefficients(const Layout& layout, const Model& model, const GridPlan& plan);
+  NodeCoefficients(const Layout& layout, const Model& model, const GridPlan& plan);
 
   /// Collective over the workers.
   void set_time(std::span<const Instant> instants);

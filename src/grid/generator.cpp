@@ -19,8 +19,8 @@ constexpr std::array<double, 9> slope_taps{-first_difference[4], -first_differen
 /// How far the interior's stencil throws mass past a mirror.
 constexpr int overshoot = 4;
 
-/// Nodes of a tile: with its neighbours and coefficients it should stay in the L2 cache.
-constexpr int tile_nodes = 1536;
+/// Nodes of a tile in each plane: with its neighbours and coefficients it should stay in the L2 cache.
+constexpr int tile_nodes = 4608;
 
 }  // namespace
 
@@ -54,7 +54,7 @@ class Generator::Parts {
   }
 
   const Layout& layout;
-  Coefficients coefficients;
+  NodeCoefficients coefficients;
 
  private:
   [[nodiscard]] Operands operands(const Field& in, Field& out) const {
@@ -62,14 +62,14 @@ class Generator::Parts {
   }
 
   double apply_fused(const Field& in, Field& out, const Update& update) {
-    const int rows = std::max(4, tile_nodes / region_.extent(2));
+    const int rows = rows_at_once * std::max(1, tile_nodes / (rows_at_once * region_.extent(2)));
     double norm = 0.0;
     for (int first = region_.lower[1]; first < region_.upper[1]; first += rows) {
       const Box band = region_.with(1, first, std::min(first + rows, region_.upper[1]));
-      for (int plane = band.lower[0]; plane < band.upper[0]; ++plane) {
-        const Box tile = band.with(0, plane, plane + 1);
+      for (int plane = band.lower[0]; plane < band.upper[0]; plane += rows_at_once) {
+        const Box tile = band.with(0, plane, std::min(plane + rows_at_once, band.upper[0]));
         norm += start_update(tile, operands(in, out), update);
-        add_interior(tile, operands(in, out), update.scale);
+        add_interior(tile, {layout.address(), in.data(), out.data(), (update.sum != nullptr ? *update.sum : out).data()}, update.scale);
       }
     }
     for (std::size_t i = 0; i < layout.dimension(); ++i) {

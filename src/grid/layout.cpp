@@ -1,9 +1,11 @@
 #include "fisherflow/grid/layout.hpp"
 
 #include <petscdmda.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <new>
 
@@ -13,6 +15,7 @@ namespace fisherflow {
 namespace {
 
 constexpr std::size_t cache_line = 64;
+constexpr std::size_t huge_page = 2U << 20U;
 
 /// With fewer nodes than this a rank spends more time on messages than it saves.
 constexpr double least_nodes_per_rank = 2048.0;
@@ -89,16 +92,22 @@ Addressing packed(const Box& box) {
   return address;
 }
 
-Field::Field(std::size_t size)
-    : size_(size),
-      values_(static_cast<double*>(
-          ::operator new(size * sizeof(double), std::align_val_t{cache_line}))) {
+Field::Field(std::size_t size) : size_(size) {
+  // A stencil reads many planes at once, which would exhaust the TLB with small pages.
+  const std::size_t alignment = size * sizeof(double) >= 2 * huge_page ? huge_page : cache_line;
+  const std::size_t bytes = (size * sizeof(double) / alignment + 1) * alignment;
+  values_.reset(static_cast<double*>(std::aligned_alloc(alignment, bytes + (alignment == huge_page ? huge_page : 0))));
+  if (!values_) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  if (alignment == huge_page) madvise(values_.get(), bytes, MADV_HUGEPAGE);
+#endif
+  // Arrays that start alike within a huge page would compete for the same cache sets.
+  thread_local std::size_t count = 0;
+  first_ = values_.get() + (alignment == huge_page ? count++ % 16 * 4296 : 0);
   clear();
 }
 
-void Field::Free::operator()(double* values) const noexcept {
-  ::operator delete(values, std::align_val_t{cache_line});
-}
+void Field::Free::operator()(double* values) const noexcept { std::free(values); }
 void Field::assign(const Field& other) { std::copy_n(other.data(), size_, data()); }
 void Field::clear() { std::fill_n(data(), size_, 0.0); }
 

@@ -10,6 +10,7 @@
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/line_search.hpp"
 #include "grid/spacing.hpp"
 
 namespace fisherflow {
@@ -142,6 +143,34 @@ std::vector<double> steering(const Survey& survey, std::size_t state, double lea
   return rough;
 }
 
+/// Whether mass lies at a far end from which the drift reaches infinity in next to no time.
+bool runs_away(const Problem& problem, const Survey& survey) {
+  const Model& model = problem.model;
+  if (std::isinf(survey.leak_time)) return false;
+  Line line{.point = {}, .t = survey.leak_time};
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const std::vector<double>& burden = survey.burden[i];
+    line.point.push_back(survey.axes[i].node(static_cast<int>(std::ranges::max_element(burden) - burden.begin()))[0]);
+  }
+  for (line.axis = 0; line.axis < model.dimension(); ++line.axis) {
+    const Axis& axis = survey.axes[line.axis];
+    const double length = axis.node(axis.size() - 1)[0] - axis.node(0)[0];
+    for (const int side : {0, 1}) {
+      if (side_of(model.domain[line.axis], side).boundary != Boundary::open) continue;
+      const double outward = side == 0 ? -1.0 : 1.0;
+      std::vector<double> places{axis.node(side * (axis.size() - 1))[0]};
+      for (int k = 0; k < 40; ++k) places.push_back(places.back() + outward * std::ldexp(length, k - 3));
+      const std::vector<double> drift = values_along(Program({outward * model.drift[line.axis]}), line, places);
+      double time = 0.0;
+      for (std::size_t k = 0; k + 1 < places.size(); ++k) {
+        time += drift[k] > 0.0 ? std::abs(places[k + 1] - places[k]) / drift[k] : INFINITY;
+      }
+      if (time < 0.02 * (problem.times.back() - model.start)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Planner::Planner(const Problem& problem)
@@ -270,7 +299,7 @@ void Planner::check_progress(const Survey& survey, double tolerance) {
                        std::abs(survey.leak_history - last_leak_history_) < 0.1 * survey.leak_history;
   stalls_ = stalled ? stalls_ + 1 : 0;
   last_leak_history_ = survey.leak_history;
-  if (stalls_ < 3) return;
+  if (stalls_ < 3 && !(survey.leak > std::max(tolerance, survey.estimate) && runs_away(problem_, survey))) return;
   const std::string& place = problem_.model.sources.front().place;
   if (std::isinf(survey.leak_time)) {
     throw NumericalError(fmt::format(

@@ -22,9 +22,6 @@ constexpr double unresolved = 0.2;
 /// Rounding alone leaves about this much.
 constexpr double least_tolerance = 1e-12;
 
-/// PETSc's indices have 32 bits.
-constexpr double most_points = 1.5e9;
-
 /// By dimension: more points than this are worth a cheap trial first; and a trial of this many is
 /// the most that is run on a forecast alone.
 constexpr std::array<double, 3> cheap_points{3e3, 6e3, 1e5};
@@ -129,6 +126,7 @@ class Refiner {
   [[nodiscard]] std::string shortage(const GridPlan& plan) const {
     const double needed = memory_needed(problem_, plan);
     const std::string size = fmt::format("{} points and {:.3g} GB", shape_text(plan), needed / 1e9);
+    const double most_points = result_.options.most_points;
     if (count_points(plan) > most_points) return fmt::format("{}; the limit is {:g} points", size, most_points);
     if (needed < 1e8 && !result_.options.memory) return "";
     const double memory = result_.options.memory ? *result_.options.memory : memory_at_hand(result_.comm);
@@ -149,7 +147,7 @@ class Refiner {
     TrialSettings settings = result_.settings;
     const double bytes = 14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
     if (bytes < std::min(frame_budget * result_.comm.size(), 0.1 * result_.options.memory.value_or(INFINITY))) {
-      settings.on_frame = [&](std::size_t /*output*/, Frame frame) { result_.frames.push_back(std::move(frame)); };
+      settings.on_frame = [&](std::size_t /*output*/, MassFrame frame) { result_.frames.push_back(std::move(frame)); };
     }
     const std::string stage = "grid of " + shape_text(result_.plan);
     settings.on_progress = [&](double fraction) { progress_(stage, fraction); };
@@ -230,8 +228,8 @@ class Refiner {
       }
       const bool small_box = planner_.box_is_too_small(survey, tolerance_);
       if (worst_error() <= tolerance_ && !small_box && (survey.quantity_error <= tolerance_ || ++extra_trials > 3)) return;
-      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && !small_box ? stalls + 1 : 0;
-      best = small_box ? INFINITY : std::min(best, survey.estimate);
+      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-9) ? stalls + 1 : 0;
+      best = small_box && survey.estimate > 1e-9 ? INFINITY : std::min(best, survey.estimate);
       // Near rounding level, more points only add to the error.
       if (stalls >= (survey.estimate < 1e-9 ? 1 : 4)) break;
       // While the box or the shape is in doubt, stay with cheap grids.
@@ -257,14 +255,14 @@ class Refiner {
 
 }  // namespace
 
-void Refinement::for_each_frame(const std::function<void(std::size_t, const Frame&)>& visit) const {
+void Refinement::for_each_frame(const std::function<void(std::size_t, const MassFrame&)>& visit) const {
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
     for (std::size_t output = 0; output < count; ++output) visit(output, frames[output]);
     return;
   }
   TrialSettings again = settings;
-  again.on_frame = [&](std::size_t output, const Frame& frame) {
+  again.on_frame = [&](std::size_t output, const MassFrame& frame) {
     if (output < count) visit(output, frame);
   };
   static_cast<void>(run_trial(comm, problem, plan, again));

@@ -15,13 +15,13 @@ struct Refinement {
   GridPlan plan{};
   TrialSettings settings{};
   Trial trial{};  ///< Only the reports that can be vouched for are left in it.
-  std::vector<Frame> frames{};  ///< Empty if they were too large to keep.
+  std::vector<MassFrame> frames{};  ///< Empty if they were too large to keep.
   std::string failure{};
   int trials = 0;
   double seconds = 0.0;
 
   /// Shows the frame of each report, solving again if need be. Collective.
-  void for_each_frame(const std::function<void(std::size_t output, const Frame&)>& visit) const;
+  void for_each_frame(const std::function<void(std::size_t output, const MassFrame&)>& visit) const;
 };
 
 /// Tries grids until one meets the tolerance, or it is clear that none will. Collective.

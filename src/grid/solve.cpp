@@ -161,7 +161,7 @@ void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit)
   const Nodes coarse(*result_, companion(result_->plan));
   const Matrix fine_points = fine.layout.points(fine.layout.owned());
   const Matrix coarse_points = coarse.layout.points(coarse.layout.owned());
-  result_->for_each_frame([&](std::size_t output, const Frame& frame) {
+  result_->for_each_frame([&](std::size_t output, const MassFrame& frame) {
     const auto density = [&](const Nodes& nodes, const Matrix& points, const std::vector<double>& masses) {
       if (output > 0 || law.kind == InitialLaw::Kind::point) return nodes.density(masses);
       Matrix exact;
@@ -193,7 +193,7 @@ void GridSolution::write(Sink& sink) const {
     sink.write("/grid", nodes.block("eigenfunction_imaginary", model, modes[k].imaginary, mode, k));
   }
   if (!with_density) return;
-  result_->for_each_frame([&](std::size_t output, const Frame& frame) {
+  result_->for_each_frame([&](std::size_t output, const MassFrame& frame) {
     sink.write("/grid", nodes.block("density", model, nodes.density(frame.fine), time, output));
   });
 }

@@ -13,46 +13,31 @@ constexpr int lanes = Batch::size;
 
 Batch load(const double* from) { return Batch::load_unaligned(from); }
 
+/// Asks for what the next plane will need, so that memory works while this one is computed.
+void fetch_ahead(const double* from, std::ptrdiff_t plane) { __builtin_prefetch(from + plane, 0, 2); }
+
 /// The lanes of a row's last, partial batch.
 xsimd::batch_bool<double> tail_lanes(int length) {
   constexpr std::array<double, 8> numbers{0, 1, 2, 3, 4, 5, 6, 7};
   return load(numbers.data()) < Batch(static_cast<double>(length % lanes));
 }
 
-/// Replaces out[i] by `change(i, out[i])` along a row, and leaves the values past its end alone.
+/// Replaces the batch at out[i] by `change(i, batch)`, and leaves the values past the row's end alone.
+template <class Change>
+[[gnu::always_inline]] inline void change_batch(double* out, int i, int length, Change change) {
+  const Batch old = load(out + i);
+  Batch value = change(i, old);
+  if (i + lanes > length) value = xsimd::select(tail_lanes(length), value, old);
+  value.store_unaligned(out + i);
+}
+
 template <class Change>
 [[gnu::always_inline]] inline void change_row(double* out, int length, Change change) {
-  for (int i = 0; i < length; i += lanes) {
-    const Batch old = load(out + i);
-    Batch value = change(i, old);
-    if (i + lanes > length) value = xsimd::select(tail_lanes(length), value, old);
-    value.store_unaligned(out + i);
-  }
+  for (int i = 0; i < length; i += lanes) change_batch(out, i, length, change);
 }
 
 std::ptrdiff_t stride_along(const Addressing& address, const Direction& direction) {
   return address(direction) - address.origin;
-}
-
-/// The general case. Returns the second difference of (a m) less the first difference of (v m).
-template <bool with_velocity>
-[[gnu::always_inline]] inline Batch differences(const double* m, std::ptrdiff_t step,
-                                                const double* a, std::ptrdiff_t a_step,
-                                                const double* v, std::ptrdiff_t v_step) {
-  Batch second = Batch(second_difference[0]) * (load(a) * load(m));
-  Batch first(0.0);
-#pragma GCC unroll 4
-  for (int k = 1; k <= 4; ++k) {
-    const Batch above = load(m + k * step);
-    const Batch below = load(m - k * step);
-    const Batch even = xsimd::fma(load(a + k * a_step), above, load(a - k * a_step) * below);
-    second = xsimd::fma(Batch(second_difference[k]), even, second);
-    if constexpr (with_velocity) {
-      const Batch odd = xsimd::fnma(load(v + k * v_step), above, load(v - k * v_step) * below);
-      first = xsimd::fma(Batch(first_difference[k]), odd, first);
-    }
-  }
-  return with_velocity ? second + first : second;
 }
 
 /// Along the rows, where the products are formed once and then shifted.
@@ -66,10 +51,14 @@ void add_along_rows(const Box& box, const Operands& fields, double scale, const 
   double* filling = buffer.data();
   double* ready = filling + 2 * static_cast<std::ptrdiff_t>(padded);
   double* waiting = nullptr;
+  const std::ptrdiff_t plane = box.extent(0) * fields.address.strides[0];
+  const std::ptrdiff_t v_plane = box.extent(0) * terms.velocity.address.strides[0];
   const auto finish_row = [&] {
     const double* const a = ready + 4;
     const double* const v = a + padded;
-    change_row(waiting, length, [=](int i, Batch old) {
+    double* const row_out = waiting;
+    change_row(row_out, length, [=](int i, Batch old) {
+      fetch_ahead(row_out + i, plane);
       Batch second = Batch(second_difference[0]) * load(a + i);
       Batch first(0.0);
 #pragma GCC unroll 4
@@ -87,6 +76,7 @@ void add_along_rows(const Box& box, const Operands& fields, double scale, const 
     double* const products = filling;
     for (int i = 0, end = length + 8, gap = padded; i < end; i += lanes) {
       const Batch mass = load(m + i);
+      fetch_ahead(v + i, v_plane);
       (load(a + i) * mass).store_aligned(products + i);
       (load(v + i) * mass).store_aligned(products + gap + i);
     }
@@ -97,70 +87,55 @@ void add_along_rows(const Box& box, const Operands& fields, double scale, const 
   if (waiting != nullptr) finish_row();
 }
 
-/// Across the rows, when the diffusion is one number for each row, as it is for additive noise.
-template <bool velocity_varies>
-void add_with_row_diffusion(const Box& box, const Operands& fields, double scale, int slot,
-                            const AxisTerms& terms) {
-  const std::ptrdiff_t step = fields.address.strides[slot];
-  const std::ptrdiff_t a_step = terms.diffusion.address.strides[slot];
-  const std::ptrdiff_t v_step = terms.velocity.address.strides[slot];
-  box.for_each_row([&](const Index& row) {
-    const double* const m = fields.in + fields.address(row);
-    const double* const v = terms.velocity.at(row);
-    // The box may reach past the rows' ends, where no coefficient is stored.
-    const Index inside{row[0], row[1], (box.lower[2] + box.upper[2]) / 2};
-    std::array<Batch, 9> weights{};
-#pragma GCC unroll 9
-    for (int k = -4; k <= 4; ++k) {
-      double weight = second_difference[std::abs(k)] * terms.diffusion.at(inside)[k * a_step];
-      if constexpr (!velocity_varies) {
-        weight -= (k < 0 ? -1 : 1) * first_difference[std::abs(k)] * terms.velocity.at(inside)[k * v_step];
-      }
-      weights[k + 4] = Batch(weight);
-    }
-    change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
-      Batch upper = weights[4] * load(m + i);
-      Batch lower(0.0);
-#pragma GCC unroll 4
-      for (int k = 1; k <= 4; ++k) {
-        Batch above = weights[4 + k];
-        Batch below = weights[4 - k];
-        if constexpr (velocity_varies) {
-          above = xsimd::fnma(Batch(first_difference[k]), load(v + i + k * v_step), above);
-          below = xsimd::fma(Batch(first_difference[k]), load(v + i - k * v_step), below);
-        }
-        upper = xsimd::fma(above, load(m + i + k * step), upper);
-        lower = xsimd::fma(below, load(m + i - k * step), lower);
-      }
-      return xsimd::fma(Batch(scale), upper + lower, old);
-    });
-  });
+/// One array of a stencil across the rows. A coefficient that is the same along a row is read from
+/// one place, which leaves the cache to the others.
+struct Stream {
+  const double* first;  ///< Four rows before the first result.
+  std::ptrdiff_t step;
+  int advance;
+};
+
+Stream stream_of(const Coefficient& coefficient, const Box& box, Index row, int slot) {
+  if (!coefficient.varies_in_row) row[2] = (box.lower[2] + box.upper[2]) / 2 - lanes / 2;
+  const std::ptrdiff_t step = coefficient.address.strides[slot];
+  return {coefficient.at(row) - 4 * step, step, coefficient.varies_in_row ? 1 : 0};
 }
 
-template <bool with_velocity>
-void add_across_rows(const Box& box, const Operands& fields, double scale,
-                     const Direction& direction, const Coefficient& diffusion,
-                     const Coefficient& velocity) {
-  const std::ptrdiff_t step = stride_along(fields.address, direction);
-  const std::ptrdiff_t a_step = stride_along(diffusion.address, direction);
-  const std::ptrdiff_t v_step = stride_along(velocity.address, direction);
-  // With one stride for all three arrays, the addresses fit in the registers.
-  const auto run = [&](auto same_stride) {
-    box.for_each_row([&](const Index& row) {
-      const double* const m = fields.in + fields.address(row);
-      const double* const a = diffusion.at(row);
-      const double* const v = velocity.at(row);
-      change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
-        const Batch change = differences<with_velocity>(
-            m + i, step, a + i, same_stride ? step : a_step, v + i, same_stride ? step : v_step);
-        return xsimd::fma(Batch(scale), change, old);
-      });
-    });
-  };
-  if (a_step == step && v_step == step) {
-    run(std::true_type{});
-  } else {
-    run(std::false_type{});
+/// Across the rows, for `count` consecutive results at once. Each product is formed once and
+/// scattered to the sums that it belongs to, which stay in registers.
+template <int count>
+void add_across_rows(double* out, int length, double scale, Stream m, Stream a, Stream v,
+                     const std::array<const double*, 2>& ahead) {
+  for (int i = 0; i < length; i += lanes) {
+    std::array<Batch, count> sums{};
+    sums.fill(Batch(0.0));
+    const double* mass = m.first + i;
+    const double* diffusion = a.first + i * a.advance;
+    const double* velocity = v.first + i * v.advance;
+#pragma GCC unroll 12
+    for (int row = -4; row < count + 4; ++row) {
+      const Batch spread = load(diffusion) * load(mass);
+      const Batch carried = load(velocity) * load(mass);
+#pragma GCC unroll 4
+      for (int j = 0; j < count; ++j) {
+        const int k = std::abs(row - j);
+        if (k > 4) continue;
+        sums[j] = xsimd::fma(Batch(second_difference[k]), spread, sums[j]);
+        if (row < j) sums[j] = xsimd::fma(Batch(first_difference[k]), carried, sums[j]);
+        if (row > j) sums[j] = xsimd::fnma(Batch(first_difference[k]), carried, sums[j]);
+      }
+      mass += m.step;
+      diffusion += a.step;
+      velocity += v.step;
+      // Stops the compiler from keeping 36 addresses, which would not fit in the registers.
+      asm("" : "+r"(mass), "+r"(diffusion), "+r"(velocity));
+    }
+#pragma GCC unroll 4
+    for (int j = 0; j < count; ++j) {
+      fetch_ahead(ahead[0] + i, j * m.step);
+      fetch_ahead(ahead[1] + i, j * v.step);
+      change_batch(out + j * m.step, i, length, [&](int /*i*/, Batch old) { return xsimd::fma(Batch(scale), sums[j], old); });
+    }
   }
 }
 
@@ -213,22 +188,42 @@ double start_update(const Box& box, const Operands& fields, const Update& update
 
 void add_axis_terms(const Box& box, const Operands& fields, double scale, int slot,
                     const AxisTerms& terms) {
-  Direction direction{};
-  direction[slot] = 1;
-  if (slot == 2) {
-    add_along_rows(box, fields, scale, terms);
-  } else if (terms.diffusion.varies_in_row) {
-    add_across_rows<true>(box, fields, scale, direction, terms.diffusion, terms.velocity);
-  } else if (terms.velocity.varies_in_row) {
-    add_with_row_diffusion<true>(box, fields, scale, slot, terms);
-  } else {
-    add_with_row_diffusion<false>(box, fields, scale, slot, terms);
+  if (slot == 2) return add_along_rows(box, fields, scale, terms);
+  const std::ptrdiff_t step = fields.address.strides[slot];
+  for (int first = box.lower[slot]; first < box.upper[slot];) {
+    const int count = box.upper[slot] - first >= rows_at_once ? rows_at_once : 1;
+    box.with(slot, first, first + 1).for_each_row([&](const Index& row) {
+      const std::ptrdiff_t at = fields.address(row);
+      const Index next{row[0] + box.extent(0) + (slot == 0 ? 4 : 0), row[1], row[2]};
+      const auto add = count == 1 ? add_across_rows<1> : add_across_rows<rows_at_once>;
+      add(fields.out + at, box.extent(2), scale, {fields.in + at - 4 * step, step, 1},
+          stream_of(terms.diffusion, box, row, slot), stream_of(terms.velocity, box, row, slot),
+          {(slot == 0 ? fields.in : fields.later) + fields.address(next), terms.velocity.at(next)});
+    });
+    first += count;
   }
 }
 
 void add_diagonal_term(const Box& box, const Operands& fields, double scale,
                        const Direction& direction, const Coefficient& coefficient) {
-  add_across_rows<false>(box, fields, scale, direction, coefficient, coefficient);
+  const std::ptrdiff_t step = stride_along(fields.address, direction);
+  const std::ptrdiff_t c_step = stride_along(coefficient.address, direction);
+  box.for_each_row([&](const Index& row) {
+    const double* const m = fields.in + fields.address(row);
+    const double* const c = coefficient.at(row);
+    change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
+      Batch sum = Batch(second_difference[0]) * (load(c + i) * load(m + i));
+      std::array<const double*, 4> at{m + i, m + i, c + i, c + i};
+#pragma GCC unroll 4
+      for (int k = 1; k <= 4; ++k) {
+        at = {at[0] + step, at[1] - step, at[2] + c_step, at[3] - c_step};
+        asm("" : "+r"(at[0]), "+r"(at[1]), "+r"(at[2]), "+r"(at[3]));
+        const Batch pair = xsimd::fma(load(at[0]), load(at[2]), load(at[1]) * load(at[3]));
+        sum = xsimd::fma(Batch(second_difference[k]), pair, sum);
+      }
+      return xsimd::fma(Batch(scale), sum, old);
+    });
+  });
 }
 
 void add_taps(const Box& box, const Operands& fields, double scale, const Taps& taps) {

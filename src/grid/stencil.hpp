@@ -10,6 +10,9 @@
 // few values past a row's end.
 namespace fisherflow {
 
+/// Stencils across the rows are fastest on boxes with a multiple of this many rows and planes.
+inline constexpr int rows_at_once = 4;
+
 /// A step between nodes.
 using Direction = Index;
 
@@ -18,6 +21,9 @@ struct Operands {
   const Addressing& address;
   const double* in;
   double* out;
+
+  /// Another array that the next plane's loops will need, or `out` again.
+  const double* later = out;
 };
 
 /// out = shift in + keep out, and sum += weight in. Returns the L1 norm of `in`.

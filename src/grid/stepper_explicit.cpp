@@ -74,7 +74,8 @@ class MagnusStepper final : public TimeStepper {
     for (double left = to - from; left > 0.0;) {
       const double t = to - left;
       const double h = left / std::max(1.0, std::ceil(left / step_));
-      if (exponential_.predicted_terms(budget_.horizon, to - from) > implicit_cost(layout) ||
+      // An implicit run would assemble the operator again at every stage.
+      if (exponential_.predicted_terms(budget_.horizon, to - from) > 30.0 * implicit_cost(layout) ||
           h < std::min(1e-9 * budget_.horizon, 0.5 * left)) {
         return t;
       }

@@ -55,6 +55,18 @@ Exit find_exit(GridSolver& solver, Gauge& gauge) {
   return exit;
 }
 
+/// Once nearly all mass is absorbed, the survivors' moments are known only if both grids agree.
+void judge_survivors(GridReport& fine, const GridReport& coarse) {
+  Summary& summary = fine.summary;
+  if (summary.mass > 100.0 * fine.error_estimate) return;
+  if (std::abs(summary.mass - coarse.summary.mass) < 1e-3 * summary.mass &&
+      fine.negative_mass < 1e-3 * summary.mass) {
+    return;
+  }
+  std::ranges::fill(summary.moments.mean, std::nan(""));
+  std::ranges::fill(summary.moments.covariance.values(), std::nan(""));
+}
+
 class TrialRun {
  public:
   TrialRun(const Communicator& comm, const Problem& problem, const GridPlan& plan,
@@ -136,7 +148,7 @@ class TrialRun {
 
   void keep_frame(std::size_t output, double error_factor) const {
     if (!settings_.on_frame) return;
-    Frame frame{std::vector<double>(fine_.layout().owned().size()),
+    MassFrame frame{std::vector<double>(fine_.layout().owned().size()),
                 std::vector<double>(coarse_.layout().owned().size()), error_factor};
     fine_.layout().pack(fine_.masses(), frame.fine);
     coarse_.layout().pack(coarse_.masses(), frame.coarse);
@@ -187,6 +199,7 @@ class TrialRun {
     fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + budget().error;
     reject_invalid_nodes(estimate);
     judge_quantities(fine, coarse, rough, factor);
+    if (problem_.model.absorbs()) judge_survivors(fine.report, coarse.report);
     trial_.reports.push_back(std::move(fine.report));
     keep_frame(output, factor);
   }

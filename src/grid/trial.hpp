@@ -35,7 +35,7 @@ struct Survey {
 };
 
 /// The masses at one output time, as row-major arrays of a rank's nodes.
-struct Frame {
+struct MassFrame {
   std::vector<double> fine;
   std::vector<double> coarse;
   double error_factor = 1.0;
@@ -45,7 +45,7 @@ struct TrialSettings {
   double tolerance = 1e-6;
   std::size_t modes = 0;
   bool watch_transit = true;  ///< Also look between the outputs, as revising the plan requires.
-  std::function<void(std::size_t output, Frame)> on_frame{};
+  std::function<void(std::size_t output, MassFrame)> on_frame{};
   std::function<void(double fraction)> on_progress{};
 };
 

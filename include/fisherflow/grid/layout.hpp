@@ -62,8 +62,8 @@ class Field {
   explicit Field(std::size_t size);
 
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] double* data() { return values_.get(); }
-  [[nodiscard]] const double* data() const { return values_.get(); }
+  [[nodiscard]] double* data() { return first_; }
+  [[nodiscard]] const double* data() const { return first_; }
   double& operator[](std::ptrdiff_t i) { return data()[i]; }
   double operator[](std::ptrdiff_t i) const { return data()[i]; }
   void assign(const Field& other);
@@ -75,6 +75,7 @@ class Field {
   };
   std::size_t size_ = 0;
   std::unique_ptr<double, Free> values_;
+  double* first_ = nullptr;
 };
 
 /// Where a node lies in a padded array. A slot along which the array is constant has stride 0.
