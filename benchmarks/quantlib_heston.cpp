@@ -22,13 +22,18 @@ struct Contest {
   peer::Heston model;
   double target;
   std::vector<std::size_t> points;  ///< Ours.
+  const char* tuning;
   peer::Settings theirs;
 };
 
 constexpr peer::Heston holds{1.5, 0.04, 0.3, -0.7};
 constexpr peer::Heston violated{1.15, 0.0348, 0.39, -0.64};
 
-/// QuantLib's meshes and steps were fitted to the exact prices by least squares, so that its errors
+/// The best of 96 choices of round values, judged against the exact prices. Finer grids with these
+/// bounds stay above 2e-3.
+constexpr peer::Settings holds_round{70, 100, 25, 1.5, 0.7, 0.05, 5e-4, 0.3, 1e-3, 0.5, 0.003, 4};
+
+/// These meshes and steps were fitted to the exact prices by least squares, so that its errors
 /// cancel as far as they can. Each is the smallest grid that then met the target, or the closest.
 constexpr peer::Settings holds_coarse{40,        50,        14,          1.12593,
                                       1.0734,    0.0357758, 0.000496313, 0.186045,
@@ -51,10 +56,11 @@ peer::Settings doubled(peer::Settings settings) {
 
 std::vector<Contest> contests() {
   return {
-      {"heston", holds, 1e-3, {28, 16}, holds_coarse},
-      {"heston", holds, 1e-4, {40, 20}, holds_fine},
-      {"heston_feller_violated", violated, 1e-3, {36, 18}, violated_fine},
-      {"heston_feller_violated", violated, 1e-4, {64, 40}, doubled(violated_fine)},
+      {"heston", holds, 1e-3, {28, 16}, "round", holds_round},
+      {"heston", holds, 1e-3, {28, 16}, "fitted", holds_coarse},
+      {"heston", holds, 1e-4, {40, 20}, "fitted", holds_fine},
+      {"heston_feller_violated", violated, 1e-3, {36, 18}, "fitted", violated_fine},
+      {"heston_feller_violated", violated, 1e-4, {64, 40}, "doubled", doubled(violated_fine)},
   };
 }
 
@@ -95,8 +101,9 @@ bool run(const Contest& contest) {
   });
   const double our_error = worst_error(prices, exact);
 
-  fmt::print("{:<24}{:>8.0e}{:>16.1e}{:>10.2f}{:>12.1e}{:>10.2f}{:>12}\n", contest.name,
-             contest.target, their_error, 1e3 * their_seconds, our_error, 1e3 * our_seconds,
+  fmt::print("{:<24}{:>8.0e}{:>10}{:>16.1e}{:>10.2f}{:>12.1e}{:>10.2f}{:>12}\n", contest.name,
+             contest.target, contest.tuning, their_error, 1e3 * their_seconds, our_error,
+             1e3 * our_seconds,
              fmt::format("{}{:.1f}", their_error > contest.target ? "over " : "",
                          their_seconds / our_seconds));
   return our_error <= contest.target;
@@ -107,8 +114,8 @@ bool run(const Contest& contest) {
 
 int main(int argc, char** argv) {
   fisherflow::check(SlepcInitialize(&argc, &argv, nullptr, nullptr));
-  fmt::print("{:<24}{:>8}{:>16}{:>10}{:>12}{:>10}{:>12}\n", "case", "target", "QuantLib error",
-             "ms", "our error", "ms", "speed-up");
+  fmt::print("{:<24}{:>8}{:>10}{:>16}{:>10}{:>12}{:>10}{:>12}\n", "case", "target", "settings",
+             "QuantLib error", "ms", "our error", "ms", "speed-up");
   bool accurate = true;
   for (const auto& contest : fisherflow::contests())
     accurate = fisherflow::run(contest) && accurate;
