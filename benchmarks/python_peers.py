@@ -2,11 +2,11 @@
 
 usage: python_peers.py PATH_OF_FISHERFLOW
 
-Each peer runs in a process of its own, on the coarsest grid and steps that meet the target.
+Each peer runs on about the coarsest grid and steps that meet the target, in capped processor time.
 Imports are not timed. Our time is the result's compute_seconds, with only the tolerance given.
 """
 
-import multiprocessing
+import signal
 import subprocess
 import sys
 import tempfile
@@ -201,9 +201,8 @@ PEERS = (
 )
 
 
-def measure_peer(index: int) -> tuple[float, float, float]:
+def measure_peer(peer: Peer) -> tuple[float, float, float]:
     """The error, the best time and the time spent compiling."""
-    peer = PEERS[index]
     runs = [peer.solve(peer.case, peer.cells, peer.steps)]
     while sum(run.seconds + run.compile_seconds for run in runs) < 1.0:
         runs.append(peer.solve(peer.case, peer.cells, peer.steps))
@@ -230,24 +229,28 @@ def measure_fisherflow(program: str, case: Case) -> tuple[float, float]:
     return float(error), min(times)
 
 
+def stop_peer(*_: object) -> None:
+    raise TimeoutError
+
+
 def compare(program: str, case: Case) -> bool:
     """Prints one case's table, and tells whether all who finished met the target."""
     error, ours = measure_fisherflow(program, case)
     errors = [error]
     print(f"{case.name:<32}{'L1 error':>10}{'ms':>12}{'our speed-up':>14}")
     print(f"{'fisherflow':<32}{error:>10.1e}{1e3 * ours:>12.2f}")
-    for index, peer in enumerate(PEERS):
+    for peer in PEERS:
         if peer.case is not case:
             continue
         label = f"{peer.name}, {peer.cells} cells an axis"
-        with multiprocessing.Pool(1) as pool:
-            try:
-                error, seconds, compiling = pool.apply_async(measure_peer, (index,)).get(
-                    CAP_SECONDS
-                )
-            except multiprocessing.TimeoutError:
-                print(f"{label:<32} stopped at {CAP_SECONDS:.0f} s: over {CAP_SECONDS / ours:.0f}")
-                continue
+        signal.setitimer(signal.ITIMER_PROF, CAP_SECONDS)
+        try:
+            error, seconds, compiling = measure_peer(peer)
+        except TimeoutError:
+            print(f"{label:<32} capped; with any compilation, over {CAP_SECONDS / ours:.0f}")
+            continue
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
         errors.append(error)
         print(f"{label:<32}{error:>10.1e}{1e3 * seconds:>12.2f}{seconds / ours:>14.0f}")
         if compiling:
@@ -257,5 +260,6 @@ def compare(program: str, case: Case) -> bool:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPROF, stop_peer)
     accurate = [compare(sys.argv[1], case) for case in (WELL, SPIRAL)]
     sys.exit(0 if all(accurate) else 1)
