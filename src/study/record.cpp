@@ -104,12 +104,13 @@ Record study_record(const Problem& problem, const Study& study) {
       })};
   if (problem.expectations.empty()) return record;
 
-  Record& errors = record.groups.emplace_back(Record{.name = "expectation_errors"});
-  for (std::size_t k = 0; k < problem.expectations.size(); ++k) {
-    errors.datasets.push_back(
-        make.errors(problem.expectations[k].name, {},
-                    [k](const Summary& s, std::size_t) { return s.expectations[k]; }));
-  }
+  std::vector<std::string> names;
+  for (const Expectation& expectation : problem.expectations) names.push_back(expectation.name);
+  const Dimension expectation{"expectation", names.size()};
+  record.datasets.push_back({"expectation", {expectation}, names});
+  record.datasets.push_back(
+      make.errors("expectation_error", {expectation},
+                  [](const Summary& s, std::size_t i) { return s.expectations[i]; }));
   return record;
 }
 

@@ -175,6 +175,7 @@ Score Scorer::score(const GridSnapshot& truth, double edge_mass, const Density& 
 // divergence. The sign of it is a fit whose mass is wrong on the grid, and the cure is to fit again
 // with the integrals corrected by what the last fit left over.
 double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score& score) const {
+  if (score.kl == 0.0) return 0.0;  // As when all the mass has been absorbed.
   const std::span<const double> p = truth.fine.density;
   double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
   std::vector<double> integrals = integrate_statistics(comm_, fine_, p, q, nullptr);

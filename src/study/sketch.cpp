@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <ranges>
 
 #include "fisherflow/numerics/quadrature.hpp"
 #include "fisherflow/projection/project.hpp"
@@ -42,7 +41,7 @@ std::vector<double> values_on(const std::vector<Rule>& axes, const Density& dens
 }
 
 /// How many cells, from the start of `masses`, can go unseen. One is kept as a margin.
-double empty_cells(const auto& masses) {
+double empty_cells(const std::vector<double>& masses) {
   double allowed = tail * std::reduce(masses.begin(), masses.end());
   const auto seen = std::ranges::find_if(masses, [&](double m) { return (allowed -= m) <= 0.0; });
   return std::max(static_cast<double>(seen - masses.begin()) - 1.0, 0.0);
@@ -66,7 +65,7 @@ std::vector<Interval> box_around(const Model& model, const Moments& moments, con
     for (std::size_t k = 0; k < values.size(); ++k) marginal[k / stride % count] += values[k];
     const double step = (upper - lower) / static_cast<double>(count);
     lower += step * empty_cells(marginal);
-    upper -= step * empty_cells(std::views::reverse(marginal));
+    upper -= step * empty_cells({marginal.rbegin(), marginal.rend()});
   }
   return box;
 }

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -64,15 +65,16 @@ Scores score_members(const Communicator& comm, const Problem& problem, const Gri
 ///
 /// A projection starts with little error or none, which no grid could resolve. So at each time the
 /// floor is held against the error there or the member's last one, whichever is larger.
-double floor_excess(const Scores& scores, double negligible) {
+/// The floors and the errors may come from different grids.
+double floor_excess(const Scores& floors, const Scores& errors, double negligible) {
   double excess = 0.0;
-  for (const std::vector<Score>& series : scores) {
+  for (std::size_t k = 0; k < errors.size(); ++k) {
     double last = 0.0;
-    for (const Score& score : series) last = std::isnan(score.kl) ? last : score.kl;
-    for (const Score& score : std::span(series).subspan(1)) {
-      if (std::isnan(score.kl)) continue;
-      const double allowed = Score::hiding_share * std::max(score.kl, last);
-      excess = std::max(excess, score.kl_floor / std::max(allowed, negligible));
+    for (const Score& score : errors[k]) last = std::isnan(score.kl) ? last : score.kl;
+    for (std::size_t t = 1; t < errors[k].size(); ++t) {
+      if (std::isnan(errors[k][t].kl)) continue;
+      const double allowed = Score::hiding_share * std::max(errors[k][t].kl, last);
+      excess = std::max(excess, floors[k][t].kl_floor / std::max(allowed, negligible));
     }
   }
   return excess;
@@ -93,7 +95,7 @@ std::optional<double> tighter_tolerance(const Study& study, double excess, doubl
   const double room = most_points / count_points(study.truth);
   // The grid's order is 8, and its box widens too.
   const double affordable = std::pow(room, 6.0 / static_cast<double>(study.truth.points().size()));
-  const double gain = std::min(std::clamp(excess, 4.0, 1e3), affordable);
+  const double gain = std::min(std::clamp(2.0 * excess, 4.0, 1e3), affordable);
   const double tolerance = std::max(reached / gain, least_tolerance);
   return tolerance < 0.5 * reached ? std::optional(tolerance) : std::nullopt;
 }
@@ -106,8 +108,8 @@ void tighten(const Communicator& comm, const Problem& problem, GridOptions optio
   const double most_points =
       std::max(most_growth * count_points(study.truth), cheap_points.at(row));
   for (int round = 0; round < most_tightenings; ++round) {
-    const double excess = floor_excess(scores, negligible);
-    const std::optional<double> tolerance = tighter_tolerance(study, excess, most_points);
+    const double excess = floor_excess(scores, scores, negligible);
+    const std::optional<double> tolerance = tighter_tolerance(study, excess, options.most_points);
     if (excess <= 1.0 || !tolerance) return;
     options.tolerance = *tolerance;
     std::optional<GridSolution> finer;
@@ -119,10 +121,11 @@ void tighten(const Communicator& comm, const Problem& problem, GridOptions optio
       return;
     }
     if (!finer->failure().empty()) return;
-    scores = score_members(comm, problem, *finer, study.members, progress);
+    const Scores before =
+        std::exchange(scores, score_members(comm, problem, *finer, study.members, progress));
     study.truth = std::move(*finer);
     study.tolerance = *tolerance;
-    if (floor_excess(scores, negligible) > 0.7 * excess) return;
+    if (floor_excess(scores, before, negligible) > 0.7 * excess) return;
   }
 }
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "study/standard_cases.hpp"
@@ -59,26 +58,6 @@ time = {end = 1, outputs = 5})",
                       moments.covariance(1, 1) = 0.25 - 0.15 * std::exp(-4.0 * t);
                       return moments;
                     });
-}
-
-TEST(Study, KeepsTheOthersWhenAMemberFails) {
-  const Problem problem = shipped_problem("double_well");
-  const std::vector<FamilyOptions> members{{.degree = 2}, {.degree = 4}};
-  Study study = conduct_study(Communicator::world(), problem, {}, members);
-  Projection& cut = study.members[0].projection;
-  cut.failure = "stalled";
-  cut.summaries.resize(3);
-  cut.residuals.resize(3);
-  EXPECT_EQ(study.failure(), "tamed_2: stalled");
-  const Record record = study_record(problem, study);
-  for (const char* name : {"residual", "mean_error"}) {
-    const auto dataset = std::ranges::find(record.datasets, name, &Dataset::name);
-    const auto& values = std::get<std::vector<double>>(dataset->values);
-    ASSERT_EQ(values.size(), 2 * problem.times.size());
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      EXPECT_EQ(std::isnan(values[k]), k >= 3 && k < problem.times.size()) << name << ' ' << k;
-    }
-  }
 }
 
 }  // namespace

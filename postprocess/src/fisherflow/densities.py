@@ -2,8 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.typing import ColorType
 
 from fisherflow import style
@@ -102,20 +100,16 @@ def contours(
     """Lines of the members over shades of the truth, at the same levels."""
     fields = ([truth] if truth else []) + [field for _, field, _ in members]
     levels = _levels(_smooth(fields[0], 200))
-    keys: list[Patch | Line2D] = []
     if truth is not None:
         fine = _smooth(truth, 200)
         shades = ["#eef1f4", "#dde2e8", "#c5cdd7", "#a8b3c1", "#8996a8"]
         axes.contourf(*fine.axes, fine.values.T, [*levels, np.inf], colors=shades[: len(levels)])
-        keys.append(Patch(color=shades[2], label="truth"))
     for name, field, colour in members:
+        title += f": {name}" + (" on the shaded truth" if truth else "")
         fine = _smooth(field, 200)
         axes.contour(*fine.axes, fine.values.T, levels, colors=[colour], linewidths=1.1)
-        keys.append(Line2D([], [], color=colour, label=name))
     axes.set_xlim(_extent(fields, 0, 5e-5))
     axes.set_ylim(_extent(fields, 1, 5e-5))
     axes.set_xlabel(style.label(states[0]))
     axes.set_ylabel(style.label(states[1]))
     axes.set_title(title)
-    if members:
-        axes.legend(handles=keys)

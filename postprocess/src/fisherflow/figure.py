@@ -15,14 +15,20 @@ Panel = Callable[[Axes], None]
 
 MOST_STATES = 6
 MOST_EXPECTATIONS = 6
+LEAST_MASS = 1e-6
 
 
-def _nearest(times: Array, wanted: float | None) -> int:
-    if wanted is None or wanted == times[-1]:
+def _nearest(times: Array, wanted: float) -> int:
+    if wanted == times[-1]:
         return len(times) - 1
     if not times[0] <= wanted <= times[-1]:
         raise ResultError(f"t = {wanted:g} is outside the result's {times[0]:g} to {times[-1]:g}")
     return int(np.argmin(np.abs(times - wanted)))
+
+
+def _last_with_mass(method: Group) -> float:
+    times = method["time"]
+    return float(times[method["mass"] > LEAST_MASS].max(initial=times[0]))
 
 
 def _compared_time(result: Result, wanted: float | None) -> float:
@@ -30,7 +36,10 @@ def _compared_time(result: Result, wanted: float | None) -> float:
     times = max((member.sketch_times for member in result.members), key=len)
     shared = np.intersect1d(times, result.grid["time"][1:]) if result.grid else times
     times = shared if shared.size else times
-    if wanted is not None and result.members[0]["time"][0] <= wanted < times[0]:
+    if wanted is None:
+        last = max(_last_with_mass(member) for member in result.members)
+        return float(times[times <= last].max(initial=times[0]))
+    if result.members[0]["time"][0] <= wanted < times[0]:
         wanted = times[0]
     return float(times[_nearest(times, wanted)])
 
@@ -95,31 +104,35 @@ def _summary_panels(method: Group) -> list[Panel]:
 
 def _grid_panels(grid: Grid, wanted: float | None) -> list[Panel]:
     states = grid.strings("state")
-    index = _nearest(grid["time"], wanted)
+    index = _nearest(grid["time"], _last_with_mass(grid) if wanted is None else wanted)
     panels: list[Panel] = []
-    if len(states) == 2 and "density" in grid:
+    # A point has no density.
+    is_spread = grid["covariance"][index].trace() > 0 and grid["mass"][index] > 0
+    if is_spread and len(states) == 2 and "density" in grid:
         title = f"Density {style.at_time(grid['time'][index])}"
         truth = grid.density(index)
         panels += [partial(densities.contours, states=states, truth=truth, members=[], title=title)]
-    for i in range(len(states)):
+    for i in range(len(states) if is_spread else 0):
         panels.append(partial(densities.evolution, grid=grid, state=i, last=index))
     return [*panels, *_summary_panels(grid), partial(errors.grid_checks, grid=grid)]
 
 
 def _panels(result: Result, time: float | None) -> list[Panel]:
-    if any(member.sketch_times.size for member in result.members):
+    if any((member.sketch_times <= _last_with_mass(member)).any() for member in result.members):
         return _projection_panels(result, time)
     if result.grid:
         return _grid_panels(result.grid, time)
     if result.sample:
         return _summary_panels(result.sample)
+    if result.members:
+        return _summary_panels(result.members[-1])
     raise ResultError(f"there is nothing to draw: the run {result.status}")
 
 
 def draw(result: Result, time: float | None = None) -> Figure:
     """A figure of the result, with densities and errors at the stored time nearest to `time`.
 
-    The default is the last time. Raises ResultError if there is nothing to draw.
+    The default is the last with mass. Raises ResultError if there is nothing to draw.
     """
     panels = _panels(result, time)
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
