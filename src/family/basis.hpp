@@ -38,6 +38,9 @@ struct Basis {
   std::size_t degree = 2;
   double reach = 12.0;
 
+  /// Whether the statistics above the quadratic ones grow no faster than |z|, in place of z^2.
+  bool linear_tails = false;
+
   [[nodiscard]] std::size_t dimension() const { return axes.size(); }
   [[nodiscard]] std::size_t size() const { return count_statistics(dimension(), degree); }
   [[nodiscard]] static std::size_t count_statistics(std::size_t dimension, std::size_t degree);

@@ -91,7 +91,7 @@ class Evaluator {
           mixed);
       for (std::size_t k = 2; k < alone.size(); ++k) {
         mixed[k] = r * mixed[k];
-        alone[k] = whole && k % 2 == 1 ? mixed[k] : r * mixed[k];
+        alone[k] = (whole && k % 2 == 1) || basis_.linear_tails ? mixed[k] : r * mixed[k];
       }
     }
     alone[1] = mixed[1] = z;
@@ -107,7 +107,7 @@ class Evaluator {
     const Number scale = line_scale() * inverse(r);
     legendre(scale * z[0], alone_[0]);
     legendre(scale * z[1], alone_[1]);
-    const std::array growth{r * r, r};
+    const std::array growth{basis_.linear_tails ? r : r * r, r};
     for (std::size_t n = 3; n <= basis_.degree; ++n) {
       for (std::size_t b = 0; b <= n; ++b) {
         use(k++, growth[n % 2] * (alone_[0][n - b] * alone_[1][b]));
@@ -138,8 +138,9 @@ class Evaluator {
 };
 
 void store(const Lanes& lanes, std::span<double> row, std::size_t first) {
-  if (first + Lanes::size <= row.size()) return lanes.store_unaligned(&row[first]);
-  for (std::size_t n = first; n < row.size(); ++n) row[n] = lanes.get(n - first);
+  std::array<double, Lanes::size> values{};
+  lanes.store_unaligned(values.data());
+  std::copy_n(values.begin(), std::min(Lanes::size, row.size() - first), &row[first]);
 }
 
 /// Calls `use(first, theta . c)` for each set of lanes.
@@ -147,9 +148,12 @@ template <class Number, class Use>
 void contract(const Basis& basis, std::span<const double> theta, const Matrix& z, const Use& use) {
   Evaluator<Number> evaluator(basis);
   for (std::size_t first = 0; first < z.columns(); first += Lanes::size) {
-    Number sum(Lanes(0.0));
-    evaluator.visit(z, first, [&](std::size_t k, const Number& c) { sum = sum + theta[k] * c; });
-    use(first, sum);
+    std::array<Number, 4> sums;  // Several, so that no addition waits for the one before.
+    sums.fill(Number(Lanes(0.0)));
+    evaluator.visit(z, first, [&](std::size_t k, const Number& c) {
+      sums[k % 4] = sums[k % 4] + theta[k] * c;
+    });
+    use(first, (sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
 }
 

@@ -95,7 +95,9 @@ MatrixXd Equation::frame_rates(std::span<const double> y) const {
 }
 
 void Equation::scales(std::span<const double> y, std::span<double> result) const {
-  for (std::size_t k = 0; k < y.size(); ++k) result[k] = 1.0 + std::abs(y[k]);
+  // Nothing damps an error in the budget, so it is held more tightly than theta.
+  for (Eigen::Index k = 0; k < std::ssize(y); ++k)
+    result[k] = (k < size_ ? 3.0 : 0.05) * (1.0 + std::abs(y[k]));
   const MatrixXd rates = frame_rates(y);
   for (std::size_t k = 0; k < motions_.size(); ++k) result[size_ + k] = rates(k, k);
 }
@@ -330,13 +332,17 @@ Equation::Rim Equation::rim() const {
     if (!family_.basis().on_rim(rule_.nodes, n)) continue;
     Pair z{};
     for (std::size_t i = 0; i < dimension_; ++i) z[i] = levers_(n, i);
-    Pair push = locals_[n].push;
+    double pull = -dot(z, locals_[n].push);
+    double growth = 0.0;
     for (std::size_t k = 0; k < motions_.size(); ++k) {
-      push[motions_[k].axis] -= speeds_[k] * lever(motions_[k].with)[n];
+      growth += z[motions_[k].axis] * speeds_[k] * lever(motions_[k].with)[n];
     }
+    // A shrinking frame can overtake a falling tail. One that rises is none of the frame's doing.
+    const bool rises = dot(z, {log_slopes_(n, 0), log_slopes_(n, 1)}) > 0.0;
+    pull += rises ? std::max(growth, 0.0) : growth;
     const Square& spread = locals_[n].spread;
     const double outward_spread = dot(z, {dot(spread[0], z), dot(spread[1], z)}) / dot(z, z);
-    (-dot(z, push) > least_power * outward_spread ? rim.confined : rim.loose) += rule_.weights[n];
+    (pull > least_power * outward_spread ? rim.confined : rim.loose) += rule_.weights[n];
   }
   return rim;
 }

@@ -30,7 +30,7 @@ class Equation {
   [[nodiscard]] MovingFrame frame(std::span<const double> y) const;
   [[nodiscard]] Budget budget(std::span<const double> y) const;
 
-  /// For each unknown, the change that alters the density by about its own size.
+  /// For each unknown, the change that matters as much as a shift of the frame by its width.
   void scales(std::span<const double> y, std::span<double> result) const;
 
   /// These return false if `y` is no valid state.

@@ -142,7 +142,8 @@ Summary read_summary(const Problem& problem, const Record& record, std::size_t o
 Basis read_basis(const Record& record, std::size_t output) {
   Basis basis{{},
               static_cast<std::size_t>(attribute<std::int64_t>(record, "degree")),
-              attribute<double>(record, "reach")};
+              attribute<double>(record, "reach"),
+              attribute<std::int64_t>(record, "linear_tails") != 0};
   const auto spans = at_output<Integers>(record, "span", output);
   for (std::size_t i = 0; i < spans.size(); ++i) {
     basis.axes.push_back({static_cast<Span>(spans[i]),
@@ -177,6 +178,7 @@ Record history_record(const Problem& problem, const FamilyOptions& family, const
       {"degree", integer(family.degree)},
       {"dimension", integer(family_dimension(problem.model, family))},
       {"reach", history.resolution.reach},
+      {"linear_tails", integer(history.resolution.linear_tails ? 1 : 0)},
       {"nodes", integer(history.resolution.nodes)},
       {"evaluations", integer(history.evaluations)}};
   add_chart(record, chart);

@@ -95,7 +95,8 @@ class Run {
 /// Chooses the resolution of the next attempt after a failure, for as long as there is hope.
 class Remedies {
  public:
-  explicit Remedies(std::size_t states) : most_nodes_(states == 1 ? 2000 : 170) {}
+  Remedies(std::size_t states, const Resolution& first)
+      : first_(first), most_nodes_(states == 1 ? 2000 : 170) {}
 
   [[nodiscard]] std::optional<Resolution> refine(Resolution resolution) const {
     resolution.nodes = resolution.fine_nodes();
@@ -111,12 +112,21 @@ class Remedies {
     return resolution;
   }
 
+  /// Exponential tails need statistics that grow as |z|.
+  [[nodiscard]] std::optional<Resolution> change_tails(Resolution resolution) const {
+    if (resolution.linear_tails) return widen(resolution);
+    resolution.linear_tails = true;
+    resolution.reach = first_.reach;
+    return resolution;
+  }
+
   /// A failure that no guard explains may still come from too few nodes.
   [[nodiscard]] std::optional<Resolution> guess(const Resolution& resolution) {
     return ++guesses_ <= 2 ? refine(resolution) : std::nullopt;
   }
 
  private:
+  Resolution first_;
   std::size_t most_nodes_;
   int guesses_ = 0;
 };
@@ -130,11 +140,11 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
   check_states(problem.model);
   const ChartCoefficients coefficients(problem.model, horizon_of(problem));
   const std::string name = member_name(family);
-  Remedies remedies(problem.model.dimension());
   std::optional<Resolution> next = first_resolution(problem.model, family);
+  Remedies remedies(problem.model.dimension(), *next);
   History best{*next};
   std::size_t evaluations = 0;
-  while (next) {
+  for (int attempt = 1; next; ++attempt) {
     History history{*std::exchange(next, std::nullopt)};
     Run run(problem, coefficients, history);
     try {
@@ -145,12 +155,16 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
     } catch (const TooNarrow& error) {
       history.failure = error.what();
       next = remedies.widen(history.resolution);
+    } catch (const TailsTurnUp& error) {
+      history.failure = error.what();
+      next = remedies.change_tails(history.resolution);
     } catch (const NumericalError& error) {
       history.failure = error.what();
       next = remedies.guess(history.resolution);
     }
     evaluations += run.evaluations();
     if (!history.failure.empty() && run.may_explode()) {
+      if (attempt >= 2) next.reset();
       history.failure =
           "the equation seems to explode, as its drift grows outward faster than linearly: " +
           history.failure;

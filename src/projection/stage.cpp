@@ -23,9 +23,9 @@ constexpr Nearness clear{0.5, 1e-12};
 
 // The guards' thresholds.
 constexpr double most_rim_mass = 1e-6;
-// Mass on a rim that the equation is emptying is a ripple of the family, which a wider box only
-// makes larger. It is part of the member's error, and shows in the estimate of that.
-constexpr double most_confined_mass = 1e-4;
+// Mass on a rim that the equation is emptying is a ripple of the family. It may make up
+// this much of the variance.
+constexpr double most_ripple = 6e-4;
 constexpr double most_quadrature_error = 1e-4;
 
 /// The means of the statistics under the part of `law` that lies in the box.
@@ -113,7 +113,7 @@ Stage::Stage(const ChartCoefficients& coefficients, const Resolution& resolution
 
 std::vector<double> Stage::fit(Start& start, const Budget& budget) {
   const FrameLayout layout = lay_out(*coefficients_.chart(), start.law, contacts_);
-  const Basis basis{layout.axes, resolution_.degree, resolution_.reach};
+  const Basis basis{layout.axes, resolution_.degree, resolution_.reach, resolution_.linear_tails};
   family_.emplace(basis, resolution_.nodes);
   setting_ = std::make_shared<Setting>(coefficients_.chart(), basis, resolution_.fine_nodes());
   equation_.emplace(coefficients_, *family_, layout.frame, layout.leader);
@@ -186,9 +186,7 @@ OdeSystem Stage::system() {
                 equation_->scales(y, allowed);
                 const double tolerance = step_tolerance(family_->basis(), y);
                 for (std::size_t k = 0; k < y.size(); ++k) {
-                  const bool is_theta = k < family_->basis().size();
-                  allowed[k] =
-                      (is_theta ? 3.0 : 1.0) * tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
+                  allowed[k] = tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
                 }
               },
           .halts =
@@ -227,10 +225,16 @@ void Stage::check_guards(const Member& density) const {
   }
   const auto [loose, confined] = equation_->rim();
   const double share = confined > 0.0 ? confined / (loose + confined) : 0.0;
-  if (rim * (1.0 - share) > most_rim_mass || rim > most_confined_mass) {
+  if (rim * (1.0 - share) > most_rim_mass) {
     throw TooNarrow(fmt::format(
         "at t = {:.6g} a mass of {:.1e} lies over {:.3g} deviations out: the tails are too heavy",
         time(), rim, 0.9 * resolution_.reach));
+  }
+  if (rim * resolution_.reach * resolution_.reach > most_ripple) {
+    throw TailsTurnUp(
+        fmt::format("at t = {:.6g} the family cannot follow the tails, and puts a mass of {:.1e} "
+                    "on the rim of its box; try another degree",
+                    time(), rim));
   }
 }
 

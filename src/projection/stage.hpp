@@ -19,6 +19,7 @@ struct Resolution {
   std::size_t degree = 2;
   std::size_t nodes = 0;  ///< Along each axis.
   double reach = 12.0;
+  bool linear_tails = false;
 
   /// Densities are checked and measured on these.
   [[nodiscard]] std::size_t fine_nodes() const { return 3 * nodes / 2; }
@@ -31,6 +32,11 @@ class TooCoarse : public NumericalError {
 
 /// A guard has tripped: the box is too small.
 class TooNarrow : public NumericalError {
+  using NumericalError::NumericalError;
+};
+
+/// A guard has tripped: the family's tails turn up where the equation would have them fall.
+class TailsTurnUp : public NumericalError {
   using NumericalError::NumericalError;
 };
 

@@ -22,6 +22,10 @@ inline std::string scalar(const std::string& drift, const std::string& noise) {
   return "state = ['x']\ndrift = ['" + drift + "']\nnoise = [['" + noise + "']]";
 }
 
+inline bool mentions(const std::string& text, const char* word) {
+  return text.find(word) != std::string::npos;
+}
+
 /// A projection that must reach the end.
 struct Projected : Projection {
   Projected(const Problem& problem, std::size_t degree)
