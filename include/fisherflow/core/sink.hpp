@@ -23,7 +23,7 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// Writes `record`, the same on every rank, as a child of the group at `parent` ("/" is the root).
+  /// Writes `record`, the same on every rank, into the group at `parent` ("/" is the root).
   virtual void write(const std::string& parent, const Record& record) = 0;
 
   /// Writes into a dataset of the group at `group`, and creates that dataset at the first call.
