@@ -105,8 +105,7 @@ void tighten(const Communicator& comm, const Problem& problem, GridOptions optio
              Scores& scores, const Progress& progress) {
   const std::size_t row = problem.model.dimension() - 1;
   const double negligible = negligible_floor.at(row);
-  const double most_points =
-      std::max(most_growth * count_points(study.truth), cheap_points.at(row));
+  options.most_points = std::max(most_growth * count_points(study.truth), cheap_points.at(row));
   for (int round = 0; round < most_tightenings; ++round) {
     const double excess = floor_excess(scores, scores, negligible);
     const std::optional<double> tolerance = tighter_tolerance(study, excess, options.most_points);

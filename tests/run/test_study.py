@@ -61,7 +61,7 @@ KINDS = {
     "jump_in_time": (one_state("step(t - 0.33)", "0.4", BUMP, "1"), "mean", 1.17, 1e-8),
     "stiff": (one_state("-50*x", "sqrt(0.02)", BUMP, "1"), "covariance", 2e-4, 1e-8),
     # In the long run, either half is the normal law of variance 1/2 beyond 1.
-    "kinked_drift": (one_state("-x - sign(x)", "1", BUMP, "10"), "covariance", 0.1805162, 1e-2),
+    "kinked_drift": (one_state("-x - sign(x)", "1", BUMP, "10"), "covariance", 0.1805162, 2e-3),
     "stationary": (one_state("-x^3", "sqrt(2)", BUMP, "inf"), "covariance", 0.6759782, 1e-4),
     "stationary_walls": (
         one_state("1", "sqrt(0.2)", BUMP, "inf", BETWEEN_WALLS),
@@ -117,7 +117,7 @@ def test_each_kind_of_model_is_studied(tmp_path: Path, kind: str) -> None:
     tree = result(tmp_path, "study", case, "family.degree=[4, 8]")
     assert_consistent(tree)
     assert values(tree, "study/kl")[-1, -1] < most_kl
-    for method, error in (("grid", 2e-5), ("projection/tamed_8", 10 * np.sqrt(most_kl))):
+    for method, error in (("grid", 2e-5), ("projection/tamed_8", np.sqrt(most_kl))):
         found = values(tree, f"{method}/{name}")[-1].flat[0]
         assert found == pytest.approx(exact, rel=error), method
 
