@@ -124,9 +124,8 @@ class Run:
 
 def run_py_pde(case: Case, cells: int, steps: int) -> Run:
     """Explicit Euler steps, compiled by Numba. The compilation is timed apart."""
-    grid = pde.CartesianGrid(
-        [(c - case.half_width, c + case.half_width) for c in case.centre], cells
-    )
+    reach = 1.1 * case.half_width  # Its edges absorb, so they must lie further out.
+    grid = pde.CartesianGrid([(c - reach, c + reach) for c in case.centre], cells)
     points = np.moveaxis(grid.cell_coords, -1, 0)
     field = pde.ScalarField(grid, case.start(points))
     drift = {f"f{i}": pde.ScalarField(grid, f) for i, f in enumerate(case.drift(points))}
@@ -192,10 +191,10 @@ class Peer:
 
 
 PEERS = (
-    Peer("py-pde", WELL, run_py_pde, 272, 4250),
+    Peer("py-pde", WELL, run_py_pde, 300, 4300),
     Peer("FiPy", WELL, run_fipy, 1200, 37),
     Peer("fplanck", WELL, run_fplanck, 322),
-    Peer("py-pde", SPIRAL, run_py_pde, 332, 5500),
+    Peer("py-pde", SPIRAL, run_py_pde, 366, 5500),
     Peer("FiPy", SPIRAL, run_fipy, 388, 82),
     Peer("fplanck", SPIRAL, run_fplanck, 210),
 )
@@ -206,7 +205,7 @@ def measure_peer(peer: Peer) -> tuple[float, float, float]:
     runs = [peer.solve(peer.case, peer.cells, peer.steps)]
     while sum(run.seconds + run.compile_seconds for run in runs) < 1.0:
         runs.append(peer.solve(peer.case, peer.cells, peer.steps))
-    volume = (2 * peer.case.half_width / peer.cells) ** len(peer.case.mean)
+    volume = (np.ptp(runs[0].points[0]) / (peer.cells - 1)) ** len(peer.case.mean)
     error = volume * np.abs(runs[0].density - peer.case.truth(peer.case, runs[0].points)).sum()
     return float(error), min(run.seconds for run in runs), runs[0].compile_seconds
 
