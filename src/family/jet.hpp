@@ -11,7 +11,7 @@ using Lanes = xsimd::batch<double>;
 /// A function of two coordinates with its first and second derivatives, at a few points at once.
 /// The derivative by coordinates i and j is `bend[i + j]`.
 struct Jet {
-  Lanes value{0.0};
+  Lanes value = Lanes(0.0);
   std::array<Lanes, 2> slope{Lanes(0.0), Lanes(0.0)};
   std::array<Lanes, 3> bend{Lanes(0.0), Lanes(0.0), Lanes(0.0)};
 
