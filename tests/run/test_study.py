@@ -62,6 +62,7 @@ KINDS = {
     "stiff": (one_state("-50*x", "sqrt(0.02)", BUMP, "1"), "covariance", 2e-4, 1e-8),
     # In the long run, either half is the normal law of variance 1/2 beyond 1.
     "kinked_drift": (one_state("-x - sign(x)", "1", BUMP, "10"), "covariance", 0.1805162, 2e-3),
+    "laplace": (one_state("-sign(x)", "1", BUMP, "100"), "covariance", 0.5, 1e-2),
     "stationary": (one_state("-x^3", "sqrt(2)", BUMP, "inf"), "covariance", 0.6759782, 1e-4),
     "stationary_walls": (
         one_state("1", "sqrt(0.2)", BUMP, "inf", BETWEEN_WALLS),

@@ -69,12 +69,13 @@ def divergence_over_time(axes: Axes, study: Group, members: list[Member]) -> Non
 
 def residual_over_time(axes: Axes, members: list[Member]) -> None:
     longest = max((member["time"] for member in members), key=len)
+    # A residual that is only rounding would squash all the others.
+    least = 1e-11 * max(np.nanmax(member["residual"], initial=0.0) for member in members)
     for member, colour in zip(members, style.ramp(len(members)), strict=True):
         places = style.time_axis(axes, member["time"], longest)
-        residual = style.positive(member["residual"])
-        axes.plot(
-            places, residual, color=colour, marker=style.marker_for(places), label=member.name
-        )
+        residual = np.where(member["residual"] > least, member["residual"], np.nan)
+        name = member.name + (": zero" if np.nanmax(member["residual"], initial=0) <= least else "")
+        axes.plot(places, residual, color=colour, marker=style.marker_for(places), label=name)
     style.logarithmic(axes)
     axes.set_title("Residual of the projection")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(members) // 16)
