@@ -1,5 +1,5 @@
-// The matrix-free operator on 192^3 points, against this machine's measured limits. Run it on 2 ranks
-// of an otherwise idle machine: rank 0 first works alone, then all ranks together.
+// The matrix-free operator on 192^3 points, against this machine's measured limits. Run it on 2
+// ranks of an otherwise idle machine: rank 0 first works alone, then all ranks together.
 
 #include <fmt/format.h>
 #include <slepcsys.h>
@@ -107,7 +107,8 @@ void run(const Communicator& world) {
 
   std::array<double, 3> alone{};
   if (world.rank() == 0) {
-    alone = {seconds_a_term(Communicator::self(), problem), stream_rate(Communicator::self()), peak_flops()};
+    alone = {seconds_a_term(Communicator::self(), problem), stream_rate(Communicator::self()),
+             peak_flops()};
   }
   rest(world);
   const double together = seconds_a_term(world, problem);
@@ -115,11 +116,14 @@ void run(const Communicator& world) {
   if (world.rank() != 0) return;
   const auto [term, stream, flops] = alone;
   const double roofline = std::max(bytes_a_point / stream, flops_a_point / flops);
-  fmt::print("one rank: {:.2f} ns a point; roofline {:.2f} ns ({:.1f} GB/s, {:.1f} Gflop/s); ratio {:.2f}\n",
-             1e9 * term / points, 1e9 * roofline, stream / 1e9, flops / 1e9, term / points / roofline);
+  fmt::print(
+      "one rank: {:.2f} ns a point; roofline {:.2f} ns ({:.1f} GB/s, {:.1f} Gflop/s); ratio "
+      "{:.2f}\n",
+      1e9 * term / points, 1e9 * roofline, stream / 1e9, flops / 1e9, term / points / roofline);
   fmt::print("{} ranks: {:.2f} times as fast; STREAM {:.2f} times\n", world.size(), term / together,
              stream_together / stream);
-  fmt::print("a whole solve with its error estimate: {:.0f} bytes a point {}\n", memory, whole.failure());
+  fmt::print("a whole solve with its error estimate: {:.0f} bytes a point {}\n", memory,
+             whole.failure());
 }
 
 }  // namespace

@@ -50,7 +50,8 @@ std::vector<Row> probe(Generator& generator) {
   for (std::size_t i = 0; i < layout.dimension(); ++i) {
     colourings[layout.slot(i)] = {layout.axis(i), generator.reach(i)};
   }
-  const Box palette{{}, {colourings[0].colours(), colourings[1].colours(), colourings[2].colours()}};
+  const Box palette{{},
+                    {colourings[0].colours(), colourings[1].colours(), colourings[2].colours()}};
   std::vector<Row> rows(owned.size());
   Field in = layout.make_field();
   Field out = layout.make_field();
@@ -83,10 +84,10 @@ OwnedMat assemble(Generator& generator, double sink_rate) {
   std::vector<PetscInt> near;
   std::vector<PetscInt> far;
   std::vector<bool> sink(rows.size(), false);
-  layout.owned().for_each([&](const Index& node) {
-    sink[layout.owned().place(node)] = layout.is_sink(node);
-  });
-  for (const auto& invalid : generator.invalid_nodes()) sink[layout.owned().place(invalid.first)] = true;
+  layout.owned().for_each(
+      [&](const Index& node) { sink[layout.owned().place(node)] = layout.is_sink(node); });
+  for (const auto& invalid : generator.invalid_nodes())
+    sink[layout.owned().place(invalid.first)] = true;
   for (const Row& row : rows) {
     const auto local = std::ranges::count_if(
         row.columns, [&](PetscInt column) { return column >= first && column < first + count; });
@@ -100,8 +101,8 @@ OwnedMat assemble(Generator& generator, double sink_rate) {
   for (PetscInt k = 0; k < count; ++k) {
     const Row row = std::move(rows[k]);
     const PetscInt index = first + k;
-    check(MatSetValues(raw, 1, &index, static_cast<PetscInt>(row.columns.size()), row.columns.data(),
-                       row.values.data(), ADD_VALUES));
+    check(MatSetValues(raw, 1, &index, static_cast<PetscInt>(row.columns.size()),
+                       row.columns.data(), row.values.data(), ADD_VALUES));
     check(MatSetValue(raw, index, index, sink[k] ? sink_rate : 0.0, ADD_VALUES));
   }
   check(MatAssemblyBegin(raw, MAT_FINAL_ASSEMBLY));

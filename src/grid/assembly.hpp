@@ -4,7 +4,8 @@
 
 #include "fisherflow/grid/generator.hpp"
 
-// The operator and the masses as PETSc objects on the layout's workers, over which all is collective.
+// The operator and the masses as PETSc objects on the layout's workers, over which all is
+// collective.
 namespace fisherflow {
 
 using OwnedMat = Owned<Mat, MatDestroy>;

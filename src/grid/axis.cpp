@@ -12,13 +12,16 @@ namespace {
 /// Past this power a density is as good as smooth at a mirror.
 constexpr double largest_singular_exponent = 5.0;
 
-/// The polygon through the knots, smoothed by a Gaussian, at s knots from the first. It goes on past
-/// a wall with the same growth, past a periodic end periodically, and past any other by reflection,
-/// which keeps a mirror's symmetry.
+/// The polygon through the knots, smoothed by a Gaussian, at s knots from the first. It goes on
+/// past a wall with the same growth, past a periodic end periodically, and past any other by
+/// reflection, which keeps a mirror's symmetry.
 class SmoothedPolygon {
  public:
   explicit SmoothedPolygon(const AxisPlan& plan)
-      : knots_(plan.knots), segments_(static_cast<int>(knots_.size()) - 1), ends_(plan.ends), first_(smoothed(0.0)[0]),
+      : knots_(plan.knots),
+        segments_(static_cast<int>(knots_.size()) - 1),
+        ends_(plan.ends),
+        first_(smoothed(0.0)[0]),
         scale_((knots_.back() - knots_.front()) / (smoothed(segments_)[0] - first_)) {}
 
   /// Shifted and scaled to keep the ends in place.
@@ -52,7 +55,8 @@ class SmoothedPolygon {
   }
 
   [[nodiscard]] double slope(int k) const {
-    if (segments_ > 1 && k < 0 && is_wall(ends_[0])) return slope(0) * std::pow(slope(1) / slope(0), k);
+    if (segments_ > 1 && k < 0 && is_wall(ends_[0]))
+      return slope(0) * std::pow(slope(1) / slope(0), k);
     if (const int last = segments_ - 1; last > 0 && k > last && is_wall(ends_[1])) {
       return slope(last) * std::pow(slope(last) / slope(last - 1), k - last);
     }
@@ -248,8 +252,8 @@ NodeWeights Axis::density_weights(double position) const {
 NodeWeights Axis::roughness_weights(int i) const {
   if (is_sink(i) || is_singular(i)) return {i, 0};
   const bool at_wall = (is_wall(ends_[0]) && i < 6) || (is_wall(ends_[1]) && i >= size() - 6);
-  const std::span<const double> taps =
-      at_wall ? std::span<const double>(wall_difference) : std::span<const double>(eighth_difference);
+  const std::span<const double> taps = at_wall ? std::span<const double>(wall_difference)
+                                               : std::span<const double>(eighth_difference);
   const auto count = static_cast<int>(taps.size());
   NodeWeights difference{window(i, count), count};
   std::ranges::copy(taps, difference.weights.begin());

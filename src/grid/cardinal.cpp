@@ -135,8 +135,8 @@ class Spreader {
     return memos_[j](position, [&] { return layout_.axis(states_[j]).interpolation(position); });
   }
 
-  /// The rule's nodes are positions. Points that differ only in the last state are summed along their
-  /// line first.
+  /// The rule's nodes are positions. Points that differ only in the last state are summed along
+  /// their line first.
   void add(const Rule& rule) {
     const std::size_t last = states_.size() - 1;
     const Axis& axis = layout_.axis(states_[last]);
@@ -145,14 +145,18 @@ class Spreader {
       const NodeWeights& here = weights_at(last, rule.nodes(last, k));
       if (here.first >= 0 && here.first + here.count <= axis.size()) {
 #pragma omp simd
-        for (int i = 0; i < NodeWeights::most; ++i) line_[here.first + i] += rule.weights[k] * here.weights[i];
-        touched = {std::min(touched.first, here.first), std::max(touched.second, here.first + here.count)};
+        for (int i = 0; i < NodeWeights::most; ++i)
+          line_[here.first + i] += rule.weights[k] * here.weights[i];
+        touched = {std::min(touched.first, here.first),
+                   std::max(touched.second, here.first + here.count)};
       } else {
-        for (int i = 0; i < here.count; ++i) line_[axis.node_at(here.first + i)] += rule.weights[k] * here.weights[i];
+        for (int i = 0; i < here.count; ++i)
+          line_[axis.node_at(here.first + i)] += rule.weights[k] * here.weights[i];
         touched = {0, axis.size()};
       }
       bool continues = k + 1 < rule.weights.size();
-      for (std::size_t j = 0; j < last && continues; ++j) continues = rule.nodes(j, k) == rule.nodes(j, k + 1);
+      for (std::size_t j = 0; j < last && continues; ++j)
+        continues = rule.nodes(j, k) == rule.nodes(j, k + 1);
       if (continues) continue;
       deposit(rule, k, touched, 0, 0, 1.0);
       std::fill(line_.begin() + touched.first, line_.begin() + touched.second, 0.0);
@@ -177,7 +181,8 @@ class Spreader {
     for (int i = 0; i < along.count; ++i) {
       const int node = layout_.axis(states_[j]).node_at(along.first + i);
       if (node < lower || node >= box_.upper[slot]) continue;
-      deposit(rule, point, touched, j + 1, place + (node - lower) * strides_[slot], factor * along.weights[i]);
+      deposit(rule, point, touched, j + 1, place + (node - lower) * strides_[slot],
+              factor * along.weights[i]);
     }
   }
 
@@ -199,7 +204,8 @@ std::vector<std::size_t> states_in(const Layout& layout, std::uint64_t bits) {
 }
 
 /// Whether sampled masses have the law's mass and mean. The two together see any aliasing.
-bool resolves_start(const Layout& layout, const Model& model, const Field& masses, double accuracy) {
+bool resolves_start(const Layout& layout, const Model& model, const Field& masses,
+                    double accuracy) {
   const Moments& exact = model.initial.moments;
   std::vector<double> sums(layout.dimension() + 1, 0.0);
   layout.owned().for_each([&](const Index& node) {
@@ -299,7 +305,8 @@ std::vector<double> integral_weights(const Layout& layout, const Expr& formula, 
     for (const std::size_t i : states) {
       const Axis& axis = layout.axis(i);
       const int k = node[layout.slot(i)];
-      weight = axis.is_sink(k) ? 0.0 : weight * (smooth ? axis.quadrature(k) : mass_factor(axis, k));
+      weight =
+          axis.is_sink(k) ? 0.0 : weight * (smooth ? axis.quadrature(k) : mass_factor(axis, k));
     }
   });
   return weights;
@@ -311,9 +318,11 @@ std::vector<double> seam_weights(const Axis& axis, double centre, int power) {
   for (int cell = 0; cell < axis.size(); ++cell) {
     for (std::size_t k = 0; k < gauss.weights.size(); ++k) {
       const double position = cell + (gauss.nodes(0, k) + 1.0) / 2.0;
-      const double value = std::pow(axis.state_at(position) - centre, power) * gauss.weights[k] / 2.0;
+      const double value =
+          std::pow(axis.state_at(position) - centre, power) * gauss.weights[k] / 2.0;
       const NodeWeights near = axis.interpolation(position);
-      for (int i = 0; i < near.count; ++i) weights[axis.node_at(near.first + i)] += value * near.weights[i];
+      for (int i = 0; i < near.count; ++i)
+        weights[axis.node_at(near.first + i)] += value * near.weights[i];
     }
   }
   return weights;

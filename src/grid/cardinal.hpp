@@ -20,7 +20,8 @@ namespace fisherflow {
 
 /// Weights w, row-major on the reduced box of the formula's states, such that its integral at time
 /// `t` is the sum of w times the marginal masses.
-[[nodiscard]] std::vector<double> integral_weights(const Layout& layout, const Expr& formula, double t);
+[[nodiscard]] std::vector<double> integral_weights(const Layout& layout, const Expr& formula,
+                                                   double t);
 
 /// The weights that give the integral of f(x) from the marginal masses on a whole axis, when f is
 /// a polynomial, which jumps at the seam of a periodic axis.

@@ -10,8 +10,9 @@ namespace fisherflow {
 ///
 ///     exp(tau L) = sum over k of c_k T_k(1 + 2 L / radius),   c_k = 2 exp(-z) I_k(z),
 ///
-/// with z = radius tau / 2 and c_0 halved. It takes about sqrt(2 z log(1 / error)) terms. Drift moves
-/// eigenvalues off that interval, where the T_k grow; tau is cut until that costs no accuracy.
+/// with z = radius tau / 2 and c_0 halved. It takes about sqrt(2 z log(1 / error)) terms. Drift
+/// moves eigenvalues off that interval, where the T_k grow; tau is cut until that costs no
+/// accuracy.
 class ChebyshevExponential {
  public:
   explicit ChebyshevExponential(Generator& generator);

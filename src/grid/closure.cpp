@@ -25,7 +25,8 @@ MatrixXd banded(const std::array<double, 5>& weights, double parity, Index size)
 void fit_derivative(MatrixXd& q, VectorXd& norm) {
   constexpr Index rows = wall_rows;
   constexpr Index powers = 5;
-  const VectorXd x = VectorXd::LinSpaced(q.rows(), 0, static_cast<double>(q.rows() - 1)).array() / 4 - 1;
+  const VectorXd x =
+      VectorXd::LinSpaced(q.rows(), 0, static_cast<double>(q.rows() - 1)).array() / 4 - 1;
   // Unknown (i, j) is the change of Q(i, j) and -Q(j, i) below the diagonal, and of H(i) on it.
   const auto unknown = [](Index i, Index j) { return i * (i + 1) / 2 + j; };
   MatrixXd system = MatrixXd::Zero(powers * rows, unknown(rows, 0));
@@ -72,13 +73,15 @@ WallClosure make_wall_closure() {
   const MatrixXd inverse_norm = norm.cwiseInverse().asDiagonal();
   const MatrixXd transport = q.transpose() * inverse_norm;
 
-  // The narrow second difference is D^T D plus these multiples of the squared differences of orders 5 to 8.
+  // The narrow second difference is D^T D plus these multiples of the squared differences of orders
+  // 5 to 8.
   constexpr std::array<double, 4> remainder{1.0 / 350, 1.0 / 2520, 1.0 / 14700, 1.0 / 78400};
   MatrixXd stiffness = transport * q;
   MatrixXd difference = MatrixXd::Identity(size, size);
   for (Index order = 1; order <= 8; ++order) {
     difference = (difference.bottomRows(size - order) - difference.topRows(size - order)).eval();
-    if (order >= 5) stiffness += remainder.at(order - 5) * MatrixXd(difference.transpose()) * difference;
+    if (order >= 5)
+      stiffness += remainder.at(order - 5) * MatrixXd(difference.transpose()) * difference;
   }
   return {{norm.data(), norm.data() + wall_rows},
           corner_of(transport + first),

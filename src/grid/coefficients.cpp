@@ -149,8 +149,8 @@ bool NodeCoefficients::fill(std::span<const Instant> instants) {
   bool valid = true;
   for (int plane = all.lower[0]; plane < all.upper[0]; ++plane) {
     for (int first = all.lower[1]; first < all.upper[1]; first += rows_at_once) {
-      const Box box =
-          all.with(0, plane, plane + 1).with(1, first, std::min(first + rows_at_once, all.upper[1]));
+      const Box box = all.with(0, plane, plane + 1)
+                          .with(1, first, std::min(first + rows_at_once, all.upper[1]));
       evaluate(box, instants);
       box.for_each_row([&](const Index& row) {
         for (std::size_t k = 0; k < values.size(); ++k) values[k] = &values_(k, box.place(row));
@@ -165,7 +165,7 @@ bool NodeCoefficients::fill(std::span<const Instant> instants) {
 }
 
 bool NodeCoefficients::zero_unusable(const Index& row, std::span<double* const> values, int length,
-                                 double t, bool must_be_positive) {
+                                     double t, bool must_be_positive) {
   const auto zero = [&](int from, int to) {
     for (double* value : values) std::fill(value + from, value + to, 0.0);
   };
@@ -247,7 +247,8 @@ void NodeCoefficients::store_row(const Index& row, std::span<double* const> valu
 #pragma omp simd
     for (int k = 0; k < length; ++k) damping[k] = damping_of(velocity[k], diffusion[k]);
     for (int k = 0; k < length; ++k) {
-      if (!damping_fits(layout_.axis(i), row[layout_.slot(i)] + (i == last ? k : 0))) damping[k] = 0.0;
+      if (!damping_fits(layout_.axis(i), row[layout_.slot(i)] + (i == last ? k : 0)))
+        damping[k] = 0.0;
     }
   }
   for (std::size_t c = 0; c < cross_.size(); ++c) {

@@ -17,7 +17,9 @@ struct Coefficient {
   bool varies_in_row = true;
 
   [[nodiscard]] bool is_zero() const { return values.size() == 0; }
-  [[nodiscard]] const double* at(const Index& index) const { return values.data() + address(index); }
+  [[nodiscard]] const double* at(const Index& index) const {
+    return values.data() + address(index);
+  }
 };
 
 /// The terms of the operator along one state.
@@ -61,7 +63,7 @@ class NodeCoefficients {
   bool fill(std::span<const Instant> instants);
   void evaluate(const Box& box, std::span<const Instant> instants);
   bool zero_unusable(const Index& row, std::span<double* const> values, int length, double t,
- bool must_be_positive);
+                     bool must_be_positive);
   void store_row(const Index& row, std::span<double* const> values, int length);
 
   const Layout& layout_;

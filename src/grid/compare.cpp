@@ -58,16 +58,18 @@ Comparison::Comparison(const Layout& fine, const Layout& coarse)
     const Axis& from = fine.axis(i);
     const Axis& to = coarse.axis(i);
     const int slot = fine.slot(i);
-    const double ratio = (from.end_position(1) - from.end_position(0)) /
-                         (to.end_position(1) - to.end_position(0));
+    const double ratio =
+        (from.end_position(1) - from.end_position(0)) / (to.end_position(1) - to.end_position(0));
     for (int k = coarse.owned().lower[slot]; k < coarse.owned().upper[slot]; ++k) {
       const double inside = std::clamp<double>(k, to.end_position(0) + (to.is_sink(k) ? 0.5 : 0.0),
                                                to.end_position(1) - (to.is_sink(k) ? 0.5 : 0.0));
-      NodeWeights near = from.density_weights(from.end_position(0) + ratio * (inside - to.end_position(0)));
+      NodeWeights near =
+          from.density_weights(from.end_position(0) + ratio * (inside - to.end_position(0)));
       for (double& weight : near.weights) weight *= is_judged(to, k) ? ratio * to.norm(k) : 0.0;
       weights_[i].push_back(near);
     }
-    source_ = source_.with(slot, weights_[i].front().first, weights_[i].back().first + NodeWeights::most);
+    source_ =
+        source_.with(slot, weights_[i].front().first, weights_[i].back().first + NodeWeights::most);
   }
   // One rank can read its own padded array.
   if (fine.comm().size() > 1) gather_ = fine.gather(source_);

@@ -39,7 +39,9 @@ Coordinate::Coordinate(const Range& range)
   }
 }
 
-bool Coordinate::is_mapped(int side) const { return logarithmic_.at(side) || power_.at(side) > 0.0; }
+bool Coordinate::is_mapped(int side) const {
+  return logarithmic_.at(side) || power_.at(side) > 0.0;
+}
 
 Jet Coordinate::log_distance(double y) const {
   if (logarithmic_[0] && logarithmic_[1]) return {y, 1.0, 0.0};

@@ -11,15 +11,15 @@ namespace {
 
 constexpr std::array<double, 1> identity{1.0};
 constexpr std::array<double, 6> fifth_difference{-1, 5, -10, 10, -5, 1};
-constexpr std::array<double, 9> slope_taps{-first_difference[4], -first_difference[3],
-                                           -first_difference[2], -first_difference[1], 0.0,
-                                           first_difference[1], first_difference[2],
-                                           first_difference[3], first_difference[4]};
+constexpr std::array<double, 9> slope_taps{
+    -first_difference[4], -first_difference[3], -first_difference[2], -first_difference[1], 0.0,
+    first_difference[1],  first_difference[2],  first_difference[3],  first_difference[4]};
 
 /// How far the interior's stencil throws mass past a mirror.
 constexpr int overshoot = 4;
 
-/// Nodes of a tile in each plane: with its neighbours and coefficients it should stay in the L2 cache.
+/// Nodes of a tile in each plane: with its neighbours and coefficients it should stay in the L2
+/// cache.
 constexpr int tile_nodes = 4608;
 
 }  // namespace
@@ -69,15 +69,20 @@ class Generator::Parts {
       for (int plane = band.lower[0]; plane < band.upper[0]; plane += rows_at_once) {
         const Box tile = band.with(0, plane, std::min(plane + rows_at_once, band.upper[0]));
         norm += start_update(tile, operands(in, out), update);
-        add_interior(tile, {layout.address(), in.data(), out.data(), (update.sum != nullptr ? *update.sum : out).data()}, update.scale);
+        add_interior(tile,
+                     {layout.address(), in.data(), out.data(),
+                      (update.sum != nullptr ? *update.sum : out).data()},
+                     update.scale);
       }
     }
     for (std::size_t i = 0; i < layout.dimension(); ++i) {
       const AxisTerms& terms = coefficients.along(i);
       if (layout.axis(i).has(is_wall)) {
         const WallClosure& closure = wall_closure();
-        close_walls(i, region_, operands(in, out), {closure.diffusion, 1.0, &terms.diffusion}, update.scale);
-        close_walls(i, region_, operands(in, out), {closure.transport, -1.0, &terms.velocity}, update.scale);
+        close_walls(i, region_, operands(in, out), {closure.diffusion, 1.0, &terms.diffusion},
+                    update.scale);
+        close_walls(i, region_, operands(in, out), {closure.transport, -1.0, &terms.velocity},
+                    update.scale);
       }
       if (!terms.damping.is_zero()) add_damping(i, in, out, update.scale);
     }
@@ -125,7 +130,8 @@ class Generator::Parts {
         std::array<double, wall_width> values{};
         for (int k = 0; k < wall_width; ++k) values[k] = factor * fields.in[at + k * step];
         if (const Coefficient* c = correction.coefficient) {
-          for (int k = 0; k < wall_width; ++k) values[k] *= c->at(node)[k * inward * c->address.strides[slot]];
+          for (int k = 0; k < wall_width; ++k)
+            values[k] *= c->at(node)[k * inward * c->address.strides[slot]];
         }
         for (int i = 0; i < wall_width; ++i) {
           const double* const weights = correction.matrix.row(i).data();
@@ -167,7 +173,8 @@ class Generator::Parts {
       for (int i = halo.lower[slot]; i < halo.upper[slot]; ++i) {
         if (axis.norm(i) == 1.0) continue;
         add_taps(halo.with(slot, i, i + 1), operands(in, product_),
-                 axis.is_sink(i) ? 0.0 : 1.0 / axis.norm(i), {.weights = identity, .overwrite = true});
+                 axis.is_sink(i) ? 0.0 : 1.0 / axis.norm(i),
+                 {.weights = identity, .overwrite = true});
       }
     }
     const Box& owned = layout.owned();

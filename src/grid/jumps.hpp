@@ -6,10 +6,12 @@
 namespace fisherflow {
 
 /// Averages coefficients over the cells in which they jump or have a kink. Sampled at the nodes, a
-/// jump would be misplaced by up to half a cell, an error of first order; averaged, it is of second.
+/// jump would be misplaced by up to half a cell, an error of first order; averaged, it is of
+/// second.
 class JumpAverager {
  public:
-  /// @param program  for each state its drift and diffusion, then the mixed terms, then the killing rate
+  /// @param program  for each state its drift and diffusion, then the mixed terms, then the killing
+  /// rate
   JumpAverager(const Layout& layout, const Model& model, Program program);
 
   /// Corrects `values`, the program's results at time `t` on the nodes of `box`.

@@ -44,16 +44,18 @@ Index choose_cuts(const Box& whole, const Index& least_share, int ranks) {
 Box share_of(MPI_Comm comm, const Box& whole, const Index& cuts) {
   DM raw = nullptr;
   check(DMDACreate3d(comm, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DM_BOUNDARY_NONE, DMDA_STENCIL_BOX,
-                     whole.extent(2), whole.extent(1), whole.extent(0), cuts[2], cuts[1], cuts[0], 1,
-                     0, nullptr, nullptr, nullptr, &raw));
+                     whole.extent(2), whole.extent(1), whole.extent(0), cuts[2], cuts[1], cuts[0],
+                     1, 0, nullptr, nullptr, nullptr, &raw));
   const Owned<DM, DMDestroy> grid(raw);
   check(DMSetUp(raw));
   std::array<PetscInt, 3> first{};
   std::array<PetscInt, 3> count{};
-  check(DMDAGetCorners(raw, &first[2], &first[1], first.data(), &count[2], &count[1], count.data()));
+  check(
+      DMDAGetCorners(raw, &first[2], &first[1], first.data(), &count[2], &count[1], count.data()));
   Box box;
   for (int slot = 0; slot < 3; ++slot) {
-    box = box.with(slot, static_cast<int>(first[slot]), static_cast<int>(first[slot] + count[slot]));
+    box =
+        box.with(slot, static_cast<int>(first[slot]), static_cast<int>(first[slot] + count[slot]));
   }
   return box;
 }
@@ -87,7 +89,8 @@ Box Box::with(int slot, int from, int to) const {
 }
 
 Addressing packed(const Box& box) {
-  Addressing address{{std::ptrdiff_t{box.extent(1)} * box.extent(2), box.extent(2), 1}, 0, box.size()};
+  Addressing address{
+      {std::ptrdiff_t{box.extent(1)} * box.extent(2), box.extent(2), 1}, 0, box.size()};
   address.origin = -address(box.lower);
   return address;
 }
@@ -96,7 +99,8 @@ Field::Field(std::size_t size) : size_(size) {
   // A stencil reads many planes at once, which would exhaust the TLB with small pages.
   const std::size_t alignment = size * sizeof(double) >= 2 * huge_page ? huge_page : cache_line;
   const std::size_t bytes = (size * sizeof(double) / alignment + 1) * alignment;
-  values_.reset(static_cast<double*>(std::aligned_alloc(alignment, bytes + (alignment == huge_page ? huge_page : 0))));
+  values_.reset(static_cast<double*>(
+      std::aligned_alloc(alignment, bytes + (alignment == huge_page ? huge_page : 0))));
   if (!values_) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   if (alignment == huge_page) madvise(values_.get(), bytes, MADV_HUGEPAGE);
@@ -116,8 +120,9 @@ Gather::Gather(MPI_Comm comm, std::size_t field_size, std::vector<PetscInt> plac
   PetscSF raw = nullptr;
   check(PetscSFCreate(comm, &raw));
   forest_.reset(raw);
-  check(PetscSFSetGraph(raw, static_cast<PetscInt>(field_size), static_cast<PetscInt>(places.size()),
-                        places.data(), PETSC_COPY_VALUES, sources.data(), PETSC_COPY_VALUES));
+  check(PetscSFSetGraph(raw, static_cast<PetscInt>(field_size),
+                        static_cast<PetscInt>(places.size()), places.data(), PETSC_COPY_VALUES,
+                        sources.data(), PETSC_COPY_VALUES));
 }
 
 void Gather::operator()(const Field& from, double* to) const {
@@ -199,7 +204,9 @@ Box Layout::with_halo() const {
   return box;
 }
 
-Addressing Layout::address_varying(std::uint64_t states) const { return address_in(owned(), states); }
+Addressing Layout::address_varying(std::uint64_t states) const {
+  return address_in(owned(), states);
+}
 
 Addressing Layout::address_in(const Box& box, std::uint64_t states) const {
   // A margin at either end lets SIMD loads run past the last row's padding.
@@ -212,7 +219,8 @@ Addressing Layout::address_in(const Box& box, std::uint64_t states) const {
     address.strides[s] = stride;
     address.origin += stride * (padding - box.lower[s]);
     std::ptrdiff_t length = box.extent(s) + 2 * padding;
-    // An odd number of cache lines a row, and of rows a plane, spreads a stencil over the cache's sets.
+    // An odd number of cache lines a row, and of rows a plane, spreads a stencil over the cache's
+    // sets.
     if (s == 2) length = ((length + padding - 1) / padding | 1) * padding;
     stride *= s == 2 ? length : length | 1;
   }
@@ -228,7 +236,8 @@ Index Layout::wrapped(Index index) const {
 int Layout::owner(const Index& node) const {
   std::size_t rank = 0;
   for (int s = 0; s < 3; ++s) {
-    rank = rank * cuts_[s].size() + (std::ranges::upper_bound(cuts_[s], node[s]) - cuts_[s].begin());
+    rank =
+        rank * cuts_[s].size() + (std::ranges::upper_bound(cuts_[s], node[s]) - cuts_[s].begin());
   }
   return static_cast<int>(rank);
 }

@@ -26,7 +26,8 @@ double row_quadrature(const Layout& layout, const Index& row, std::uint64_t stat
 }
 
 /// This rank's masses, integrated over all but the chosen states, on their reduced box.
-std::vector<double> marginal_masses(const Layout& layout, const Field& masses, std::uint64_t states) {
+std::vector<double> marginal_masses(const Layout& layout, const Field& masses,
+                                    std::uint64_t states) {
   const Box box = reduced_box(layout, states);
   const Axis& last = layout.axis(layout.dimension() - 1);
   const bool keeps_last = (states >> (layout.dimension() - 1) & 1U) != 0;
@@ -106,7 +107,8 @@ void Gauge::add_marginals(Measurement& result) const {
     if (layout_.axis(i).end(1) == End::far) report.edge_mass += result.magnitudes[i].back();
   }
   // Killing hides the leak, and the mass at the edge must stand for it.
-  result.leak = problem_.model.killing.is_zero() ? 1.0 - layout_.comm().sum(everything) : report.edge_mass;
+  result.leak =
+      problem_.model.killing.is_zero() ? 1.0 - layout_.comm().sum(everything) : report.edge_mass;
   report.edge_mass += std::abs(result.leak);
 }
 
@@ -119,7 +121,8 @@ void Gauge::add_moments(Measurement& result) const {
     const std::vector<double>& marginal = result.report.marginals[i];
     const double peak = positions_[i][std::ranges::max_element(marginal) - marginal.begin()];
     for (double& x : centred[i]) x -= peak;
-    const double shift = std::transform_reduce(marginal.begin(), marginal.end(), centred[i].begin(), 0.0) / mass;
+    const double shift =
+        std::transform_reduce(marginal.begin(), marginal.end(), centred[i].begin(), 0.0) / mass;
     for (double& x : centred[i]) x -= shift;
     moments.mean[i] = peak + shift;
 
@@ -131,7 +134,8 @@ void Gauge::add_moments(Measurement& result) const {
     }
     // Few survivors need not be known any better than many.
     variance.scale = mass > 0.0 ? total(variance.shares[i]) / std::min(mass, 1.0) : 0.0;
-    for (double& share : variance.shares[i]) share = variance.scale > 0.0 ? share / variance.scale : 0.0;
+    for (double& share : variance.shares[i])
+      share = variance.scale > 0.0 ? share / variance.scale : 0.0;
     moments.covariance(i, i) = variance.value / mass;
     result.quantities.push_back(std::move(variance));
   }
@@ -144,7 +148,8 @@ void Gauge::add_moments(Measurement& result) const {
       reduced_box(layout_, pair).for_each([&](const Index& node) {
         const int a = node[layout_.slot(i)];
         const int b = node[layout_.slot(j)];
-        sum += *next++ * centred[i][a] * centred[j][b] * layout_.axis(i).quadrature(a) * layout_.axis(j).quadrature(b);
+        sum += *next++ * centred[i][a] * centred[j][b] * layout_.axis(i).quadrature(a) *
+               layout_.axis(j).quadrature(b);
       });
       moments.covariance(i, j) = moments.covariance(j, i) = layout_.comm().sum(sum) / mass;
     }
@@ -175,7 +180,8 @@ Quantity Gauge::integrate(std::size_t expectation, double t, const std::vector<d
     sums[1] += std::abs(weight * mass);
     sums[2] += mass;
     for (std::size_t i = 0; i < layout_.dimension(); ++i) {
-      if (formula.expr.depends_on(i)) quantity.shares[i][node[layout_.slot(i)]] += std::abs(weight * mass);
+      if (formula.expr.depends_on(i))
+        quantity.shares[i][node[layout_.slot(i)]] += std::abs(weight * mass);
     }
   });
   layout_.comm().sum_in_place(sums);
@@ -198,7 +204,8 @@ Measurement Gauge::measure(double t) {
   std::map<std::uint64_t, std::vector<double>> marginals;
   for (std::size_t k = 0; k < problem_.expectations.size(); ++k) {
     const std::uint64_t states = problem_.expectations[k].formula.expr.node().variables;
-    if (!marginals.contains(states)) marginals[states] = marginal_masses(layout_, solver_.masses(), states);
+    if (!marginals.contains(states))
+      marginals[states] = marginal_masses(layout_, solver_.masses(), states);
     result.quantities.push_back(integrate(k, t, marginals[states]));
     report.summary.expectations.push_back(result.quantities.back().value);
   }
@@ -224,7 +231,8 @@ std::vector<double> absorbed_by_side(const Layout& layout, const Field& masses) 
       middle *= (1.0 + weight) / 2.0;
       end *= weight;
     }
-    return (1.0 - layout.axis(state).quadrature(node[layout.slot(state)])) * (1.0 + 4.0 * middle + end) / 6.0;
+    return (1.0 - layout.axis(state).quadrature(node[layout.slot(state)])) *
+           (1.0 + 4.0 * middle + end) / 6.0;
   };
   std::vector<double> absorbed;
   for (std::size_t i = 0; i < layout.dimension(); ++i) {
@@ -233,9 +241,10 @@ std::vector<double> absorbed_by_side(const Layout& layout, const Field& masses) 
       double& sum = absorbed.emplace_back(0.0);
       if (!layout.owns_end(i, side) || !has_sink(layout.axis(i).end(side))) continue;
       const int first = side == 0 ? 0 : layout.axis(i).size() - absorbing_rows;
-      layout.owned().with(layout.slot(i), first, first + absorbing_rows).for_each([&](const Index& node) {
-        sum += part(i, node) * masses[layout.address()(node)];
-      });
+      layout.owned()
+          .with(layout.slot(i), first, first + absorbing_rows)
+          .for_each(
+              [&](const Index& node) { sum += part(i, node) * masses[layout.address()(node)]; });
     }
   }
   layout.comm().sum_in_place(absorbed);
@@ -257,7 +266,8 @@ Summary initial_summary(const Problem& problem) {
     Program({integrand, law.density}).evaluate(0.0, rule.nodes, values);
     double sum = 0.0;
     for (std::size_t k = 0; k < rule.weights.size(); ++k) {
-      if (std::isfinite(values(0, k)) || rule.weights[k] * values(1, k) > 1e-9) sum += rule.weights[k] * values(0, k);
+      if (std::isfinite(values(0, k)) || rule.weights[k] * values(1, k) > 1e-9)
+        sum += rule.weights[k] * values(0, k);
     }
     summary.expectations.push_back(sum);
   }

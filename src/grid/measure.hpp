@@ -35,12 +35,14 @@ class Gauge {
  private:
   void add_marginals(Measurement& result) const;
   void add_moments(Measurement& result) const;
-  [[nodiscard]] Quantity integrate(std::size_t expectation, double t, const std::vector<double>& marginal);
+  [[nodiscard]] Quantity integrate(std::size_t expectation, double t,
+                                   const std::vector<double>& marginal);
 
   GridSolver& solver_;
   const Layout& layout_;
   const Problem& problem_;
-  Profiles positions_;  ///< The weights that give each state's mean, and the excess for its variance.
+  Profiles
+      positions_;  ///< The weights that give each state's mean, and the excess for its variance.
   Profiles spreads_;
   std::vector<std::vector<double>> weights_;  ///< Of each expectation.
 };

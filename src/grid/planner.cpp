@@ -1,78 +1,26 @@
-#include "grid/planner.hpp"
-
+// Later grids, from what the last trial has shown.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
-#include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
+#include "grid/planner.hpp"
 #include "grid/spacing.hpp"
 
 namespace fisherflow {
 namespace {
 
-/// The part of the tolerance that may leak from the box.
-constexpr double leak_share = 0.1;
-
 /// A cell's error goes as this power of its length where the density is smooth: the order, and
 /// one more for the cell's mass, less a margin.
 constexpr double smooth_power = 8.5;
 
-/// Central differences need damping once a cell's Peclet number passes about this.
-constexpr double undamped_peclet = 4.0;
-
-/// The cell, in standard deviations, at which a Gaussian's error estimate meets `tolerance`.
-double cell_for(double tolerance) { return 0.25 * std::pow(tolerance / 1e-4, 0.125); }
-
-/// Cells grow with the distance from the mass, as under a sinh map.
-double wanted_cell(const std::vector<Sighting>& sightings, double y, bool periodic) {
-  double least = INFINITY;
-  for (const Sighting& seen : sightings) {
-    const auto [low, high] = std::minmax(seen.centre, seen.previous);
-    const double z = periodic ? 0.0 : (y - std::clamp(y, low, high)) / (2.5 * std::max(seen.spread, seen.detail));
-    least = std::min(least, seen.detail * seen.detail * (1.0 + z * z));
-  }
-  return std::sqrt(least);
-}
-
-/// How many standard deviations the box needs on each side, where a Gaussian needs `deviations`.
-/// Noise that depends on the state makes tails longer. If it depends on another state they are
-/// about exponential, and longer on the side where the two states' noises work together.
-std::array<double, 2> tail_reach(double deviations, const Expr& noise, std::size_t state, double leverage) {
-  if (!noise.depends_on_variables()) return {deviations, deviations};
-  if (noise.node().variables == 1ULL << state) return {1.2 * deviations, 1.2 * deviations};
-  const double exponential = 0.26 * deviations * deviations;
-  return {std::max(deviations, exponential * (1.0 - leverage)), std::max(deviations, exponential * (1.0 + leverage))};
-}
-
-/// The correlation, at the start, between a state's noise and the change in that noise's size.
-double leverage_of(const Model& model, std::size_t state) {
-  const Expr& noise = model.diffusion[state][state];
-  if (!noise.depends_on_variables()) return 0.0;
-  const std::size_t d = model.dimension();
-  std::vector<Expr> formulas;
-  for (std::size_t j = 0; j < d; ++j) formulas.push_back(derivative(noise, Expr::variable(j)));
-  for (const auto& row : model.diffusion) formulas.insert(formulas.end(), row.begin(), row.end());
-  const std::vector<double> values = Program(formulas).at(model.start, model.initial.moments.mean);
-  double covariance = 0.0;
-  double variance = 0.0;
-  for (std::size_t j = 0; j < d; ++j) {
-    covariance += values[d + state * d + j] * values[j];
-    for (std::size_t k = 0; k < d; ++k) variance += values[j] * values[d + j * d + k] * values[k];
-  }
-  const double leverage = covariance / std::sqrt(variance * values[d + state * d + state]);
-  return std::isfinite(leverage) ? leverage : 0.0;
-}
-
 /// How much each cell should change so that the roughness sums to `target`. The fewest points do
 /// that when every cell has the same error. Cut by s, a cell gives 1 / s cells of error e s^power.
-std::vector<double> cell_changes(const std::vector<double>& roughness, const std::vector<double>& powers,
-                                 double target) {
+std::vector<double> cell_changes(const std::vector<double>& roughness,
+                                 const std::vector<double>& powers, double target) {
   std::vector<double> changes(roughness.size());
   double each = target / static_cast<double>(roughness.size());
   for (int round = 0; round < 4; ++round) {
@@ -92,7 +40,9 @@ std::vector<double> cell_changes(const std::vector<double>& roughness, const std
 /// it is believed only if told to.
 std::vector<double> local_powers(const Survey& survey, std::size_t state, bool anywhere) {
   const Axis& axis = survey.axes[state];
-  const auto at_bound = [&](int side) { return is_wall(axis.end(side)) || is_mirror(axis.end(side)); };
+  const auto at_bound = [&](int side) {
+    return is_wall(axis.end(side)) || is_mirror(axis.end(side));
+  };
   const std::vector<double>& fine = survey.fine_roughness[state];
   const std::vector<double>& coarse = survey.coarse_roughness[state];
   const double ratio = static_cast<double>(fine.size()) / static_cast<double>(coarse.size());
@@ -119,7 +69,8 @@ std::vector<double> enveloped(const std::vector<double>& values) {
   const auto n = std::ssize(values);
   std::vector<double> result(values.size(), 0.0);
   for (std::ptrdiff_t i = 0; i < n; ++i) {
-    for (std::ptrdiff_t k = -1; k <= 1; ++k) result[i] += values[std::clamp<std::ptrdiff_t>(i + k, 0, n - 1)] / 3.0;
+    for (std::ptrdiff_t k = -1; k <= 1; ++k)
+      result[i] += values[std::clamp<std::ptrdiff_t>(i + k, 0, n - 1)] / 3.0;
   }
   return result;
 }
@@ -134,7 +85,9 @@ std::vector<double> steering(const Survey& survey, std::size_t state, double lea
   const std::size_t n = rough.size();
   for (const int side : {0, 1}) {
     const End end = survey.axes[state].end(side);
-    const auto at = [&](std::size_t depth) -> double& { return rough[side == 0 ? depth : n - 1 - depth]; };
+    const auto at = [&](std::size_t depth) -> double& {
+      return rough[side == 0 ? depth : n - 1 - depth];
+    };
     for (std::size_t depth = 0; depth < 6; ++depth) {
       // Mass that runs into a far end makes a layer there, which a wider box removes.
       if (end == End::far && survey.leak > leak_limit) at(depth) = std::min(at(depth), at(6));
@@ -150,7 +103,8 @@ bool runs_away(const Problem& problem, const Survey& survey) {
   Line line{.point = {}, .t = survey.leak_time};
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const std::vector<double>& burden = survey.burden[i];
-    line.point.push_back(survey.axes[i].node(static_cast<int>(std::ranges::max_element(burden) - burden.begin()))[0]);
+    line.point.push_back(survey.axes[i].node(
+        static_cast<int>(std::ranges::max_element(burden) - burden.begin()))[0]);
   }
   for (line.axis = 0; line.axis < model.dimension(); ++line.axis) {
     const Axis& axis = survey.axes[line.axis];
@@ -159,8 +113,10 @@ bool runs_away(const Problem& problem, const Survey& survey) {
       if (side_of(model.domain[line.axis], side).boundary != Boundary::open) continue;
       const double outward = side == 0 ? -1.0 : 1.0;
       std::vector<double> places{axis.node(side * (axis.size() - 1))[0]};
-      for (int k = 0; k < 40; ++k) places.push_back(places.back() + outward * std::ldexp(length, k - 3));
-      const std::vector<double> drift = values_along(Program({outward * model.drift[line.axis]}), line, places);
+      for (int k = 0; k < 40; ++k)
+        places.push_back(places.back() + outward * std::ldexp(length, k - 3));
+      const std::vector<double> drift =
+          values_along(Program({outward * model.drift[line.axis]}), line, places);
       double time = 0.0;
       for (std::size_t k = 0; k + 1 < places.size(); ++k) {
         time += drift[k] > 0.0 ? std::abs(places[k + 1] - places[k]) / drift[k] : INFINITY;
@@ -173,81 +129,22 @@ bool runs_away(const Problem& problem, const Survey& survey) {
 
 }  // namespace
 
-Planner::Planner(const Problem& problem)
-    : problem_(problem), sightings_(scout(problem)), widenings_(sightings_.size()) {
-  for (std::vector<Sighting>& sightings : sightings_) {
-    if (getenv("FFSCOUT")) for (auto& s : sightings) fmt::print(stderr, "c {:.4g} s {:.3g} d {:.3g} st {:.3g} to {:.3g}\n", s.centre, s.spread, s.detail, s.steepness, s.turnover);
-    double finest = INFINITY;
-    double size = 0.0;
-    for (const Sighting& seen : sightings) {
-      if (seen.spread > 1e-25) finest = std::min(finest, seen.detail);
-      size = std::max(size, std::abs(seen.centre));
-    }
-    if (std::isinf(finest)) {
-      // The closure misses noise that enters only through a square, as in dy = x^2 dt.
-      const double travel = std::abs(sightings.back().centre - sightings.front().centre);
-      finest = travel > 0.0 ? 0.05 * travel : 1.0;
-      for (Sighting& seen : sightings) seen = {seen.centre, seen.previous, std::abs(seen.centre - sightings.front().centre)};
-    }
-    for (Sighting& seen : sightings) seen.detail = std::max(seen.detail > 0.0 ? seen.detail : finest, 1e-12 * size);
-  }
-}
-
-GridPlan Planner::forecast(double tolerance) const {
-  const Model& model = problem_.model;
-  const double cell = cell_for(tolerance);
-  // Tails cost few points, and integrals are far more accurate than a coarse density if none is lost.
-  const double leak = leak_share * std::min(tolerance, 5e-5);
-  GridPlan plan;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const Range& range = model.domain[i];
-    const Coordinate coordinate(range);
-    double lower = INFINITY;
-    double upper = -lower;
-    const double leverage = leverage_of(model, i);
-    bool damped = false;
-    for (const Sighting& seen : sightings_[i]) {
-      const double deviations = std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
-      const auto [below, above] = tail_reach(deviations, model.diffusion[i][i], i, leverage);
-      // The start's interpolation weights need room too.
-      const double room = 6.0 * cell * seen.detail;
-      lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
-      upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
-      damped |= seen.steepness * cell * seen.detail > undamped_peclet;
-    }
-    if (model.initial.kind == InitialLaw::Kind::density) {
-      const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);
-      lower = std::min(lower, coordinate.of_state(from));
-      upper = std::max(upper, coordinate.of_state(to));
-    }
-    lower = std::max(lower, coordinate.is_logarithmic() ? std::max(coordinate.end(0), -300.0) : coordinate.end(0));
-    upper = std::min(upper, coordinate.is_logarithmic() ? std::min(coordinate.end(1), 300.0) : coordinate.end(1));
-    const double widest = (coordinate.end(1) - coordinate.end(0)) / 12.0;
-    const auto spacing = [&](double y) {
-      return cell * std::min(wanted_cell(sightings_[i], y, range.is_periodic()), widest);
-    };
-    plan.push_back(lay_axis(range, lower, upper, spacing, tolerance));
-    plan.back().damped = damped;
-  }
-  return plan;
-}
-
-double Planner::tolerance_for(double points) const {
-  // Points on an axis go about as tolerance^(-1/7), since the box widens too.
-  const double ratio = count_points(forecast(1e-4)) / points;
-  return std::clamp(1e-4 * std::pow(ratio, 7.0 / static_cast<double>(sightings_.size())), 1e-12, 1e-2);
-}
-
 double Planner::excess(const Survey& survey, std::size_t state, int side, double tolerance) const {
   if (survey.axes[state].end(side) != End::far) return 0.0;
   // The leak is shared out by the mass next to each far end, unless it has left none there.
   const auto beside = [&](std::size_t i, int s) {
-    return survey.axes[i].end(s) == End::far ? at_end(survey.burden[i], s, 0) + at_end(survey.burden[i], s, 1) : 0.0;
+    return survey.axes[i].end(s) == End::far
+               ? at_end(survey.burden[i], s, 0) + at_end(survey.burden[i], s, 1)
+               : 0.0;
   };
   double most = 0.0;
-  for (std::size_t i = 0; i < survey.axes.size(); ++i) most = std::max({most, beside(i, 0), beside(i, 1)});
-  const double part = most < 1e-6 * survey.leak ? 1.0 : std::min(1.0, 3.0 * beside(state, side) / (most + 1e-300));
-  const double leak = survey.leak > leak_share * tolerance ? 3.0 * part * survey.leak / (leak_share * tolerance) : 0.0;
+  for (std::size_t i = 0; i < survey.axes.size(); ++i)
+    most = std::max({most, beside(i, 0), beside(i, 1)});
+  const double part =
+      most < 1e-6 * survey.leak ? 1.0 : std::min(1.0, 3.0 * beside(state, side) / (most + 1e-300));
+  const double leak = survey.leak > leak_share * tolerance
+                          ? 3.0 * part * survey.leak / (leak_share * tolerance)
+                          : 0.0;
   // Ripples fill the tails of a grid that is still too coarse.
   const double tail = survey.tails[state].at(side) / std::max(tolerance, survey.estimate);
   return std::max(leak, widenings_[state].at(side).futile ? 0.0 : tail);
@@ -256,7 +153,8 @@ double Planner::excess(const Survey& survey, std::size_t state, int side, double
 bool Planner::box_is_too_small(Survey survey, double tolerance) const {
   if (survey.leak < 0.5 * tolerance) survey.leak = 0.0;
   for (std::size_t i = 0; i < survey.axes.size(); ++i) {
-    if (std::max(excess(survey, i, 0, tolerance), excess(survey, i, 1, tolerance)) > 3.0) return true;
+    if (std::max(excess(survey, i, 0, tolerance), excess(survey, i, 1, tolerance)) > 3.0)
+      return true;
   }
   return false;
 }
@@ -266,25 +164,38 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   const Coordinate coordinate(problem_.model.domain[state]);
   const std::vector<double>& burden = survey.burden[state];
   const double outward = side == 0 ? -1.0 : 1.0;
-  const double end = axis.end(side) == End::far ? axis.coordinate_at(axis.end_position(side)) : coordinate.end(side);
+  const double end = axis.end(side) == End::far ? axis.coordinate_at(axis.end_position(side))
+                                                : coordinate.end(side);
   Widening& widening = widenings_[state].at(side);
   const double too_much = excess(survey, state, side, tolerance);
   if (too_much <= 1.0) {
     if (widening.count > 0 || axis.is_periodic() || std::isinf(problem_.times.back())) return end;
     std::size_t depth = 0;
-    for (double cut = 0.0; depth + 8 < burden.size() && (cut += at_end(burden, side, depth)) < 1e-3 * tolerance;) ++depth;
-    return depth > 2 ? axis.coordinate_at(axis.end_position(side) - outward * static_cast<double>(depth - 1)) : end;
+    for (double cut = 0.0;
+         depth + 8 < burden.size() && (cut += at_end(burden, side, depth)) < 1e-3 * tolerance;)
+      ++depth;
+    return depth > 2 ? axis.coordinate_at(axis.end_position(side) -
+                                          outward * static_cast<double>(depth - 1))
+                     : end;
   }
   std::size_t middle = 0;
-  for (double below = 0.0; middle + 1 < burden.size() && (below += burden[middle]) < total(burden) / 2.0;) ++middle;
-  const double length = axis.coordinate_at(axis.end_position(1)) - axis.coordinate_at(axis.end_position(0));
-  const double reach = std::max(std::abs(end - axis.coordinate_at(static_cast<double>(middle))), 0.25 * length);
-  // First suppose a tail between a Gaussian's and an exponential's; then a power law through two trials.
+  for (double below = 0.0;
+       middle + 1 < burden.size() && (below += burden[middle]) < total(burden) / 2.0;)
+    ++middle;
+  const double length =
+      axis.coordinate_at(axis.end_position(1)) - axis.coordinate_at(axis.end_position(0));
+  const double reach =
+      std::max(std::abs(end - axis.coordinate_at(static_cast<double>(middle))), 0.25 * length);
+  // First suppose a tail between a Gaussian's and an exponential's; then a power law through two
+  // trials.
   const double cut_off = std::min(too_much * leak_share * tolerance, 0.3);
-  double factor = std::clamp(std::pow(std::log(0.1 * leak_share * tolerance) / std::log(cut_off), 0.85), 1.15, 3.0);
+  double factor = std::clamp(
+      std::pow(std::log(0.1 * leak_share * tolerance) / std::log(cut_off), 0.85), 1.15, 3.0);
   if (widening.count > 0) {
-    const double power = std::log(widening.excess / too_much) / std::log(std::max(reach / widening.reach, 1.1));
-    factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15, power > 0.2 ? std::pow(3.0, widening.count) : 4.0);
+    const double power =
+        std::log(widening.excess / too_much) / std::log(std::max(reach / widening.reach, 1.1));
+    factor = std::clamp(std::pow(3.0 * too_much, 1.0 / std::max(power, 0.05)), 1.15,
+                        power > 0.2 ? std::pow(3.0, widening.count) : 4.0);
     widening.futile = widening.count > 1 && power < 0.2 && survey.leak < leak_share * tolerance;
     if (widening.futile) return end;
   }
@@ -295,15 +206,20 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
 }
 
 void Planner::check_progress(const Survey& survey, double tolerance) {
-  const bool stalled = survey.leak > tolerance && survey.leak > survey.estimate &&
-                       std::abs(survey.leak_history - last_leak_history_) < 0.1 * survey.leak_history;
+  const bool stalled =
+      survey.leak > tolerance && survey.leak > survey.estimate &&
+      std::abs(survey.leak_history - last_leak_history_) < 0.1 * survey.leak_history;
   stalls_ = stalled ? stalls_ + 1 : 0;
   last_leak_history_ = survey.leak_history;
-  if (stalls_ < 3 && !(survey.leak > std::max(tolerance, survey.estimate) && runs_away(problem_, survey))) return;
+  if (stalls_ < 3 &&
+      !(survey.leak > std::max(tolerance, survey.estimate) && runs_away(problem_, survey)))
+    return;
   const std::string& place = problem_.model.sources.front().place;
   if (std::isinf(survey.leak_time)) {
-    throw NumericalError(fmt::format(
-        "{}: the model has no single limit as t goes to infinity: mass leaves however wide the box is", place));
+    throw NumericalError(
+        fmt::format("{}: the model has no single limit as t goes to infinity: mass leaves however "
+                    "wide the box is",
+                    place));
   }
   throw NumericalError(fmt::format(
       "{}: the SDE explodes: from about t = {:.4g} on, a mass of {:.2g} escapes to infinity", place,
@@ -319,7 +235,8 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
     all += total(rough.back());
   }
   // Where mass hits a far end the two grids differ for that reason alone.
-  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim, std::min(survey.quantity_error, 1e-2)});
+  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim,
+                                 std::min(survey.quantity_error, 1e-2)});
   const double target = all * aim / error / static_cast<double>(plan.size());
   const double coarsest = survey.estimate < 1e-2 ? 2.0 : 1.3;
   const double finest = survey.estimate < 1e-2 ? 1.0 / 64.0 : 1.0 / 8.0;
@@ -331,22 +248,29 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
   GridPlan revised;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Axis& axis = survey.axes[i];
-    const bool may_be_singular = revisions_ > 3 || std::ranges::any_of(jumps, [&](const Expr& surface) { return surface.depends_on(i); });
-    const std::vector<double> changes = cell_changes(rough[i], local_powers(survey, i, may_be_singular), target);
+    const bool may_be_singular =
+        revisions_ > 3 ||
+        std::ranges::any_of(jumps, [&](const Expr& surface) { return surface.depends_on(i); });
+    const std::vector<double> changes =
+        cell_changes(rough[i], local_powers(survey, i, may_be_singular), target);
     std::vector<double> places;
     std::vector<double> lengths;
     for (int k = 0; k < axis.size(); ++k) {
       if (axis.is_sink(k)) continue;
-      double change = total(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest) : std::pow(aim / error, 0.2);
-      const bool at_mirror = (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
+      double change = total(rough[i]) > 0.0 ? std::clamp(changes[k], finest, coarsest)
+                                            : std::pow(aim / error, 0.2);
+      const bool at_mirror =
+          (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
       if (at_mirror && for_quantities) change = std::min(change, 0.1);
       places.push_back(axis.coordinate_at(k));
-      lengths.push_back(std::min(change, coarsest) * (axis.coordinate_at(k + 0.25) - axis.coordinate_at(k - 0.25)) * 2.0);
+      lengths.push_back(std::min(change, coarsest) *
+                        (axis.coordinate_at(k + 0.25) - axis.coordinate_at(k - 0.25)) * 2.0);
     }
     const Range& range = problem_.model.domain[i];
     const double lower = new_end(survey, i, 0, tolerance);
     const double upper = new_end(survey, i, 1, tolerance);
-    revised.push_back(lay_axis(range, lower, upper, graded_spacing(range, places, lengths, aim), aim));
+    revised.push_back(
+        lay_axis(range, lower, upper, graded_spacing(range, places, lengths, aim), aim));
     revised.back().damped = plan[i].damped;
   }
   return revised;

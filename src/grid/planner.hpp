@@ -9,6 +9,9 @@
 
 namespace fisherflow {
 
+/// The part of the tolerance that may leak from the box.
+inline constexpr double leak_share = 0.1;
+
 /// Chooses grids: the first from a forecast, and each later one from what the last has shown.
 class Planner {
  public:
@@ -25,7 +28,8 @@ class Planner {
 
   /// Widens or trims the box to `tolerance`, and spaces the points for an error of `aim`.
   /// @throws NumericalError if mass leaves however wide the box is made.
-  [[nodiscard]] GridPlan revise(const GridPlan& plan, const Survey& survey, double tolerance, double aim);
+  [[nodiscard]] GridPlan revise(const GridPlan& plan, const Survey& survey, double tolerance,
+                                double aim);
 
  private:
   /// The last widening of one side.
@@ -36,7 +40,8 @@ class Planner {
     bool futile = false;  ///< A moment's tail does not fall off.
   };
 
-  [[nodiscard]] double excess(const Survey& survey, std::size_t state, int side, double tolerance) const;
+  [[nodiscard]] double excess(const Survey& survey, std::size_t state, int side,
+                              double tolerance) const;
   [[nodiscard]] double new_end(const Survey& survey, std::size_t state, int side, double tolerance);
   void check_progress(const Survey& survey, double tolerance);
 

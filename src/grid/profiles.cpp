@@ -8,7 +8,8 @@ namespace fisherflow {
 
 Profiles zero_profiles(const Layout& layout) {
   Profiles profiles;
-  for (std::size_t i = 0; i < layout.dimension(); ++i) profiles.emplace_back(layout.axis(i).size(), 0.0);
+  for (std::size_t i = 0; i < layout.dimension(); ++i)
+    profiles.emplace_back(layout.axis(i).size(), 0.0);
   return profiles;
 }
 
@@ -40,7 +41,9 @@ Profiles magnitude_profiles(const Layout& layout, const Field& field) {
   return profiles;
 }
 
-double total(const std::vector<double>& profile) { return std::reduce(profile.begin(), profile.end()); }
+double total(const std::vector<double>& profile) {
+  return std::reduce(profile.begin(), profile.end());
+}
 
 double total(const Profiles& profiles) {
   double sum = 0.0;

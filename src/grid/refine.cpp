@@ -27,7 +27,8 @@ constexpr double least_tolerance = 1e-12;
 constexpr std::array<double, 3> cheap_points{3e3, 6e3, 1e5};
 constexpr std::array<double, 3> pilot_points{2e4, 3e5, 5e5};
 
-/// The frames of a rank are kept while they take less than this many bytes, and a few arrays' worth.
+/// The frames of a rank are kept while they take less than this many bytes, and a few arrays'
+/// worth.
 constexpr double frame_budget = 256e6;
 
 /// From a point, a state that noise never reaches keeps a single value, and so has no density.
@@ -36,20 +37,24 @@ void check_noise_reaches(const Model& model) {
   std::uint64_t reached = 0;
   for (std::size_t round = 0; round < model.dimension(); ++round) {
     for (std::size_t i = 0; i < model.dimension(); ++i) {
-      if (!model.diffusion[i][i].is_zero() || (model.drift[i].node().variables & reached) != 0) reached |= 1ULL << i;
+      if (!model.diffusion[i][i].is_zero() || (model.drift[i].node().variables & reached) != 0)
+        reached |= 1ULL << i;
     }
   }
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     if ((reached >> i & 1U) != 0) continue;
-    throw InputError(fmt::format("initial.point: no noise ever reaches {}, so it has no density; give it "
-                                 "an initial variance, or make it a formula in t", model.state[i]));
+    throw InputError(
+        fmt::format("initial.point: no noise ever reaches {}, so it has no density; give it "
+                    "an initial variance, or make it a formula in t",
+                    model.state[i]));
   }
 }
 
 void check_request(const Problem& problem, const GridOptions& options) {
   const std::size_t d = problem.model.dimension();
   if (d > max_grid_dimension) {
-    throw InputError(fmt::format("model.state: a grid has at most {} dimensions, not {}", max_grid_dimension, d));
+    throw InputError(fmt::format("model.state: a grid has at most {} dimensions, not {}",
+                                 max_grid_dimension, d));
   }
   if (!options.points.empty() && options.points.size() != d) {
     throw InputError(fmt::format("grid.points: needs one number for each of the {} states", d));
@@ -68,8 +73,8 @@ GridPlan with_points(GridPlan plan, const Model& model, const std::vector<std::s
   for (std::size_t i = 0; i < points.size(); ++i) {
     plan[i].points = points[i];
     if (points[i] < plan[i].least_checked_points()) {
-      throw InputError(fmt::format("grid.points: {} needs at least {} points, not {}", model.state[i],
-                                   plan[i].least_checked_points(), points[i]));
+      throw InputError(fmt::format("grid.points: {} needs at least {} points, not {}",
+                                   model.state[i], plan[i].least_checked_points(), points[i]));
     }
   }
   return plan;
@@ -89,7 +94,8 @@ double memory_at_hand(const Communicator& comm) {
   MPI_Comm_split_type(comm.raw(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared);
   const int neighbours = Communicator(shared).size();
   MPI_Comm_free(&shared);
-  const double bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));
+  const double bytes =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGE_SIZE));
   return -comm.max(-0.75 * bytes / neighbours) * comm.size();
 }
 
@@ -117,7 +123,8 @@ class Refiner {
     const auto unsound = [&](const GridReport& report) {
       return !(report.error_estimate <= (fixed_ ? unresolved : tolerance_));
     };
-    if (!reports.empty()) reports.erase(std::find_if(reports.begin() + 1, reports.end(), unsound), reports.end());
+    if (!reports.empty())
+      reports.erase(std::find_if(reports.begin() + 1, reports.end(), unsound), reports.end());
     if (reports.size() == problem_.times.size()) result_.failure.clear();
   }
 
@@ -127,9 +134,11 @@ class Refiner {
     const double needed = memory_needed(problem_, plan);
     const std::string size = fmt::format("{} points and {:.3g} GB", shape_text(plan), needed / 1e9);
     const double most_points = result_.options.most_points;
-    if (count_points(plan) > most_points) return fmt::format("{}; the limit is {:g} points", size, most_points);
+    if (count_points(plan) > most_points)
+      return fmt::format("{}; the limit is {:g} points", size, most_points);
     if (needed < 1e8 && !result_.options.memory) return "";
-    const double memory = result_.options.memory ? *result_.options.memory : memory_at_hand(result_.comm);
+    const double memory =
+        result_.options.memory ? *result_.options.memory : memory_at_hand(result_.comm);
     return needed <= memory ? "" : fmt::format("{}, and {:.3g} GB may be used", size, memory / 1e9);
   }
 
@@ -145,15 +154,17 @@ class Refiner {
     result_.settings = {tolerance_, result_.options.modes, !fixed_ || result_.trials > 0};
     ++result_.trials;
     TrialSettings settings = result_.settings;
-    const double bytes = 14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
-    if (bytes < std::min(frame_budget * result_.comm.size(), 0.1 * result_.options.memory.value_or(INFINITY))) {
-      settings.on_frame = [&](std::size_t /*output*/, MassFrame frame) { result_.frames.push_back(std::move(frame)); };
+    const double bytes =
+        14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
+    if (bytes < std::min(frame_budget * result_.comm.size(),
+                         0.1 * result_.options.memory.value_or(INFINITY))) {
+      settings.on_frame = [&](std::size_t /*output*/, MassFrame frame) {
+        result_.frames.push_back(std::move(frame));
+      };
     }
     const std::string stage = "grid of " + shape_text(result_.plan);
     settings.on_progress = [&](double fraction) { progress_(stage, fraction); };
-    if (getenv("FFPLAN")) for (auto& a : result_.plan) { fmt::print(stderr, "{}:", a.points); for (size_t k = 0; k + 1 < a.knots.size(); ++k) fmt::print(stderr, " {:.2g}", (a.knots[k+1]-a.knots[k])*(a.knots.size()-1)/a.points); fmt::print(stderr, "\n"); }
     result_.trial = run_trial(result_.comm, problem_, result_.plan, settings);
-    if (getenv("FFDEBUG") && result_.comm.rank() == 0) { const Survey& s = result_.trial.survey; static Stopwatch w; fmt::print(stderr, "  trial {} tol {:.0e} est {:.2e} leak {:.1e} q {:.1e} at {:.3f}s {}", shape_text(result_.plan), tolerance_, s.estimate, s.leak, s.quantity_error, w.seconds(), result_.trial.instability); for (std::size_t i = 0; i < s.axes.size(); ++i) fmt::print(stderr, " [{:.4g},{:.4g}]{} {:.0e} {:.0e}", result_.plan[i].knots.front(), result_.plan[i].knots.back(), result_.plan[i].damped ? "d" : "", s.tails[i][0], s.tails[i][1]); fmt::print(stderr, "\n"); }
     return result_.trial.survey;
   }
 
@@ -171,12 +182,15 @@ class Refiner {
     return plan;
   }
 
-  [[nodiscard]] bool is_damped() const { return std::ranges::all_of(result_.plan, &AxisPlan::damped); }
+  [[nodiscard]] bool is_damped() const {
+    return std::ranges::all_of(result_.plan, &AxisPlan::damped);
+  }
 
   /// The next plan after a trial that blew up.
   [[nodiscard]] GridPlan steadied() {
     if (++blow_ups_ > 3 || (fixed_ && is_damped())) {
-      throw NumericalError(fmt::format("on {} points, {}", shape_text(result_.plan), result_.trial.instability));
+      throw NumericalError(
+          fmt::format("on {} points, {}", shape_text(result_.plan), result_.trial.instability));
     }
     return is_damped() ? rescaled(result_.plan, 2.0) : damped(result_.plan);
   }
@@ -184,7 +198,8 @@ class Refiner {
   void fit_box_to_points() {
     const std::vector<std::size_t>& points = result_.options.points;
     GridPlan plan = with_points(planner_.forecast(tolerance_), problem_.model, points);
-    if (const std::string lack = shortage(plan); !lack.empty()) throw InputError("grid.points: asks for " + lack);
+    if (const std::string lack = shortage(plan); !lack.empty())
+      throw InputError("grid.points: asks for " + lack);
     int reshapes = 0;
     while (result_.trials < most_trials) {
       const Survey& survey = attempt(plan);
@@ -198,12 +213,15 @@ class Refiner {
       if (!misshapen && !planner_.box_is_too_small(survey, accuracy)) break;
       if (!result_.settings.watch_transit) continue;
       reshapes += misshapen ? 1 : 0;
-      plan = planner_.revise(plan, survey, std::min(accuracy / 5.0, 1e-3), std::min(survey.estimate + 1e-14, 1e-2));
-      for (std::size_t i = 0; i < plan.size(); ++i) plan[i].points = std::max(points[i], plan[i].least_checked_points());
+      plan = planner_.revise(plan, survey, std::min(accuracy / 5.0, 1e-3),
+                             std::min(survey.estimate + 1e-14, 1e-2));
+      for (std::size_t i = 0; i < plan.size(); ++i)
+        plan[i].points = std::max(points[i], plan[i].least_checked_points());
     }
     if (!(worst_error() <= unresolved)) {
-      throw NumericalError(fmt::format("grid.points: {} points do not resolve the density: the L1 error is about {:.2g}",
-                                       shape_text(result_.plan), worst_error()));
+      throw NumericalError(fmt::format(
+          "grid.points: {} points do not resolve the density: the L1 error is about {:.2g}",
+          shape_text(result_.plan), worst_error()));
     }
   }
 
@@ -214,7 +232,8 @@ class Refiner {
     if (count_points(plan) > cheap_points.at(d - 1)) {
       aim = std::max(tolerance_, 1e-3);
       plan = rescaled(plan, std::min(std::pow(tolerance_ / aim, 0.125),
-                                     std::pow(pilot_points.at(d - 1) / count_points(plan), 1.0 / static_cast<double>(d))));
+                                     std::pow(pilot_points.at(d - 1) / count_points(plan),
+                                              1.0 / static_cast<double>(d))));
     }
     int extra_trials = 0;
     int stalls = 0;
@@ -227,8 +246,12 @@ class Refiner {
         continue;
       }
       const bool small_box = planner_.box_is_too_small(survey, tolerance_);
-      if (worst_error() <= tolerance_ && !small_box && (survey.quantity_error <= tolerance_ || ++extra_trials > 3)) return;
-      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-9) ? stalls + 1 : 0;
+      if (worst_error() <= tolerance_ && !small_box &&
+          (survey.quantity_error <= tolerance_ || ++extra_trials > 3))
+        return;
+      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-9)
+                   ? stalls + 1
+                   : 0;
       best = small_box && survey.estimate > 1e-9 ? INFINITY : std::min(best, survey.estimate);
       // Near rounding level, more points only add to the error.
       if (stalls >= (survey.estimate < 1e-9 ? 1 : 4)) break;
@@ -238,10 +261,11 @@ class Refiner {
       plan = planner_.revise(plan, survey, tolerance_, aim);
       if (in_doubt || stalls > 0) plan = damped(plan);
     }
-    throw NumericalError(fmt::format(
-        "the grid does not resolve the density to grid.tolerance = {:g}: on {} points, the last of {} "
-        "grids, the L1 error is still about {:.2g}",
-        tolerance_, shape_text(result_.plan), result_.trials, worst_error()));
+    throw NumericalError(
+        fmt::format("the grid does not resolve the density to grid.tolerance = {:g}: on {} points, "
+                    "the last of {} "
+                    "grids, the L1 error is still about {:.2g}",
+                    tolerance_, shape_text(result_.plan), result_.trials, worst_error()));
   }
 
   Refinement& result_;
@@ -255,7 +279,8 @@ class Refiner {
 
 }  // namespace
 
-void Refinement::for_each_frame(const std::function<void(std::size_t, const MassFrame&)>& visit) const {
+void Refinement::for_each_frame(
+    const std::function<void(std::size_t, const MassFrame&)>& visit) const {
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
     for (std::size_t output = 0; output < count; ++output) visit(output, frames[output]);
@@ -281,7 +306,8 @@ Refinement refine(const Communicator& comm, const Problem& problem, const GridOp
 GridPlan first_plan(const Problem& problem, const GridOptions& options) {
   check_request(problem, options);
   const Planner planner(problem);
-  return with_points(planner.forecast(working_tolerance(planner, options)), problem.model, options.points);
+  return with_points(planner.forecast(working_tolerance(planner, options)), problem.model,
+                     options.points);
 }
 
 double memory_needed(const Problem& problem, const GridPlan& plan) {
@@ -297,7 +323,8 @@ double memory_needed(const Problem& problem, const GridPlan& plan) {
   double nodes = 0.0;
   for (const GridPlan& grid : {plan, companion(plan)}) {
     double padded = 1.0;
-    for (const AxisPlan& axis : grid) padded *= static_cast<double>(axis.points) + 2.0 * Layout::padding;
+    for (const AxisPlan& axis : grid)
+      padded *= static_cast<double>(axis.points) + 2.0 * Layout::padding;
     nodes += padded;
   }
   return sizeof(double) * arrays * nodes;
@@ -305,7 +332,8 @@ double memory_needed(const Problem& problem, const GridPlan& plan) {
 
 std::string shape_text(const GridPlan& plan) {
   std::string text;
-  for (const AxisPlan& axis : plan) text += (text.empty() ? "" : " x ") + std::to_string(axis.points);
+  for (const AxisPlan& axis : plan)
+    text += (text.empty() ? "" : " x ") + std::to_string(axis.points);
   return text;
 }
 

@@ -14,7 +14,7 @@ struct Refinement {
   GridOptions options;
   GridPlan plan{};
   TrialSettings settings{};
-  Trial trial{};  ///< Only the reports that can be vouched for are left in it.
+  Trial trial{};                    ///< Only the reports that can be vouched for are left in it.
   std::vector<MassFrame> frames{};  ///< Empty if they were too large to keep.
   std::string failure{};
   int trials = 0;

@@ -25,7 +25,8 @@ std::array<double, 9> factor_of(std::span<const double> covariance, std::size_t 
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j < d; ++j) {
       const double mixed = covariance[i * d + j];
-      if (covariance[j * d + j] > 0.0) variance[i] = std::max(variance[i], mixed * mixed / covariance[j * d + j]);
+      if (covariance[j * d + j] > 0.0)
+        variance[i] = std::max(variance[i], mixed * mixed / covariance[j * d + j]);
     }
   }
   for (std::size_t j = 0; j < d; ++j) {
@@ -45,7 +46,9 @@ std::array<double, 9> factor_of(std::span<const double> covariance, std::size_t 
 class Closure {
  public:
   explicit Closure(const Model& model)
-      : model_(model), d_(model.dimension()), rule_(tensor_product(std::vector(d_, gauss_hermite(3)))) {
+      : model_(model),
+        d_(model.dimension()),
+        rule_(tensor_product(std::vector(d_, gauss_hermite(3)))) {
     std::vector<Expr> formulas = model.drift;
     for (std::size_t i = 0; i < d_; ++i) {
       coordinates_.emplace_back(model.domain[i]);
@@ -62,12 +65,14 @@ class Closure {
       if (!coordinates_[i].is_logarithmic()) continue;
       const double spread = std::sqrt(moments.covariance(i, i));
       const Range& range = model_.domain[i];
-      const double x = std::clamp(state[i], range.lower.at + 0.3 * spread, range.upper.at - 0.3 * spread);
+      const double x =
+          std::clamp(state[i], range.lower.at + 0.3 * spread, range.upper.at - 0.3 * spread);
       state[i] = std::clamp(coordinates_[i].of_state(x), -300.0, 300.0);
       slopes[i] = std::max(coordinates_[i].state(state[i])[1], 0.5 * spread);
     }
     for (std::size_t i = 0; i < d_; ++i) {
-      for (std::size_t j = 0; j < d_; ++j) state.push_back(moments.covariance(i, j) / (slopes[i] * slopes[j]));
+      for (std::size_t j = 0; j < d_; ++j)
+        state.push_back(moments.covariance(i, j) / (slopes[i] * slopes[j]));
     }
     return state;
   }
@@ -80,7 +85,8 @@ class Closure {
         const double weight = rule_.weights[k];
         result[i] += weight * values_(i, k);
         for (std::size_t j = 0; j < d_; ++j) {
-          const double half = weight * ((values_(i, k) - values_(i, 0)) * offsets_(j, k) + 0.5 * values_(d_ + i * d_ + j, k));
+          const double half = weight * ((values_(i, k) - values_(i, 0)) * offsets_(j, k) +
+                                        0.5 * values_(d_ + i * d_ + j, k));
           result[d_ + i * d_ + j] += half;
           result[d_ + j * d_ + i] += half;
         }
@@ -89,15 +95,18 @@ class Closure {
   }
 
   /// Differences on the scale of the spread. CVODE's own would be lost to rounding from a point.
-  void jacobian(double t, const State& state, std::span<const double> rate_there, std::span<double> result) {
+  void jacobian(double t, const State& state, std::span<const double> rate_there,
+                std::span<double> result) {
     const auto spread = [&](std::size_t i) { return std::sqrt(std::abs(state[d_ + i * d_ + i])); };
     for (std::size_t k = 0; k < state.size(); ++k) {
-      const double step = 1e-3 * (k < d_ ? spread(k) : spread(k / d_ - 1) * spread(k % d_)) + 1e-300;
+      const double step =
+          1e-3 * (k < d_ ? spread(k) : spread(k / d_ - 1) * spread(k % d_)) + 1e-300;
       State moved = state;
       moved[k] += step;
       const std::span<double> column = result.subspan(k * state.size(), state.size());
       rate(t, moved, column);
-      for (std::size_t i = 0; i < column.size(); ++i) column[i] = (column[i] - rate_there[i]) / step;
+      for (std::size_t i = 0; i < column.size(); ++i)
+        column[i] = (column[i] - rate_there[i]) / step;
     }
   }
 
@@ -129,11 +138,13 @@ class Closure {
     double noise = 1e-300;
     for (std::size_t k = 0; k < rule_.weights.size(); ++k) {
       drift += rule_.weights[k] * std::abs(values_(i, k));
-      net_drift += rule_.weights[k] * std::abs(values_(i, k) - values_(i, rule_.weights.size() / 2));
+      net_drift +=
+          rule_.weights[k] * std::abs(values_(i, k) - values_(i, rule_.weights.size() / 2));
       noise += rule_.weights[k] * values_(d_ + i * d_ + i, k);
     }
     seen.steepness = seen.spread > 0.0 ? 2.0 * drift / noise * spread / seen.spread : 0.0;
-    if (spread > 0.0 && std::isfinite(t)) seen.turnover = (t - model_.start) * (noise / spread + 3.0 * net_drift) / spread;
+    if (spread > 0.0 && std::isfinite(t))
+      seen.turnover = (t - model_.start) * (noise / spread + 3.0 * net_drift) / spread;
     return seen;
   }
 
@@ -149,7 +160,8 @@ class Closure {
         offsets_(i, k) = offset;
         Jet x{state[i] + offset, 1.0, 0.0};
         if (coordinates_[i].is_logarithmic()) x = coordinates_[i].state(x[0]);
-        points_(i, k) = range.is_periodic() ? x[0] : std::clamp(x[0], range.lower.at, range.upper.at);
+        points_(i, k) =
+            range.is_periodic() ? x[0] : std::clamp(x[0], range.lower.at, range.upper.at);
         slopes_(i, k) = x[1];
         bends_(i, k) = x[2];
       }
@@ -157,8 +169,10 @@ class Closure {
     program_.evaluate(t, points_, values_);
     for (std::size_t i = 0; i < d_; ++i) {
       for (std::size_t k = 0; k < rule_.weights.size(); ++k) {
-        for (std::size_t j = 0; j < d_; ++j) values_(d_ + i * d_ + j, k) /= slopes_(i, k) * slopes_(j, k);
-        values_(i, k) = (values_(i, k) - 0.5 * values_(d_ + i * d_ + i, k) * bends_(i, k)) / slopes_(i, k);
+        for (std::size_t j = 0; j < d_; ++j)
+          values_(d_ + i * d_ + j, k) /= slopes_(i, k) * slopes_(j, k);
+        values_(i, k) =
+            (values_(i, k) - 0.5 * values_(d_ + i * d_ + i, k) * bends_(i, k)) / slopes_(i, k);
       }
     }
     for (double& value : values_.values()) value = std::isfinite(value) ? value : 0.0;
@@ -179,7 +193,11 @@ class Closure {
 class Scout {
  public:
   explicit Scout(const Problem& problem)
-      : problem_(problem), model_(problem.model), d_(model_.dimension()), closure_(model_), seen_(d_) {}
+      : problem_(problem),
+        model_(problem.model),
+        d_(model_.dimension()),
+        closure_(model_),
+        seen_(d_) {}
 
   std::vector<std::vector<Sighting>> run() {
     for (const Moments& bump : model_.initial.bumps) follow(closure_.state_of(bump));
@@ -207,7 +225,9 @@ class Scout {
       return true;
     };
     OdeOptions options{.relative_tolerance = 1e-3, .max_evaluations = 20'000};
-    for (const double length : lengths) options.absolute_tolerance.push_back(1e-2 * length + 1e-14 * std::abs(start[options.absolute_tolerance.size()]));
+    for (const double length : lengths)
+      options.absolute_tolerance.push_back(
+          1e-2 * length + 1e-14 * std::abs(start[options.absolute_tolerance.size()]));
     for (const double a : lengths) {
       for (const double b : lengths) options.absolute_tolerance.push_back(1e-3 * a * b);
     }
@@ -249,8 +269,10 @@ class Scout {
     const double end = outputs[finite - 1];
     std::vector<double> times = time_spans(model_, model_.start, end);
     for (std::size_t k = 1; k < finite; k += 1 + k / 8) times.push_back(outputs[k]);
-    for (int k = 1; k < 8; ++k) times.push_back(std::lerp(model_.start, end, std::pow(k / 8.0, 1.5)));
-    for (const double part : {1e-3, 0.01, 0.1}) times.push_back(std::lerp(model_.start, outputs[1], part));
+    for (int k = 1; k < 8; ++k)
+      times.push_back(std::lerp(model_.start, end, std::pow(k / 8.0, 1.5)));
+    for (const double part : {1e-3, 0.01, 0.1})
+      times.push_back(std::lerp(model_.start, outputs[1], part));
     sort_and_deduplicate(times);
     return times;
   }
@@ -263,7 +285,8 @@ class Scout {
     const auto moved = [&](const State& a, const State& b, double fraction) {
       for (std::size_t i = 0; i < d_; ++i) {
         const double spread = std::sqrt(std::abs(a[d_ + i * d_ + i]));
-        const double change = std::abs(b[i] - a[i]) + std::abs(std::sqrt(std::abs(b[d_ + i * d_ + i])) - spread);
+        const double change =
+            std::abs(b[i] - a[i]) + std::abs(std::sqrt(std::abs(b[d_ + i * d_ + i])) - spread);
         if (change > fraction * spread) return true;
       }
       return false;
@@ -313,7 +336,8 @@ class Scout {
       for (unsigned corner = 0; corner < 1U << d_; ++corner) {
         State start = home;
         for (std::size_t i = 0; i < d_; ++i) {
-          start[i] += ((corner >> i & 1U) != 0 ? reach : -reach) * std::sqrt(std::abs(home[d_ + i * d_ + i]));
+          start[i] += ((corner >> i & 1U) != 0 ? reach : -reach) *
+                      std::sqrt(std::abs(home[d_ + i * d_ + i]));
         }
         const State rest = at_rest(start);
         for (std::size_t i = 0; i < d_; ++i) {

@@ -16,7 +16,8 @@ constexpr double largest_default_density = 1024.0 * 1024.0 * 1024.0;
 /// A rank's nodes as a quadrature rule in the user's coordinates.
 class Nodes {
  public:
-  Nodes(const Refinement& result, const GridPlan& plan) : layout(result.comm, result.problem.model, plan) {
+  Nodes(const Refinement& result, const GridPlan& plan)
+      : layout(result.comm, result.problem.model, plan) {
     layout.owned().for_each([&](const Index& node) {
       double weight = 1.0;
       double volume = 1.0;
@@ -37,12 +38,15 @@ class Nodes {
 
   /// This rank's share of a dataset over the axes, at one index of a leading dimension if given.
   [[nodiscard]] Block block(std::string name, const Model& model, std::span<const double> values,
-                            const std::optional<Dimension>& leading = {}, std::size_t index = 0) const {
-    Block block{.name = std::move(name), .dimensions = {}, .offset = {}, .count = {}, .values = values};
+                            const std::optional<Dimension>& leading = {},
+                            std::size_t index = 0) const {
+    Block block{
+        .name = std::move(name), .dimensions = {}, .offset = {}, .count = {}, .values = values};
     if (leading) block = {block.name, {*leading}, {index}, {1}, values};
     for (std::size_t i = 0; i < layout.dimension(); ++i) {
       const int slot = layout.slot(i);
-      block.dimensions.push_back({"axis_" + model.state[i], static_cast<std::size_t>(layout.axis(i).size())});
+      block.dimensions.push_back(
+          {"axis_" + model.state[i], static_cast<std::size_t>(layout.axis(i).size())});
       block.offset.push_back(layout.owned().lower[slot]);
       block.count.push_back(layout.owned().extent(slot));
     }
@@ -61,7 +65,8 @@ template <class Field>
 std::vector<double> series(const std::vector<GridReport>& reports, Field field) {
   std::vector<double> values;
   for (const GridReport& report : reports) {
-    if constexpr (std::is_same_v<std::decay_t<std::invoke_result_t<Field, const GridReport&>>, double>) {
+    if constexpr (std::is_same_v<std::decay_t<std::invoke_result_t<Field, const GridReport&>>,
+                                 double>) {
       values.push_back(std::invoke(field, report));
     } else {
       std::ranges::copy(std::invoke(field, report), std::back_inserter(values));
@@ -83,8 +88,11 @@ void add_axes(Record& record, const Refinement& result, const Dimension& time) {
     }
     record.datasets.push_back({along.name, {along}, nodes});
     record.datasets.push_back({"weights_" + model.state[i], {along}, weights});
-    record.datasets.push_back({"marginal_" + model.state[i], {time, along},
-                               series(result.trial.reports, [&](const GridReport& report) { return report.marginals[i]; })});
+    record.datasets.push_back({"marginal_" + model.state[i],
+                               {time, along},
+                               series(result.trial.reports, [&](const GridReport& report) {
+                                 return report.marginals[i];
+                               })});
   }
 }
 
@@ -93,17 +101,20 @@ Record grid_record(const Refinement& result) {
   std::vector<Summary> summaries;
   for (const GridReport& report : reports) summaries.push_back(report.summary);
   Record record = summary_record("grid", result.problem, summaries);
-  record.attributes = {{"status", result.failure.empty() ? "complete" : "failed: " + result.failure},
-                       {"compute_seconds", result.seconds},
-                       {"trials", std::int64_t{result.trials}}};
+  record.attributes = {
+      {"status", result.failure.empty() ? "complete" : "failed: " + result.failure},
+      {"compute_seconds", result.seconds},
+      {"trials", std::int64_t{result.trials}}};
   if (reports.empty()) return record;
 
   const Dimension time{"time", reports.size()};
-  record.datasets.push_back({"error_estimate", {time}, series(reports, &GridReport::error_estimate)});
+  record.datasets.push_back(
+      {"error_estimate", {time}, series(reports, &GridReport::error_estimate)});
   record.datasets.push_back({"negative_mass", {time}, series(reports, &GridReport::negative_mass)});
   record.datasets.push_back({"edge_mass", {time}, series(reports, &GridReport::edge_mass)});
   add_axes(record, result, time);
-  if (const std::vector<std::string> sides = absorbing_side_names(result.problem.model); !sides.empty()) {
+  if (const std::vector<std::string> sides = absorbing_side_names(result.problem.model);
+      !sides.empty()) {
     const Dimension side{"side", sides.size()};
     record.datasets.push_back({"side", {side}, sides});
     record.datasets.push_back({"absorbed", {time, side}, series(reports, &GridReport::absorbed)});
@@ -162,7 +173,8 @@ void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit)
   const Matrix fine_points = fine.layout.points(fine.layout.owned());
   const Matrix coarse_points = coarse.layout.points(coarse.layout.owned());
   result_->for_each_frame([&](std::size_t output, const MassFrame& frame) {
-    const auto density = [&](const Nodes& nodes, const Matrix& points, const std::vector<double>& masses) {
+    const auto density = [&](const Nodes& nodes, const Matrix& points,
+                             const std::vector<double>& masses) {
       if (output > 0 || law.kind == InitialLaw::Kind::point) return nodes.density(masses);
       Matrix exact;
       Program({law.density}).evaluate(0.0, points, exact);
@@ -180,7 +192,8 @@ void GridSolution::write(Sink& sink) const {
   if (reports().empty()) return;
   const Model& model = result_->problem.model;
   const Dimension time{"time", reports().size()};
-  const double bytes = sizeof(double) * count_points(result_->plan) * static_cast<double>(time.size);
+  const double bytes =
+      sizeof(double) * count_points(result_->plan) * static_cast<double>(time.size);
   const bool with_density = result_->options.keep_density.value_or(bytes < largest_default_density);
   const std::vector<Mode>& modes = result_->trial.modes;
   if (!with_density && modes.empty()) return;
@@ -200,13 +213,15 @@ void GridSolution::write(Sink& sink) const {
 
 std::string describe_grid(const Problem& problem, const GridOptions& options) {
   const GridPlan plan = first_plan(problem, options);
-  std::string text = fmt::format("{} points{}, about {:.3g} MB\n", shape_text(plan),
-                                 options.points.empty() ? " at first" : "", memory_needed(problem, plan) / 1e6);
+  std::string text =
+      fmt::format("{} points{}, about {:.3g} MB\n", shape_text(plan),
+                  options.points.empty() ? " at first" : "", memory_needed(problem, plan) / 1e6);
   for (std::size_t i = 0; i < plan.size(); ++i) {
     const Coordinate coordinate(problem.model.domain[i]);
     const bool mirrored = coordinate.mirror_power(0) + coordinate.mirror_power(1) > 0.0;
     text += fmt::format("{} from {:.8g} to {:.8g}{}\n", problem.model.state[i],
-                        coordinate.state(plan[i].knots.front())[0], coordinate.state(plan[i].knots.back())[0],
+                        coordinate.state(plan[i].knots.front())[0],
+                        coordinate.state(plan[i].knots.back())[0],
                         coordinate.is_logarithmic() ? ", in a logarithmic coordinate"
                         : mirrored                  ? ", in a power of the distance from its edge"
                                                     : "");

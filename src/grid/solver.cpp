@@ -27,7 +27,8 @@ void GridSolver::advance_to(double t, const std::function<void(double)>& on_step
   layout_.comm().agree([&] {
     if (!generator_) return;
     for (const double stop : time_spans(model_, time_, t)) {
-      advance_smoothly(stop, on_step ? on_step : [](double /*t*/) {});
+      advance_smoothly(
+          stop, on_step ? on_step : [](double /*t*/) {});
     }
   });
   time_ = t;
@@ -38,7 +39,8 @@ void GridSolver::advance_smoothly(double t, const std::function<void(double)>& o
   if (!stepper_) {
     PetscBool asked = PETSC_FALSE;
     check(PetscOptionsHasName(nullptr, nullptr, "-ts_type", &asked));
-    stepper_ = (asked == PETSC_TRUE ? implicit_stepper : explicit_stepper)(*generator_, autonomous, budget_);
+    stepper_ = (asked == PETSC_TRUE ? implicit_stepper : explicit_stepper)(*generator_, autonomous,
+                                                                           budget_);
   }
   time_ = stepper_->advance(masses_, time_, t, on_step);
   if (time_ == t) return;
@@ -46,9 +48,7 @@ void GridSolver::advance_smoothly(double t, const std::function<void(double)>& o
   time_ = stepper_->advance(masses_, time_, t, on_step);
 }
 
-double GridSolver::speed() {
-  return total(magnitude_profiles(layout_, rate()).front());
-}
+double GridSolver::speed() { return total(magnitude_profiles(layout_, rate()).front()); }
 
 Field GridSolver::rate() {
   Field rate = layout_.make_field();

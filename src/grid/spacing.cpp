@@ -20,8 +20,8 @@ double cells_per_knot(const Range& range, double tolerance) {
   return (walled ? 3.5 : 2.5) * std::max(1.0, std::pow(1e-4 / tolerance, walled ? 0.2 : 0.125));
 }
 
-/// Places two cells of `stretch` times the spacing apart, by the midpoint rule, up to the first past
-/// `upper`. Empty if there would be too many.
+/// Places two cells of `stretch` times the spacing apart, by the midpoint rule, up to the first
+/// past `upper`. Empty if there would be too many.
 std::vector<double> march(double lower, double upper, const Spacing& spacing, double stretch) {
   constexpr std::size_t most = 200'000;
   std::vector<double> places{lower};
@@ -52,10 +52,12 @@ AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing&
   // A grid too large to march along is too large to run, and only its size matters.
   double stretch = 1.0;
   std::vector<double> places;
-  while ((places = march(box[0], box[1], spacing, stretch)).empty() && stretch < 1e300) stretch *= 100.0;
+  while ((places = march(box[0], box[1], spacing, stretch)).empty() && stretch < 1e300)
+    stretch *= 100.0;
   if (places.size() < 2) places = {box[0], box[1]};
   const std::size_t last = places.size() - 2;
-  const double steps = static_cast<double>(last) + (box[1] - places[last]) / (places.back() - places[last]);
+  const double steps =
+      static_cast<double>(last) + (box[1] - places[last]) / (places.back() - places[last]);
   const double cells = std::min(2.0 * stretch * steps, 1e15);
   const int segments = static_cast<int>(std::ceil(2.0 * steps / cells_per_knot(range, tolerance)));
   for (int k = 0; k < segments; ++k) {
@@ -66,7 +68,8 @@ AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing&
     const double gap = places[i + 1] - places[i];
     const double before = i > 0 ? std::sqrt(gap * (places[i] - places[i - 1])) : gap;
     const double after = i < last ? std::sqrt(gap * (places[i + 2] - places[i + 1])) : gap;
-    plan.knots.push_back(places[i] + u * (gap + (1.0 - u) * ((1.0 - u) * (before - gap) - u * (after - gap))));
+    plan.knots.push_back(places[i] +
+                         u * (gap + (1.0 - u) * ((1.0 - u) * (before - gap) - u * (after - gap))));
   }
   if (plan.knots.empty()) plan.knots.push_back(box[0]);
   plan.knots.push_back(box[1]);
@@ -74,7 +77,8 @@ AxisPlan lay_axis(const Range& range, double lower, double upper, const Spacing&
   return plan;
 }
 
-Spacing graded_spacing(const Range& range, std::vector<double> places, std::vector<double> lengths, double tolerance) {
+Spacing graded_spacing(const Range& range, std::vector<double> places, std::vector<double> lengths,
+                       double tolerance) {
   const double period = range.is_periodic() ? range.upper.at - range.lower.at : 0.0;
   const double growth = 0.45 / cells_per_knot(range, tolerance);
   const std::size_t n = places.size();
@@ -86,7 +90,8 @@ Spacing graded_spacing(const Range& range, std::vector<double> places, std::vect
       lengths[i] = std::min(lengths[i], lengths[i + 1] + growth * (places[i + 1] - places[i]));
     }
     if (period == 0.0) break;
-    const double across = std::min(lengths[0], lengths[n - 1]) + growth * (places[0] + period - places[n - 1]);
+    const double across =
+        std::min(lengths[0], lengths[n - 1]) + growth * (places[0] + period - places[n - 1]);
     lengths[0] = std::min(lengths[0], across);
     lengths[n - 1] = std::min(lengths[n - 1], across);
   }

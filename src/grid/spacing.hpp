@@ -16,6 +16,7 @@ using Spacing = std::function<double(double)>;
 
 /// The largest spacing that keeps below `lengths` at the increasing `places`, and grows slowly
 /// enough for a map of order 8.
-[[nodiscard]] Spacing graded_spacing(const Range& range, std::vector<double> places, std::vector<double> lengths, double tolerance);
+[[nodiscard]] Spacing graded_spacing(const Range& range, std::vector<double> places,
+                                     std::vector<double> lengths, double tolerance);
 
 }  // namespace fisherflow

@@ -63,7 +63,9 @@ OwnedEps make_eigensolver(const Layout& layout) {
 }
 
 /// The sinks' own eigenvalues, zero in the true operator, are moved out of the way.
-OwnedMat draining_operator(Generator& generator) { return assemble(generator, -generator.radius()); }
+OwnedMat draining_operator(Generator& generator) {
+  return assemble(generator, -generator.radius());
+}
 
 std::vector<double> values_of(const Layout& layout, Vec vector) {
   Field field = layout.make_field();
@@ -114,8 +116,10 @@ std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Fie
     for (std::size_t k = 0; k < count; ++k) {
       double growth = 0.0;
       double frequency = 0.0;
-      check(EPSGetEigenpair(eps.get(), order[k + skipped], &growth, &frequency, real.get(), imaginary.get()));
-      modes[k] = {{-growth, -frequency}, values_of(layout, real.get()), values_of(layout, imaginary.get())};
+      check(EPSGetEigenpair(eps.get(), order[k + skipped], &growth, &frequency, real.get(),
+                            imaginary.get()));
+      modes[k] = {
+          {-growth, -frequency}, values_of(layout, real.get()), values_of(layout, imaginary.get())};
       normalise(modes[k], layout, weight);
     }
   });

@@ -18,7 +18,8 @@ struct Mode {
 
 /// The generator's slowest modes, by SLEPc, with mean square 1 under `weight`. Without absorption
 /// the constant function is left out.
-[[nodiscard]] std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Field& weight);
+[[nodiscard]] std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count,
+                                              const Field& weight);
 
 /// Replaces the solver's masses by the stationary ones.
 /// @return the rate at which mass leaks from the box, over the slowest rate of relaxation. This is

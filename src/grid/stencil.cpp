@@ -14,7 +14,9 @@ constexpr int lanes = Batch::size;
 Batch load(const double* from) { return Batch::load_unaligned(from); }
 
 /// Asks for what the next plane will need, so that memory works while this one is computed.
-void fetch_ahead(const double* from, std::ptrdiff_t plane) { __builtin_prefetch(from + plane, 0, 2); }
+void fetch_ahead(const double* from, std::ptrdiff_t plane) {
+  __builtin_prefetch(from + plane, 0, 2);
+}
 
 /// The lanes of a row's last, partial batch.
 xsimd::batch_bool<double> tail_lanes(int length) {
@@ -22,7 +24,8 @@ xsimd::batch_bool<double> tail_lanes(int length) {
   return load(numbers.data()) < Batch(static_cast<double>(length % lanes));
 }
 
-/// Replaces the batch at out[i] by `change(i, batch)`, and leaves the values past the row's end alone.
+/// Replaces the batch at out[i] by `change(i, batch)`, and leaves the values past the row's end
+/// alone.
 template <class Change>
 [[gnu::always_inline]] inline void change_batch(double* out, int i, int length, Change change) {
   const Batch old = load(out + i);
@@ -134,7 +137,8 @@ void add_across_rows(double* out, int length, double scale, Stream m, Stream a, 
     for (int j = 0; j < count; ++j) {
       fetch_ahead(ahead[0] + i, j * m.step);
       fetch_ahead(ahead[1] + i, j * v.step);
-      change_batch(out + j * m.step, i, length, [&](int /*i*/, Batch old) { return xsimd::fma(Batch(scale), sums[j], old); });
+      change_batch(out + j * m.step, i, length,
+                   [&](int /*i*/, Batch old) { return xsimd::fma(Batch(scale), sums[j], old); });
     }
   }
 }
@@ -151,7 +155,8 @@ void add_fixed_taps(const Box& box, const Operands& fields, double scale, const 
     change_row(fields.out + fields.address(row), box.extent(2), [=](int i, Batch old) {
       Batch sum = weights[0] * load(in + i);
 #pragma GCC unroll 9
-      for (int k = 1; k < static_cast<int>(count); ++k) sum = xsimd::fma(weights[k], load(in + i + k * step), sum);
+      for (int k = 1; k < static_cast<int>(count); ++k)
+        sum = xsimd::fma(weights[k], load(in + i + k * step), sum);
       if (factor != nullptr) sum *= load(factor + i);
       return overwrite ? sum : sum + old;
     });
@@ -228,9 +233,12 @@ void add_diagonal_term(const Box& box, const Operands& fields, double scale,
 
 void add_taps(const Box& box, const Operands& fields, double scale, const Taps& taps) {
   switch (taps.weights.size()) {
-    case 1: return add_fixed_taps<1>(box, fields, scale, taps);
-    case 6: return add_fixed_taps<6>(box, fields, scale, taps);
-    default: return add_fixed_taps<9>(box, fields, scale, taps);
+    case 1:
+      return add_fixed_taps<1>(box, fields, scale, taps);
+    case 6:
+      return add_fixed_taps<6>(box, fields, scale, taps);
+    default:
+      return add_fixed_taps<9>(box, fields, scale, taps);
   }
 }
 

@@ -37,8 +37,8 @@ void add_axis_terms(const Box& box, const Operands& fields, double scale, int sl
 void add_diagonal_term(const Box& box, const Operands& fields, double scale,
                        const Direction& direction, const Coefficient& coefficient);
 
-/// out += scale coefficient (sum over k of taps[k] in[first + k]) along `slot`, for 1, 6 or 9 taps. A null coefficient
-/// counts as 1. With `overwrite`, what `out` held is dropped.
+/// out += scale coefficient (sum over k of taps[k] in[first + k]) along `slot`, for 1, 6 or 9 taps.
+/// A null coefficient counts as 1. With `overwrite`, what `out` held is dropped.
 struct Taps {
   int slot = 0;
   int first = 0;

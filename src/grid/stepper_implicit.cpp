@@ -63,7 +63,8 @@ class PetscStepper final : public TimeStepper {
     to_ = to;
     on_step_ = &on_step;
     copy(layout_, masses, solution_.get());
-    // TS counts from the span's start, so that the first steps of a late span are not lost to rounding.
+    // TS counts from the span's start, so that the first steps of a late span are not lost to
+    // rounding.
     check(TSSetTime(ts_.get(), 0.0));
     check(TSSetMaxTime(ts_.get(), to - from));
     check(TSRestartStep(ts_.get()));
@@ -115,7 +116,8 @@ class PetscStepper final : public TimeStepper {
     });
   }
 
-  static PetscErrorCode residual(TS ts, double t, Vec masses, Vec change, Vec result, void* context) {
+  static PetscErrorCode residual(TS ts, double t, Vec masses, Vec change, Vec result,
+                                 void* context) {
     const PetscErrorCode code = rate(ts, t, masses, result, context);
     return code != 0 ? code : VecAYPX(result, -1.0, change);
   }

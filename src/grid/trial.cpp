@@ -2,57 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "grid/cardinal.hpp"
 #include "grid/compare.hpp"
+#include "grid/exit.hpp"
 #include "grid/stencil.hpp"
-#include "grid/tails.hpp"
 
 namespace fisherflow {
 namespace {
-
-/// A variance or an expectation may have this many times the L1 tolerance as its relative error.
-constexpr double quantity_slack = 30.0;
 
 /// Orders are taken well below the design's, so that an estimate errs on the high side.
 double highest_order(const Layout& layout, const Model& model) {
   if (!jump_surfaces(model).empty()) return 1.5;
   int walled = 0;
-  for (std::size_t i = 0; i < layout.dimension(); ++i) walled += layout.axis(i).has(is_wall) ? 1 : 0;
+  for (std::size_t i = 0; i < layout.dimension(); ++i)
+    walled += layout.axis(i).has(is_wall) ? 1 : 0;
   return walled > 1 ? 3.0 : walled == 1 ? 4.0 : 5.5;  // Corners are often singular.
-}
-
-/// What becomes of the initial law under absorption.
-struct Exit {
-  Field occupation;
-  Field final_masses;
-  Profiles time_spent{};  ///< The marginals of the occupation, as fractions of the mean time.
-  double mean_time = 0.0;
-  double lost = 0.0;  ///< The mass that leaves through far ends.
-};
-
-Exit find_exit(GridSolver& solver, Gauge& gauge) {
-  const Layout& layout = solver.layout();
-  solver.masses() = initial_masses(layout, solver.model(), 1e-10);
-  Exit exit{occupation(solver), layout.make_field()};
-  exit.final_masses.assign(solver.masses());
-  if (Generator* generator = solver.generator()) {
-    generator->apply(exit.occupation, exit.final_masses, {.keep = 1.0});
-  }
-  layout.owned().for_each([&](const Index& node) {
-    if (!layout.is_sink(node)) exit.final_masses[layout.address()(node)] = 0.0;
-  });
-  const std::vector<double> absorbed = absorbed_by_side(layout, exit.final_masses);
-  exit.lost = 1.0 - std::reduce(absorbed.begin(), absorbed.end());
-  solver.masses().assign(exit.occupation);
-  const Measurement seen = gauge.measure(solver.time());
-  exit.mean_time = seen.report.summary.mass;
-  exit.time_spent = zero_profiles(layout);
-  raise_to(exit.time_spent, seen.magnitudes, 1.0 / exit.mean_time);
-  return exit;
 }
 
 /// Once nearly all mass is absorbed, the survivors' moments are known only if both grids agree.
@@ -80,7 +47,8 @@ class TrialRun {
         comparison_(fine_.layout(), coarse_.layout()),
         highest_order_(highest_order(fine_.layout(), problem.model)),
         kinked_(!jump_surfaces(problem.model).empty()) {
-    ratio_ = std::pow(count_points(plan) / count_points(companion(plan)), 1.0 / static_cast<double>(plan.size()));
+    ratio_ = std::pow(count_points(plan) / count_points(companion(plan)),
+                      1.0 / static_cast<double>(plan.size()));
     survey_.roughness = survey_.fine_roughness = survey_.burden = zero_profiles(fine_.layout());
     survey_.tails.resize(plan.size());
     survey_.coarse_roughness = zero_profiles(coarse_.layout());
@@ -101,8 +69,8 @@ class TrialRun {
         if (survey_.leak > 0.5 && trial_.reports.back().summary.mass < 1e-3) break;
       }
       if (exit_time_is_cheap() && trial_.reports.size() == problem_.times.size()) {
- note_exit_time(find_exit(fine_, fine_gauge_), find_exit(coarse_, coarse_gauge_));
-}
+        note_exit_time(find_exit(fine_, fine_gauge_), find_exit(coarse_, coarse_gauge_));
+      }
     } catch (const NumericalError& error) {
       trial_.instability = error.what();
     }
@@ -133,7 +101,8 @@ class TrialRun {
   /// Looks at the density each time that drift may have moved it by its own width.
   void travel(double to) {
     const Model& model = problem_.model;
-    if (!settings_.watch_transit || std::ranges::all_of(model.drift, &Expr::is_zero)) return advance(to);
+    if (!settings_.watch_transit || std::ranges::all_of(model.drift, &Expr::is_zero))
+      return advance(to);
     for (const double stop : time_spans(model, fine_.time(), to)) {
       while (fine_.time() < stop) {
         const double left = stop - fine_.time();
@@ -149,7 +118,7 @@ class TrialRun {
   void keep_frame(std::size_t output, double error_factor) const {
     if (!settings_.on_frame) return;
     MassFrame frame{std::vector<double>(fine_.layout().owned().size()),
-                std::vector<double>(coarse_.layout().owned().size()), error_factor};
+                    std::vector<double>(coarse_.layout().owned().size()), error_factor};
     fine_.layout().pack(fine_.masses(), frame.fine);
     coarse_.layout().pack(coarse_.masses(), frame.coarse);
     settings_.on_frame(output, std::move(frame));
@@ -162,7 +131,8 @@ class TrialRun {
     std::ranges::fill(start.report.absorbed, 0.0);
     if (problem_.model.initial.kind != InitialLaw::Kind::point) {
       const Field exact = sampled_start(layout, problem_.model);
-      start.report.error_estimate = layout.comm().sum(local_distance(layout, exact, fine_.masses()));
+      start.report.error_estimate =
+          layout.comm().sum(local_distance(layout, exact, fine_.masses()));
     }
     raise_to(survey_.burden, start.magnitudes, 1.0);
     trial_.reports.push_back(std::move(start.report));
@@ -179,7 +149,8 @@ class TrialRun {
     const Profiles coarse_rough = roughness(coarse_.layout(), coarse_.masses());
     const double gain = total(coarse_rough) / (total(rough) + 1e-300);
     const double order = gain > 0.0 ? std::clamp(std::log(gain) / std::log(ratio_), 1.0, 8.0) : 8.0;
-    const double factor = 1.0 / (std::pow(ratio_, std::clamp(0.75 * order, 1.0, highest_order_)) - 1.0);
+    const double factor =
+        1.0 / (std::pow(ratio_, std::clamp(0.75 * order, 1.0, highest_order_)) - 1.0);
 
     double change = comparison_.distance(fine_.masses(), coarse_.masses());
     for (std::size_t k = 0; k < fine.report.absorbed.size(); ++k) {
@@ -195,7 +166,9 @@ class TrialRun {
     raise_to(survey_.burden, fine.magnitudes, 1.0);
     // Ripples leak too, but far less from the finer grid.
     const bool real = coarse.leak > 0.0 && fine.leak > 0.25 * coarse.leak;
-    note_leak(t, box_error + (real || fine.leak > (estimate < 1e-2 ? 0.03 : 1.0) * estimate ? fine.leak : 0.0));
+    note_leak(
+        t, box_error +
+               (real || fine.leak > (estimate < 1e-2 ? 0.03 : 1.0) * estimate ? fine.leak : 0.0));
     fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + budget().error;
     reject_invalid_nodes(estimate);
     judge_quantities(fine, coarse, rough, factor);
@@ -211,62 +184,32 @@ class TrialRun {
   }
 
   /// A variance or an expectation that the grid cannot vouch for becomes NaN.
-  void judge_quantities(Measurement& fine, const Measurement& coarse, const Profiles& rough, double factor) {
+  void judge_quantities(Measurement& fine, const Measurement& coarse, const Profiles& rough,
+                        double factor) {
     const std::size_t d = survey_.axes.size();
     Summary& summary = fine.report.summary;
     const double worthless = std::max(1e-3, 3.0 * quantity_slack * fine.report.error_estimate);
     for (std::size_t q = 0; q < fine.quantities.size(); ++q) {
       const Quantity& quantity = fine.quantities[q];
       if (quantity.scale == 0.0) continue;
-      const double error = factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
-      const double tails = tails_of(quantity.shares);
-      // Mend the larger fault first: ripples look like a tail, and a tail that is cut like an error.
-      if (error > tails) survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
-      if (error < 10.0 * tails) note_tails(quantity.shares, 1.0 / quantity_slack);
+      const double error =
+          factor * std::abs(quantity.value - coarse.quantities[q].value) / quantity.scale;
+      const double tails = survey_.tails_of(quantity.shares);
+      // Mend the larger fault first: ripples look like a tail, and a tail that is cut like an
+      // error.
+      if (error > tails)
+        survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
+      if (error < 10.0 * tails) survey_.note_tails(quantity.shares, 1.0 / quantity_slack);
       raise_to(survey_.burden, quantity.shares, 1.0 / quantity_slack);
-      if (tails < worthless) emphasise(rough, quantity.shares, fine.magnitudes);
+      if (tails < worthless) survey_.emphasise(rough, quantity.shares, fine.magnitudes);
       if (error + tails <= worthless) continue;
       if (q >= d) summary.expectations[q - d] = std::nan("");
       for (std::size_t j = 0; j < d && q < d; ++j) {
         summary.moments.covariance(q, j) = summary.moments.covariance(j, q) = std::nan("");
       }
-      if (q < d && mean_is_in_doubt(fine.magnitudes[q], q, worthless)) summary.moments.mean[q] = std::nan("");
+      if (q < d && survey_.mean_is_in_doubt(fine.magnitudes[q], q, worthless))
+        summary.moments.mean[q] = std::nan("");
     }
-  }
-
-  /// Weighs the roughness as a quantity weighs the mass, so that its tails get points too.
-  void emphasise(const Profiles& rough, const Profiles& shares, const Profiles& magnitudes) {
-    for (std::size_t i = 0; i < rough.size(); ++i) {
-      for (std::size_t k = 0; k < rough[i].size(); ++k) {
-        const double weight = shares[i][k] / (quantity_slack * magnitudes[i][k] + 1e-300);
-        survey_.roughness[i][k] = std::max(survey_.roughness[i][k], weight * std::min(rough[i][k], 300.0 * magnitudes[i][k]));
-      }
-    }
-  }
-
-  [[nodiscard]] double tails_of(const Profiles& shares) const {
-    double sum = 0.0;
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      sum += beyond_end(survey_.axes[i], shares[i], 0) + beyond_end(survey_.axes[i], shares[i], 1);
-    }
-    return sum;
-  }
-
-  void note_tails(const Profiles& shares, double weight) {
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      for (const int side : {0, 1}) {
-        double& tail = survey_.tails[i].at(side);
-        tail = std::max(tail, weight * beyond_end(survey_.axes[i], shares[i], side));
-      }
-    }
-  }
-
-  [[nodiscard]] bool mean_is_in_doubt(std::vector<double> shares, std::size_t state, double limit) const {
-    const Axis& axis = survey_.axes[state];
-    const double peak = axis.node(static_cast<int>(std::ranges::max_element(shares) - shares.begin()))[0];
-    for (int k = 0; k < axis.size(); ++k) shares[k] *= std::abs(axis.node(k)[0] - peak);
-    const double tails = beyond_end(axis, shares, 0) + beyond_end(axis, shares, 1);
-    return tails > limit * total(shares);
   }
 
   void reject_invalid_nodes(double estimate) {
@@ -308,8 +251,9 @@ class TrialRun {
     fine_.masses().assign(exit.final_masses);
     coarse_.masses().assign(coarse.final_masses);
     raise_to(survey_.burden, exit.time_spent, 1.0);
-    note_tails(exit.time_spent, 1.0 / quantity_slack);
-    survey_.quantity_error = std::max(survey_.quantity_error, std::abs(coarse.mean_time / exit.mean_time - 1.0) / quantity_slack);
+    survey_.note_tails(exit.time_spent, 1.0 / quantity_slack);
+    survey_.quantity_error = std::max(
+        survey_.quantity_error, std::abs(coarse.mean_time / exit.mean_time - 1.0) / quantity_slack);
     observe(output, 0.0);
     if (settings_.modes > 0) find_modes(exit.occupation);
     note_exit_time(exit, coarse);
@@ -318,15 +262,19 @@ class TrialRun {
   /// It takes a factorisation, so with a finite end it is sought only on small grids.
   [[nodiscard]] bool exit_time_is_cheap() const {
     const Layout& layout = fine_.layout();
-    return problem_.model.absorbs() && !problem_.model.depends_on_time() && std::isfinite(problem_.times.back()) &&
-           (layout.dimension() == 1 || (layout.dimension() == 2 && layout.whole().size() < 20'000)) &&
+    return problem_.model.absorbs() && !problem_.model.depends_on_time() &&
+           std::isfinite(problem_.times.back()) &&
+           (layout.dimension() == 1 ||
+            (layout.dimension() == 2 && layout.whole().size() < 20'000)) &&
            survey_.estimate + survey_.leak < settings_.tolerance;
   }
 
   /// Paths that leave the box first have no known exit time.
   void note_exit_time(const Exit& exit, const Exit& coarse) {
-    const double error = std::abs(coarse.mean_time / exit.mean_time - 1.0) + quantity_slack * std::abs(exit.lost);
-    if (error < std::max(1e-4, 3.0 * quantity_slack * settings_.tolerance)) trial_.mean_exit_time = exit.mean_time;
+    const double error =
+        std::abs(coarse.mean_time / exit.mean_time - 1.0) + quantity_slack * std::abs(exit.lost);
+    if (error < std::max(1e-4, 3.0 * quantity_slack * settings_.tolerance))
+      trial_.mean_exit_time = exit.mean_time;
   }
 
   void find_modes(const Field& weight) {
@@ -335,20 +283,23 @@ class TrialRun {
     const std::vector<Mode> coarse = slowest_modes(coarse_, settings_.modes, coarse_.masses());
     for (std::size_t k = 0; k < coarse.size(); ++k) {
       const Mode& mode = trial_.modes[k];
-      const double error = (std::abs(mode.rate.real() - coarse[k].rate.real()) +
-                            std::abs(std::abs(mode.rate.imag()) - std::abs(coarse[k].rate.imag()))) /
-                           std::abs(mode.rate);
+      const double error =
+          (std::abs(mode.rate.real() - coarse[k].rate.real()) +
+           std::abs(std::abs(mode.rate.imag()) - std::abs(coarse[k].rate.imag()))) /
+          std::abs(mode.rate);
       Profiles shares = zero_profiles(layout);
       layout.owned().for_each([&](const Index& node) {
         const std::size_t at = layout.owned().place(node);
-        const double share = std::abs(weight[layout.address()(node)]) * std::norm(std::complex(mode.real[at], mode.imaginary[at]));
+        const double share = std::abs(weight[layout.address()(node)]) *
+                             std::norm(std::complex(mode.real[at], mode.imaginary[at]));
         for (std::size_t i = 0; i < shares.size(); ++i) shares[i][node[layout.slot(i)]] += share;
       });
       sum_profiles(layout, shares);
       raise_to(survey_.burden, shares, 1.0);
       survey_.quantity_error = std::max(survey_.quantity_error, error / quantity_slack);
-      note_tails(shares, 1.0);
-      if (error + tails_of(shares) > std::max(1e-3, 100.0 * settings_.tolerance)) trial_.modes[k].rate = std::nan("");
+      survey_.note_tails(shares, 1.0);
+      if (error + survey_.tails_of(shares) > std::max(1e-3, 100.0 * settings_.tolerance))
+        trial_.modes[k].rate = std::nan("");
     }
   }
 

@@ -7,32 +7,9 @@
 
 #include "grid/measure.hpp"
 #include "grid/spectrum.hpp"
+#include "grid/survey.hpp"
 
 namespace fisherflow {
-
-/// What a trial has shown about its plan. Each figure is the worst over the times reached.
-struct Survey {
-  std::vector<Axis> axes{};
-  Profiles roughness{};
-
-  /// The roughness at the outputs alone, on both grids. Their ratio shows the local order.
-  Profiles fine_roughness{};
-  Profiles coarse_roughness{};
-
-  /// The marginal of |m|, or a like multiple of a variance's or expectation's share if that is more.
-  Profiles burden{};
-
-  double estimate = 0.0;  ///< The L1 error of the discretisation.
-
-  double leak = 0.0;          ///< Mass lost through the far ends, if both grids lose it.
-  double leak_history = 0.0;  ///< Its sum over the times, which falls if the leak merely comes later.
-  double leak_time = 0.0;     ///< When it first passed the tolerance.
-
-  /// Relative errors of variances and expectations: from the discretisation, and from the tail
-  /// beyond each end of each axis.
-  double quantity_error = 0.0;
-  std::vector<std::array<double, 2>> tails{};
-};
 
 /// The masses at one output time, as row-major arrays of a rank's nodes.
 struct MassFrame {
@@ -63,7 +40,7 @@ struct Trial {
 /// Solves the problem on the plan and on its companion, side by side, and estimates the error from
 /// their difference. Collective.
 /// @throws InputError if mass reaches a place where a coefficient is not valid.
-[[nodiscard]] Trial run_trial(const Communicator& comm, const Problem& problem, const GridPlan& plan,
-                              const TrialSettings& settings);
+[[nodiscard]] Trial run_trial(const Communicator& comm, const Problem& problem,
+                              const GridPlan& plan, const TrialSettings& settings);
 
 }  // namespace fisherflow

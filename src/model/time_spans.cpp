@@ -14,7 +14,8 @@ constexpr std::size_t samples = 1024;
 /// The coefficients at the initial mean, and their parts that depend on time alone, as formulas in
 /// variable 0.
 Program signals_of(const Model& model) {
-  const std::vector<Expr> mean(model.initial.moments.mean.begin(), model.initial.moments.mean.end());
+  const std::vector<Expr> mean(model.initial.moments.mean.begin(),
+                               model.initial.moments.mean.end());
   std::vector<Expr> signals;
   for (const Formula& source : model.sources) {
     for (const Expr& part : parts_of(source.expr)) {
@@ -42,9 +43,11 @@ bool is_plain(std::span<const double> values, std::size_t first, std::size_t cou
   return true;
 }
 
-void split(const Matrix& values, std::size_t first, std::size_t count, std::vector<std::size_t>& ends) {
+void split(const Matrix& values, std::size_t first, std::size_t count,
+           std::vector<std::size_t>& ends) {
   bool plain = true;
-  for (std::size_t k = 0; k < values.rows() && plain; ++k) plain = is_plain(values.row(k), first, count);
+  for (std::size_t k = 0; k < values.rows() && plain; ++k)
+    plain = is_plain(values.row(k), first, count);
   if (plain) {
     ends.push_back(first + count);
   } else {
@@ -58,7 +61,8 @@ void split(const Matrix& values, std::size_t first, std::size_t count, std::vect
 std::vector<double> time_spans(const Model& model, double from, double to) {
   if (!model.depends_on_time()) return {to};
   const double least = 1e-12 * std::max(to - from, std::abs(to));
-  std::vector<double> stops(std::ranges::upper_bound(model.breaks, from + least), model.breaks.end());
+  std::vector<double> stops(std::ranges::upper_bound(model.breaks, from + least),
+                            model.breaks.end());
   std::erase_if(stops, [&](double t) { return t > to - least; });
   stops.push_back(to);
 
@@ -68,7 +72,8 @@ std::vector<double> time_spans(const Model& model, double from, double to) {
   Matrix values;
   for (const double stop : stops) {
     for (std::size_t k = 0; k <= samples; ++k) {
-      clock(0, k) = std::lerp(from, stop, std::clamp(static_cast<double>(k) / samples, 1e-6, 1.0 - 1e-6));
+      clock(0, k) =
+          std::lerp(from, stop, std::clamp(static_cast<double>(k) / samples, 1e-6, 1.0 - 1e-6));
     }
     signals.evaluate(0.0, clock, values);
     std::vector<std::size_t> ends;

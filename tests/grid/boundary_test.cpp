@@ -12,14 +12,17 @@ using testing::DoubleNear;
 using testing::Pointwise;
 
 TEST(Walls, ANarrowStartOnAWideDomain) {
-  Solved(sde("'0'", "[1]", "mean = [5]\ncovariance = [[0.5]]", "end = 2", bounds("x", "-250", "250", "'reflecting'")))
+  Solved(sde("'0'", "[1]", "mean = [5]\ncovariance = [[0.5]]", "end = 2",
+             bounds("x", "-250", "250", "'reflecting'")))
       .expect_density(normal("x", "5", "0.5 + t"));
 }
 
 TEST(Walls, KeepMassUnderDrift) {
-  const Solved run(sde("'1'", "['sqrt(0.2)']", "mean = [0.5]\ncovariance = [[0.01]]", "end = 10", bounds("x", "0", "1", "'reflecting'")));
+  const Solved run(sde("'1'", "['sqrt(0.2)']", "mean = [0.5]\ncovariance = [[0.01]]", "end = 10",
+                       bounds("x", "0", "1", "'reflecting'")));
   run.expect_density("10*exp(10*x)/(exp(10) - 1)", 1e-6, 20);
-  EXPECT_NEAR(run.last().summary.mass, 1.0, 1e-9);  // Rounding, over some 1e6 of the fastest time scale.
+  EXPECT_NEAR(run.last().summary.mass, 1.0,
+              1e-9);  // Rounding, over some 1e6 of the fastest time scale.
 }
 
 TEST(Walls, ReflectAndAbsorbAsImagesDo) {
@@ -31,7 +34,8 @@ TEST(Walls, ReflectAndAbsorbAsImagesDo) {
 }
 
 TEST(Walls, AccountForAllAbsorbedMass) {
-  const Solved run(sde("'1'", "[1]", "point = [0]", "end = 12", bounds("x", "-1", "1", "'absorbing'")));
+  const Solved run(
+      sde("'1'", "[1]", "point = [0]", "end = 12", bounds("x", "-1", "1", "'absorbing'")));
   for (const GridReport& report : run.grid.reports()) {
     EXPECT_NEAR(report.summary.mass + report.absorbed[0] + report.absorbed[1], 1.0, 1e-11);
   }
@@ -40,21 +44,26 @@ TEST(Walls, AccountForAllAbsorbedMass) {
 }
 
 TEST(Walls, TheFluxIsTheFirstPassageDensity) {
-  const Solved run(sde("'0.5'", "[1]", "point = [0]", "end = 4", bounds("x", "", "1", "'absorbing'")));
+  const Solved run(
+      sde("'0.5'", "[1]", "point = [0]", "end = 4", bounds("x", "", "1", "'absorbing'")));
   const Program inverse_gaussian({formula_in_xyz(normal("1", "t/2", "t") + "/t")});
   for (std::size_t k = 1; k < run.problem.times.size(); ++k) {
-    EXPECT_NEAR(run.grid.reports()[k].flux[0], inverse_gaussian.at(run.problem.times[k], {})[0], 1e-5);
+    EXPECT_NEAR(run.grid.reports()[k].flux[0], inverse_gaussian.at(run.problem.times[k], {})[0],
+                1e-5);
   }
 }
 
 TEST(Walls, ReflectAlongTheConormal) {
   // Shearing y by 0.8 x leaves independent motions, of which only x is reflected.
-  Solved(sde("'0', '0'", "[1, 0], [0.8, 0.6]", "point = [0.3, 0]", "end = 1\noutputs = 2", bounds("x", "0", "", "'reflecting'")))
-      .expect_density("(" + normal("x", "0.3", "t") + " + " + normal("x", "-0.3", "t") + ")*" + normal("y", "0.8*(x - 0.3)", "0.36*t"));
+  Solved(sde("'0', '0'", "[1, 0], [0.8, 0.6]", "point = [0.3, 0]", "end = 1\noutputs = 2",
+             bounds("x", "0", "", "'reflecting'")))
+      .expect_density("(" + normal("x", "0.3", "t") + " + " + normal("x", "-0.3", "t") + ")*" +
+                      normal("y", "0.8*(x - 0.3)", "0.36*t"));
 }
 
 TEST(Circle, HasNoSeam) {
-  const Solved run(sde("'0'", "[0.2]", "point = [0]", "end = 10", bounds("x", "0", "'2*pi'", "'periodic'") + "[expectations]\nc = 'cos(x)'"));
+  const Solved run(sde("'0'", "[0.2]", "point = [0]", "end = 10",
+                       bounds("x", "0", "'2*pi'", "'periodic'") + "[expectations]\nc = 'cos(x)'"));
   run.expect_density(normal("x", "0", "0.04*t") + " + " + normal("x", "2*pi", "0.04*t"));
   EXPECT_NEAR(run.last().summary.expectations[0], std::exp(-0.2), 1e-6);
   EXPECT_NEAR(run.mean(), std::numbers::pi, 1e-6);
@@ -63,7 +72,8 @@ TEST(Circle, HasNoSeam) {
 /// Where the density is infinite, the tolerance bounds the error of the distribution function.
 const std::vector<double> levels{0.003, 0.03, 0.3, 0.9};
 const std::string distribution =
-    "[expectations]\na = 'step(0.003 - x)'\nb = 'step(0.03 - x)'\nc = 'step(0.3 - x)'\nd = 'step(0.9 - x)'\n";
+    "[expectations]\na = 'step(0.003 - x)'\nb = 'step(0.03 - x)'\nc = 'step(0.3 - x)'\nd = "
+    "'step(0.9 - x)'\n";
 
 template <class Exact>
 void expect_distribution(const Solved& run, Exact exact) {
@@ -73,31 +83,39 @@ void expect_distribution(const Solved& run, Exact exact) {
 }
 
 TEST(Edges, ADensityThatIsInfiniteThere) {
-  const Solved run(sde("'2.5*(0.2 - x)'", "['2*sqrt(x)']", "point = [0.2]", "end = 10", distribution + "root = 'sqrt(x)'"));
+  const Solved run(sde("'2.5*(0.2 - x)'", "['2*sqrt(x)']", "point = [0.2]", "end = 10",
+                       distribution + "root = 'sqrt(x)'"));
   expect_distribution(run, [](double x) { return boost::math::gamma_p(0.25, x / 0.8); });
   EXPECT_NEAR(run.covariance(), 0.16, 1e-5);
-  EXPECT_NEAR(run.last().summary.expectations[4], std::sqrt(0.8) * std::tgamma(0.75) / std::tgamma(0.25), 1e-4);
+  EXPECT_NEAR(run.last().summary.expectations[4],
+              std::sqrt(0.8) * std::tgamma(0.75) / std::tgamma(0.25), 1e-4);
 }
 
 TEST(Edges, EveryFellerRatio) {
   const auto feller = [](const std::string& shape, const std::string& rest) {
-    return sde("'" + shape + " - x'", "['sqrt(2*x)']", "point = [1]", "end = 25\noutputs = 5", rest);
+    return sde("'" + shape + " - x'", "['sqrt(2*x)']", "point = [1]", "end = 25\noutputs = 5",
+               rest);
   };
   for (const std::string shape : {"0.1", "0.5", "0.8"}) {
-    expect_distribution(Solved(feller(shape, distribution)), [&](double x) { return boost::math::gamma_p(std::stod(shape), x); });
+    expect_distribution(Solved(feller(shape, distribution)),
+                        [&](double x) { return boost::math::gamma_p(std::stod(shape), x); });
   }
   for (const std::string shape : {"1", "1.33", "2.2", "2.9", "3.5", "6", "40"}) {
-    Solved(feller(shape, "")).expect_density("exp((" + shape + " - 1)*log(x) - x - lgamma(" + shape + "))", 1e-6, 5);
+    Solved(feller(shape, ""))
+        .expect_density("exp((" + shape + " - 1)*log(x) - x - lgamma(" + shape + "))", 1e-6, 5);
   }
 }
 
 TEST(Edges, WrightFisherAtBothEnds) {
-  expect_distribution(Solved(sde("'0.15*(1 - x) - 0.8*x'", "['sqrt(x*(1 - x))']", "point = [0.5]", "end = 25", distribution)),
+  expect_distribution(Solved(sde("'0.15*(1 - x) - 0.8*x'", "['sqrt(x*(1 - x))']", "point = [0.5]",
+                                 "end = 25", distribution)),
                       [](double x) { return boost::math::ibeta(0.3, 1.6, x); });
-  const Solved neutral(sde("'0'", "['sqrt(x*(1 - x))']", "point = [0.3]", "end = 20", "[expectations]\nh = 'x*(1 - x)'"));
+  const Solved neutral(sde("'0'", "['sqrt(x*(1 - x))']", "point = [0.3]", "end = 20",
+                           "[expectations]\nh = 'x*(1 - x)'"));
   EXPECT_NEAR(neutral.grid.reports()[1].summary.expectations[0], 0.21 * std::exp(-1.0), 1e-6);
   EXPECT_THAT(neutral.last().absorbed, Pointwise(DoubleNear(1e-6), {0.7, 0.3}));
-  EXPECT_NEAR(neutral.grid.mean_exit_time(), -2 * (0.3 * std::log(0.3) + 0.7 * std::log(0.7)), 1e-5);
+  EXPECT_NEAR(neutral.grid.mean_exit_time(), -2 * (0.3 * std::log(0.3) + 0.7 * std::log(0.7)),
+              1e-5);
 }
 
 TEST(Edges, BesselsDriftAtAWall) {
@@ -110,25 +128,29 @@ TEST(LongRun, TheStationaryDensityAndItsModes) {
   run.expect_density(normal("x", "0", "1"));
   for (std::size_t k = 0; k < 4; ++k) EXPECT_NEAR(run.grid.decay_rates()[k].real(), k + 1.0, 1e-4);
 
-  const Solved spiral(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = inf"), {.tolerance = 1e-4, .modes = 2});
+  const Solved spiral(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = inf"),
+                      {.tolerance = 1e-4, .modes = 2});
   spiral.expect_density(normal("x", "0", "1") + "*" + normal("y", "0", "1"), 1e-4);
   EXPECT_NEAR(spiral.grid.decay_rates()[0].real(), 0.5, 1e-4);
   EXPECT_NEAR(std::abs(spiral.grid.decay_rates()[0].imag()), std::sqrt(0.75), 1e-4);
 }
 
 TEST(LongRun, FindsAWellFarFromTheStart) {
-  const Solved run(sde("'x - x^3'", "[0.22]", "point = [1]", "end = inf", "[expectations]\nright = 'step(x)'"));
+  const Solved run(
+      sde("'x - x^3'", "[0.22]", "point = [1]", "end = inf", "[expectations]\nright = 'step(x)'"));
   EXPECT_NEAR(run.last().summary.expectations[0], 0.5, 1e-6);
 }
 
 TEST(LongRun, ExitProbabilitiesAndTimes) {
-  const Solved run(sde("'0.5'", "[1]", "point = [0]", "end = inf", bounds("x", "", "1", "'absorbing'")));
+  const Solved run(
+      sde("'0.5'", "[1]", "point = [0]", "end = inf", bounds("x", "", "1", "'absorbing'")));
   EXPECT_NEAR(run.last().absorbed[0], 1.0, 1e-6);
   EXPECT_NEAR(run.grid.mean_exit_time(), 2.0, 1e-4);
 }
 
 TEST(LongRun, SaysWhenThereIsNoLimit) {
-  const GridSolution free(Communicator::self(), problem_from_toml(sde("'0'", "[1]", "point = [0]", "end = inf")), {});
+  const GridSolution free(Communicator::self(),
+                          problem_from_toml(sde("'0'", "[1]", "point = [0]", "end = inf")), {});
   EXPECT_THAT(free.failure(), testing::HasSubstr("no single limit"));
 }
 

@@ -13,27 +13,32 @@
 namespace fisherflow {
 
 /// A case with the states x, y, z, as many as `drift` has formulas. The arguments are TOML.
-inline std::string sde(const std::string& drift, const std::string& noise, const std::string& initial,
-                       const std::string& time, const std::string& rest = "") {
+inline std::string sde(const std::string& drift, const std::string& noise,
+                       const std::string& initial, const std::string& time,
+                       const std::string& rest = "") {
   const std::size_t states = std::count(drift.begin(), drift.end(), '\'') / 2;
   const std::string names = std::string("'x', 'y', 'z'").substr(0, 5 * states - 2);
   return "[model]\nstate = [" + names + "]\ndrift = [" + drift + "]\nnoise = [" + noise +
          "]\n[initial]\n" + initial + "\n[time]\n" + time + "\n" + rest;
 }
 
-inline std::string bounds(const std::string& state, const std::string& lower, const std::string& upper,
-                          const std::string& boundary) {
+inline std::string bounds(const std::string& state, const std::string& lower,
+                          const std::string& upper, const std::string& boundary) {
   return "[domain." + state + "]\n" + (lower.empty() ? "" : "lower = " + lower + "\n") +
          (upper.empty() ? "" : "upper = " + upper + "\n") + "boundary = " + boundary + "\n";
 }
 
 inline Expr formula_in_xyz(const std::string& text) {
-  return parse(text, {.symbols = {{"x", Expr::variable(0)}, {"y", Expr::variable(1)}, {"z", Expr::variable(2)}}});
+  return parse(
+      text,
+      {.symbols = {{"x", Expr::variable(0)}, {"y", Expr::variable(1)}, {"z", Expr::variable(2)}}});
 }
 
 /// The formula of a normal density in `state`.
-inline std::string normal(const std::string& state, const std::string& mean, const std::string& variance) {
-  return "exp(-(" + state + " - (" + mean + "))^2/(2*(" + variance + ")))/sqrt(2*pi*(" + variance + "))";
+inline std::string normal(const std::string& state, const std::string& mean,
+                          const std::string& variance) {
+  return "exp(-(" + state + " - (" + mean + "))^2/(2*(" + variance + ")))/sqrt(2*pi*(" + variance +
+         "))";
 }
 
 /// A solved case. The solve must succeed.
@@ -44,7 +49,9 @@ struct Solved {
     EXPECT_EQ(grid.failure(), "");
   }
 
-  [[nodiscard]] const GridReport& last() const { return grid.reports().at(problem.times.size() - 1); }
+  [[nodiscard]] const GridReport& last() const {
+    return grid.reports().at(problem.times.size() - 1);
+  }
   [[nodiscard]] double mean(std::size_t i = 0) const { return last().summary.moments.mean[i]; }
   [[nodiscard]] double covariance(std::size_t i = 0, std::size_t j = 0) const {
     return last().summary.moments.covariance(i, j);
@@ -69,14 +76,14 @@ struct Solved {
 
   /// The grid's promise: from output `first` on, the true error is below the tolerance, and at most
   /// 3 times the estimate.
-  void expect_density(const std::string& density, double tolerance = 1e-6, std::size_t first = 1) const {
+  void expect_density(const std::string& density, double tolerance = 1e-6,
+                      std::size_t first = 1) const {
     const std::vector<double> errors = errors_against(density);
     ASSERT_EQ(errors.size(), problem.times.size());
     for (std::size_t k = first; k < errors.size(); ++k) {
       EXPECT_LT(errors[k], tolerance) << "t = " << problem.times[k];
       EXPECT_LT(errors[k], 3.0 * grid.reports()[k].error_estimate) << "t = " << problem.times[k];
     }
-    if (getenv("FFDEBUG")) fprintf(stderr, "  true %.2e %.2e est %.2e %.2e\n", errors[first], errors.back(), grid.reports()[first].error_estimate, last().error_estimate);
   }
 
   Communicator comm;

@@ -80,7 +80,8 @@ class Axis {
   /// The first of `count` nodes around `position` that keep inside the walls.
   [[nodiscard]] int window(double position, int count) const;
 
-  /// Moves the weights of indices beyond a mirror to their images, and drops those beyond a far end.
+  /// Moves the weights of indices beyond a mirror to their images, and drops those beyond a far
+  /// end.
   [[nodiscard]] NodeWeights folded(const NodeWeights& open) const;
 
   /// Turns weights on the smooth part of P into weights on masses.

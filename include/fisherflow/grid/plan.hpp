@@ -12,13 +12,15 @@ namespace fisherflow {
 enum class End {
   far,  ///< The box stops inside the domain. Mass that crosses is lost, and counted.
   periodic,
-  wall,            ///< Reflecting, with a node on the wall.
-  absorbing_wall,  ///< The node on the wall is a sink: it collects mass and gives none back.
-  mirror,          ///< Reflecting where the noise vanishes, half a cell from the first node.
+  wall,             ///< Reflecting, with a node on the wall.
+  absorbing_wall,   ///< The node on the wall is a sink: it collects mass and gives none back.
+  mirror,           ///< Reflecting where the noise vanishes, half a cell from the first node.
   absorbing_mirror  ///< The same, with a sink node beyond the edge.
 };
 
-[[nodiscard]] inline bool is_wall(End end) { return end == End::wall || end == End::absorbing_wall; }
+[[nodiscard]] inline bool is_wall(End end) {
+  return end == End::wall || end == End::absorbing_wall;
+}
 [[nodiscard]] inline bool is_mirror(End end) {
   return end == End::mirror || end == End::absorbing_mirror;
 }

@@ -34,7 +34,8 @@ struct GridOptions {
   /// Bytes that all ranks together may use. Unset: most of what the machines have free.
   std::optional<double> memory{};
 
-  /// A tolerance that needs more points than this, in all, is given up. PETSc's indices have 32 bits.
+  /// A tolerance that needs more points than this, in all, is given up. PETSc's indices have 32
+  /// bits.
   double most_points = 1.5e9;
 };
 

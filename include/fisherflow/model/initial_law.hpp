@@ -24,7 +24,8 @@ namespace fisherflow {
 [[nodiscard]] InitialLaw point_law(const std::vector<double>& point);
 
 /// An interval of one state that leaves out less than `mass` of a density on either side.
-[[nodiscard]] std::pair<double, double> initial_extent(const InitialLaw& law, std::size_t state, double mass);
+[[nodiscard]] std::pair<double, double> initial_extent(const InitialLaw& law, std::size_t state,
+                                                       double mass);
 
 /// Nodes and probabilities that give the expectation of any smooth function under the law, with
 /// `order` nodes a panel and axis. In up to three dimensions.

@@ -1,4 +1,4 @@
-#include "grid/tails.hpp"
+#include "grid/survey.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -36,14 +36,52 @@ double power_tail(const Axis& axis, const std::vector<double>& profile, int side
   return is_power ? series(octaves[1] * ratio, ratio) : 0.0;
 }
 
-}  // namespace
-
+/// How much of an integral would lie past one end, given the magnitude of its part at each node.
 double beyond_end(const Axis& axis, const std::vector<double>& profile, int side) {
   if (axis.end(side) != End::far) return 0.0;
   const double light = light_tail(profile, side);
   // A power law needs cells that grow with the distance.
-  const bool stretched = axis.node(side == 0 ? 0 : axis.size() - 1)[1] > 8.0 * axis.node(axis.size() / 2)[1];
+  const bool stretched =
+      axis.node(side == 0 ? 0 : axis.size() - 1)[1] > 8.0 * axis.node(axis.size() / 2)[1];
   return stretched && light > 0.0 ? std::max(light, power_tail(axis, profile, side)) : light;
+}
+
+}  // namespace
+
+void Survey::emphasise(const Profiles& rough, const Profiles& shares, const Profiles& magnitudes) {
+  for (std::size_t i = 0; i < rough.size(); ++i) {
+    for (std::size_t k = 0; k < rough[i].size(); ++k) {
+      const double weight = shares[i][k] / (quantity_slack * magnitudes[i][k] + 1e-300);
+      roughness[i][k] =
+          std::max(roughness[i][k], weight * std::min(rough[i][k], 300.0 * magnitudes[i][k]));
+    }
+  }
+}
+
+double Survey::tails_of(const Profiles& shares) const {
+  double sum = 0.0;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    sum += beyond_end(axes[i], shares[i], 0) + beyond_end(axes[i], shares[i], 1);
+  }
+  return sum;
+}
+
+void Survey::note_tails(const Profiles& shares, double weight) {
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    for (const int side : {0, 1}) {
+      double& tail = tails[i].at(side);
+      tail = std::max(tail, weight * beyond_end(axes[i], shares[i], side));
+    }
+  }
+}
+
+bool Survey::mean_is_in_doubt(std::vector<double> shares, std::size_t state, double limit) const {
+  const Axis& axis = axes[state];
+  const double peak =
+      axis.node(static_cast<int>(std::ranges::max_element(shares) - shares.begin()))[0];
+  for (int k = 0; k < axis.size(); ++k) shares[k] *= std::abs(axis.node(k)[0] - peak);
+  const double tails = beyond_end(axis, shares, 0) + beyond_end(axis, shares, 1);
+  return tails > limit * total(shares);
 }
 
 }  // namespace fisherflow
