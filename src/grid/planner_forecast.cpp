@@ -5,6 +5,7 @@
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/line_search.hpp"
 #include "grid/planner.hpp"
 #include "grid/spacing.hpp"
 
@@ -61,6 +62,29 @@ double leverage_of(const Model& model, std::size_t state) {
   return std::isfinite(leverage) ? leverage : 0.0;
 }
 
+/// The first place from `from` to `to` where the drift has lowered the equilibrium density by the
+/// factor `fall`; `to` if there is none, or if the state does not move on its own. A drift that
+/// steepens confines mass far more tightly than a Gaussian closure shows.
+double confined(const Model& model, std::size_t state, double from, double to, double fall) {
+  const Expr slope = 2.0 * model.drift[state] / model.diffusion[state][state];
+  if (slope.node().variables != 1ULL << state || slope.depends_on_time() ||
+      !model.diffusion[state][state].constant() || model.domain[state].is_periodic()) {
+    return to;
+  }
+  constexpr int steps = 32;
+  const double step = (to - from) / steps;
+  std::vector<double> places(steps);
+  for (int k = 0; k < steps; ++k) places[k] = from + (k + 0.5) * step;
+  const std::vector<double> slopes =
+      values_along(Program({slope}), {model.initial.moments.mean, state}, places);
+  double height = 0.0;
+  for (int k = 0; k < steps; ++k) {
+    height = std::min(0.0, height + slopes[k] * step);
+    if (height < std::log(fall)) return from + (k + 1) * step;
+  }
+  return to;
+}
+
 }  // namespace
 
 Planner::Planner(const Problem& problem)
@@ -98,6 +122,7 @@ GridPlan Planner::forecast(double tolerance) const {
     double upper = -lower;
     const double leverage = leverage_of(model, i);
     bool damped = false;
+    std::array core{lower, upper};  // Holds the start, and the bulk at every later time.
     for (const Sighting& seen : sightings_[i]) {
       const double deviations =
           std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
@@ -106,7 +131,14 @@ GridPlan Planner::forecast(double tolerance) const {
       const double room = 6.0 * cell * seen.detail;
       lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
       upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
+      const bool at_start = seen.turnover == 0.0;
+      const double width = at_start ? std::max(deviations * seen.spread, room) : seen.spread;
+      core = {std::min(core[0], seen.centre - width), std::max(core[1], seen.centre + width)};
       damped |= seen.steepness * cell * seen.detail > undamped_peclet;
+    }
+    if (coordinate.state(lower)[0] == lower && std::isfinite(problem_.times.back())) {
+      lower = confined(model, i, core[0], lower, 0.01 * leak);
+      upper = confined(model, i, core[1], upper, 0.01 * leak);
     }
     if (model.initial.kind == InitialLaw::Kind::density) {
       const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);

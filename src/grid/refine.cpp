@@ -209,7 +209,7 @@ class Refiner {
       }
       const double accuracy = std::max(tolerance_, 5.0 * (survey.estimate - survey.leak));
       // An error far above the forecast's says that the points are in the wrong places.
-      const bool misshapen = survey.estimate > 100.0 * tolerance_ && reshapes < 2;
+      const bool misshapen = survey.estimate > std::min(100.0 * tolerance_, 0.1) && reshapes < 2;
       if (!misshapen && !planner_.box_is_too_small(survey, accuracy)) break;
       if (!result_.settings.watch_transit) continue;
       reshapes += misshapen ? 1 : 0;

@@ -80,8 +80,8 @@ bool Survey::mean_is_in_doubt(std::vector<double> shares, std::size_t state, dou
   const double peak =
       axis.node(static_cast<int>(std::ranges::max_element(shares) - shares.begin()))[0];
   for (int k = 0; k < axis.size(); ++k) shares[k] *= std::abs(axis.node(k)[0] - peak);
-  const double tails = beyond_end(axis, shares, 0) + beyond_end(axis, shares, 1);
-  return tails > limit * total(shares);
+  const double cut_off = beyond_end(axis, shares, 0) + beyond_end(axis, shares, 1);
+  return cut_off > limit * total(shares);
 }
 
 }  // namespace fisherflow
