@@ -249,12 +249,12 @@ class Refiner {
       if (worst_error() <= tolerance_ && !small_box &&
           (survey.quantity_error <= tolerance_ || ++extra_trials > 3))
         return;
-      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-9)
+      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-7)
                    ? stalls + 1
                    : 0;
-      best = small_box && survey.estimate > 1e-9 ? INFINITY : std::min(best, survey.estimate);
+      best = small_box && survey.estimate > 1e-7 ? INFINITY : std::min(best, survey.estimate);
       // Near rounding level, more points only add to the error.
-      if (stalls >= (survey.estimate < 1e-9 ? 1 : 4)) break;
+      if (stalls >= (survey.estimate < 1e-9 ? 1 : survey.estimate < 1e-7 ? 2 : 4)) break;
       // While the box or the shape is in doubt, stay with cheap grids.
       const bool in_doubt = survey.leak > 1e-3 || survey.estimate > 3e-2;
       aim = in_doubt ? std::max(0.4 * tolerance_, 1e-3) : 0.4 * tolerance_ / (1.0 + stalls);

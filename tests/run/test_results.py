@@ -33,8 +33,7 @@ def test_fixed_points_give_one_density_on_any_ranks(
 
 
 def test_24_points_run_on_8_ranks(tmp_path: Path) -> None:
-    # So few points resolve one well, but not two.
-    arguments = (tmp_path, "solve", DOUBLE_WELL, "model.drift=-x", "grid.points=[24]")
+    arguments = (tmp_path, "solve", DOUBLE_WELL, "grid.points=[24]")
     shared = result(*arguments, ranks=8)
     assert shared["grid/density"].shape == (21, 24)
     assert l1_distance(result(*arguments), shared) < 1e-12
