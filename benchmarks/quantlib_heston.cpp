@@ -58,7 +58,7 @@ std::vector<Contest> contests() {
   return {
       {"heston", holds, 1e-3, {28, 16}, "round", holds_round},
       {"heston", holds, 1e-3, {28, 16}, "fitted", holds_coarse},
-      {"heston", holds, 1e-4, {40, 20}, "fitted", holds_fine},
+      {"heston", holds, 1e-4, {38, 18}, "fitted", holds_fine},
       {"heston_feller_violated", violated, 1e-3, {36, 18}, "fitted", violated_fine},
       {"heston_feller_violated", violated, 1e-4, {64, 40}, "doubled", doubled(violated_fine)},
   };

@@ -37,7 +37,7 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(EPSSetWhichEigenpairs(eps, EPS_LARGEST_REAL));
     check(EPSSetConvergenceTest(eps, EPS_CONV_ABS));
     check(EPSSetDimensions(eps, static_cast<PetscInt>(count), 2 * wanted + 20, PETSC_DEFAULT));
-    check(EPSSetTolerances(eps, 1e-13 * generator.radius(), 5000));
+    check(EPSSetTolerances(eps, 1e-12 * generator.radius(), 5000));
   }
   check(EPSSetFromOptions(eps));
   check(EPSSolve(eps));

@@ -12,9 +12,11 @@
 namespace fisherflow {
 namespace {
 
-/// The applications of L that cost as much as an implicit run, by dimension.
+/// The applications of L that cost as much as an implicit run, with a margin for densities that
+/// travel, which take many implicit steps. In 2-D a factorisation grows faster than the grid.
 double implicit_cost(const Layout& layout) {
-  constexpr std::array<double, 3> terms{2e5, 3e6, 3e7};
+  const auto nodes = static_cast<double>(layout.whole().size());
+  const std::array<double, 3> terms{2e5, 3e5 * std::sqrt(std::max(nodes / 5e3, 1.0)), 3e7};
   return terms.at(layout.dimension() - 1);
 }
 

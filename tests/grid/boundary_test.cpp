@@ -61,6 +61,16 @@ TEST(Walls, ReflectAlongTheConormal) {
                       normal("y", "0.8*(x - 0.3)", "0.36*t"));
 }
 
+TEST(Walls, AbsorbInThreeDimensions) {
+  const Solved run(sde("'0', '0', '-z'", "[1, 0, 0], [0.5, 1, 0], [0, 0, 1]", "point = [0.5, 0, 1]",
+                       "end = 0.5\noutputs = 2", bounds("x", "0", "", "'absorbing'")),
+                   {.tolerance = 1e-3});
+  run.expect_density("(" + normal("x", "0.5", "t") + " - " + normal("x", "-0.5", "t") + ")*" +
+                         normal("y", "(x - 0.5)/2", "t") + "*" +
+                         normal("z", "exp(-t)", "(1 - exp(-2*t))/2"),
+                     1e-3);
+}
+
 TEST(Circle, HasNoSeam) {
   const Solved run(sde("'0'", "[0.2]", "point = [0]", "end = 10",
                        bounds("x", "0", "'2*pi'", "'periodic'") + "[expectations]\nc = 'cos(x)'"));

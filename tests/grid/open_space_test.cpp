@@ -132,6 +132,14 @@ TEST(OpenSpace, CorrelationThatChangesSign) {
   Solved(text).expect_density(normal("x", "0", "1") + "*" + normal("y", "0", "1"));
 }
 
+TEST(OpenSpace, AFastStateSlavedToASlowOne) {
+  const Solved run(sde("'-x', '-1e4*(y - x)'", "[1, 0], [0, 50]",
+                       "mean = [1, 1]\ncovariance = [[0.2, 0], [0, 0.2]]", "end = 1\noutputs = 2"),
+                   {.tolerance = 1e-4});
+  EXPECT_NEAR(run.mean(1), std::exp(-1.0) / (1.0 - 1e-4), 1e-5);
+  EXPECT_NEAR(run.covariance(), 0.5 - 0.3 * std::exp(-2.0), 1e-4);
+}
+
 TEST(OpenSpace, ThreeDimensions) {
   const std::string variance = "0.5 - 0.3*exp(-2*t)";
   Solved(sde("'y - x', '-x - y', '-z'", "[1, 0, 0], [0, 1, 0], [0, 0, 1]",
