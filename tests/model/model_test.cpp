@@ -93,6 +93,8 @@ TEST(Model, RefusesWhatCannotHold) {
                 testing::ThrowsMessage<InputError>(testing::HasSubstr(cause)));
   };
   refused(scalar("log(x)", "1", "-1"), "not a number");
+  refused(scalar("-x/(3 - t)", "1", "0"), "infinite at t = 3");
+  EXPECT_NO_THROW(static_cast<void>(build(scalar("sin(t - 3)/(t - 3)", "1", "0"))));
   ModelSpec spec = scalar("0", "sqrt(x)", "1");
   spec.domain = {{.lower = {read("0"), Boundary::reflecting}}};
   refused(spec, "absorbing");
