@@ -9,6 +9,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/formula/node.hpp"
+#include "fisherflow/model/time_spans.hpp"
 #include "grid/planner.hpp"
 
 namespace fisherflow {
@@ -64,6 +65,7 @@ void check_request(const Problem& problem, const GridOptions& options) {
                                  options.tolerance, least_tolerance));
   }
   check_noise_reaches(problem.model);
+  if (problem.model.depends_on_time()) refuse_poles(problem.model, problem.times.back());
   if (options.modes > 0 && std::isfinite(problem.times.back())) {
     throw InputError("grid.modes: modes belong to the long run, so set time.end = inf");
   }

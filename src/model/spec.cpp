@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/formula/node.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
+#include "fisherflow/model/time_spans.hpp"
 #include "model/edges.hpp"
 #include "model/equation.hpp"
 
@@ -117,41 +117,6 @@ std::vector<double> breaks_in_time(const Model& model, double end) {
   return breaks;
 }
 
-/// The times, after the start, at which a divisor in `formula` that depends on time alone is zero.
-std::vector<double> zero_divisors(const Expr& formula, double start, double end) {
-  constexpr int samples = 1024;
-  std::vector<double> times;
-  for (int k = 1; k <= samples; ++k) times.push_back(std::lerp(start, end, 1.0 * k / samples));
-  std::vector<double> zeros;
-  for (const Expr& part : parts_of(formula)) {
-    const ExprNode& node = part.node();
-    for (std::size_t k = 0; node.kind == ExprNode::Kind::product && k < node.operands.size(); ++k) {
-      const Expr& base = node.operands[k];
-      if (node.numbers[k] > 0.0 || base.depends_on_variables()) continue;
-      std::ranges::copy(roots_along(Program({at_time(base, Expr::variable(0))}), {{0.0}}, times),
-                        std::back_inserter(zeros));
-    }
-  }
-  return zeros;
-}
-
-/// No method can step through a pole in time, and each would take long to find that out.
-void refuse_poles(const Model& model, double end) {
-  std::vector<double> point = model.initial.moments.mean;
-  for (double& x : point) x += 0.0137 * (x == 0.0 ? 1.0 : x);  // The mean may be special.
-  for (const Formula& source : model.sources) {
-    for (const double t : zero_divisors(source.expr, model.start, end)) {
-      const auto size_before = [&, program = Program({source.expr})](double fraction) {
-        return std::abs(program.at(t - fraction * (t - model.start), point)[0]);
-      };
-      if (size_before(1e-9) > 1e4 * size_before(1e-3)) {
-        throw InputError(fmt::format("{}: the formula is infinite at t = {:.6g}; end before that",
-                                     source.place, t));
-      }
-    }
-  }
-}
-
 /// A constant that is not finite is wrong everywhere, and a point start shows one place at once.
 void check_coefficients(const Model& model) {
   for (const Formula& source : model.sources) {
@@ -192,7 +157,7 @@ Model make_model(const ModelSpec& spec, Parameters parameters, double start, dou
     times = {start, std::lerp(start, end, 0.237), std::lerp(start, end, 0.613), end};
   }
   if (times.size() > 1) {
-    refuse_poles(model, end);
+    refuse_poles(model, std::lerp(start, end, 1.0 - 1e-9));  // Paths can end on one.
     model.breaks = breaks_in_time(model, end);
   }
   if (classify_edges(model, spec.domain, times)) {

@@ -1,10 +1,14 @@
 #include "fisherflow/model/time_spans.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/line_search.hpp"
 
 namespace fisherflow {
 namespace {
@@ -56,7 +60,41 @@ void split(const Matrix& values, std::size_t first, std::size_t count,
   }
 }
 
+/// The times, after the start, at which a divisor in `formula` that depends on time alone is zero.
+std::vector<double> zero_divisors(const Expr& formula, double start, double end) {
+  constexpr int samples = 1024;
+  std::vector<double> times;
+  for (int k = 1; k <= samples; ++k) times.push_back(std::lerp(start, end, 1.0 * k / samples));
+  std::vector<double> zeros;
+  for (const Expr& part : parts_of(formula)) {
+    const ExprNode& node = part.node();
+    for (std::size_t k = 0; node.kind == ExprNode::Kind::product && k < node.operands.size(); ++k) {
+      const Expr& base = node.operands[k];
+      if (node.numbers[k] > 0.0 || base.depends_on_variables()) continue;
+      std::ranges::copy(roots_along(Program({at_time(base, Expr::variable(0))}), {{0.0}}, times),
+                        std::back_inserter(zeros));
+    }
+  }
+  return zeros;
+}
+
 }  // namespace
+
+void refuse_poles(const Model& model, double end) {
+  std::vector<double> point = model.initial.moments.mean;
+  for (double& x : point) x += 0.0137 * (x == 0.0 ? 1.0 : x);  // The mean may be special.
+  for (const Formula& source : model.sources) {
+    for (const double t : zero_divisors(source.expr, model.start, end)) {
+      const auto size_before = [&, program = Program({source.expr})](double fraction) {
+        return std::abs(program.at(t - fraction * (t - model.start), point)[0]);
+      };
+      if (size_before(1e-9) > 1e4 * size_before(1e-3)) {
+        throw InputError(fmt::format("{}: the formula is infinite at t = {:.6g}; end before that",
+                                     source.place, t));
+      }
+    }
+  }
+}
 
 std::vector<double> time_spans(const Model& model, double from, double to) {
   if (!model.depends_on_time()) return {to};

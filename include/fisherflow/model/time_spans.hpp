@@ -11,4 +11,8 @@ namespace fisherflow {
 /// a jump or a short pulse.
 [[nodiscard]] std::vector<double> time_spans(const Model& model, double from, double to);
 
+/// No method can step through a pole in time, and each would take long to find that out.
+/// @throws InputError if a coefficient has one after the start, up to and including `end`.
+void refuse_poles(const Model& model, double end);
+
 }  // namespace fisherflow
