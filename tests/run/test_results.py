@@ -113,9 +113,10 @@ def test_the_manual_has_every_key(tmp_path: Path) -> None:
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_a_failed_member_loses_no_other(tmp_path: Path, ranks: int) -> None:
     # The law tends to Student's, whose tails only the Gaussian member can ignore.
-    changes = ["model.drift=-x/(1 + x^2)", "time.end=100", "family.degree=[2, 8]"]
+    noise = 'model.noise=[["1.2*sqrt(1 + x^2)"]]'
+    changes = ["model.drift=-x", noise, "time.end=8", "family.degree=[2, 8]"]
     tree = result(tmp_path, "project", DOUBLE_WELL, *changes, ranks=ranks, status=3)
     assert tree.attrs["status"].startswith("failed: tamed_8: ")
     assert tree["projection/tamed_8"].attrs["status"].startswith("failed: ")
     assert tree["projection/tamed_2"].attrs["status"] == "complete"
-    assert values(tree, "projection/tamed_2/time")[-1] == 100
+    assert values(tree, "projection/tamed_2/time")[-1] == 8
