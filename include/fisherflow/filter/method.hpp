@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "fisherflow/family/options.hpp"
+
+namespace fisherflow {
+
+inline constexpr std::size_t max_filter_dimension = 4;  ///< Of the projection filter.
+inline constexpr std::size_t max_grid_filter_dimension = 3;
+
+enum class FilterKind { projection, grid, particle, ekf, ukf };
+
+/// How the projection filter moves its density between data.
+enum class PredictorKind {
+  automatic,  ///< Whichever costs less.
+  cvode,      ///< Integrates the projected equation.
+  moments     ///< Moves the nodes and matches their moments.
+};
+
+/// One filter and its settings. Each kind reads only its own.
+struct FilterMethod {
+  FilterKind kind = FilterKind::projection;
+
+  FamilyOptions family{};
+  PredictorKind predictor = PredictorKind::automatic;
+
+  double tolerance = 1e-6;  ///< Of the grid: the L1 error that one step may add.
+
+  std::size_t particles = 1000;
+  std::uint64_t seed = 1;
+};
+
+/// As in "tamed_8", "grid", "particle_1000", "ekf" and "ukf".
+[[nodiscard]] std::string method_name(const FilterMethod& method);
+
+}  // namespace fisherflow
