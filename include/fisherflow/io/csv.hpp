@@ -4,7 +4,10 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "fisherflow/io/dates.hpp"
 
 namespace fisherflow {
 
@@ -24,19 +27,36 @@ class CsvColumns {
   /// The file and line of a row, as in "controls.csv:7".
   [[nodiscard]] std::string place(std::size_t row) const;
 
+  [[nodiscard]] std::size_t line(std::size_t row) const { return lines_[row]; }
+
+  /// As it is written, without quotes and the spaces around it.
+  [[nodiscard]] std::string_view cell(std::size_t row, std::size_t column) const;
+
   /// The column of the name with this index. A missing value (empty, NA or NaN) is NaN.
   /// @throws InputError if a cell is not a finite number, or could be either of two.
   [[nodiscard]] std::vector<double> numbers(std::size_t column) const;
 
- private:
+  /// Whether the column's first value is a date.
+  [[nodiscard]] bool has_dates(std::size_t column) const;
+
+  /// A column of numbers, or of dates as times in the calendar's unit. A calendar with no origin
+  /// takes the first date.
+  /// @throws InputError as `numbers` does, and for a date that is wrong, ambiguous or has no unit.
+  [[nodiscard]] std::vector<double> times(std::size_t column, Calendar& calendar) const;
+
+  /// @throws InputError with the place, the cell and its column, and then `cause`.
   [[noreturn]] void reject(std::size_t row, std::size_t column, const std::string& cause) const;
+
+ private:
+  [[nodiscard]] std::size_t first_value(std::size_t column) const;
   void check_decimal_mark(std::size_t column) const;
 
   std::string file_;
   std::vector<std::string> names_;
   char separator_ = ',';
   std::vector<std::size_t> lines_;
-  std::vector<std::vector<std::string>> cells_;  ///< By column, then row.
+  std::string cells_;                 ///< End to end, row by row.
+  std::vector<std::size_t> ends_{0};  ///< Where each cell begins, and the last one ends.
 };
 
 }  // namespace fisherflow
