@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
@@ -58,6 +59,8 @@ void Communicator::agree(const std::function<void()>& local_work) const {
     failure = std::string("n") + error.what();
   } catch (const std::exception& error) {
     failure = std::string("o") + error.what();
+  } catch (const Stopped&) {
+    failure = "s";
   }
   if (max(failure.empty() ? 0.0 : 1.0) == 0.0) return;
   for (const std::string& first : all_gather(failure)) {
@@ -65,6 +68,7 @@ void Communicator::agree(const std::function<void()>& local_work) const {
     if (first.starts_with('n')) throw NumericalError(first.substr(1));
     if (first.starts_with('o')) throw std::runtime_error(first.substr(1));
   }
+  throw Stopped();
 }
 
 }  // namespace fisherflow

@@ -92,4 +92,13 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
   return results;
 }
 
+std::vector<std::string> share_tasks(const Communicator& comm, std::span<const double> costs,
+                                     const Task& task, const Checkpoint& checkpoint,
+                                     const std::function<std::string(std::size_t)>& name) {
+  return share_tasks(comm, costs, [&](std::size_t number) {
+    return checkpoint.once(Communicator::self(), name ? name(number) : std::to_string(number),
+                           [&] { return task(number); });
+  });
+}
+
 }  // namespace fisherflow

@@ -141,7 +141,8 @@ Record grid_record(const Refinement& result) {
 }  // namespace
 
 GridSolution::GridSolution(const Communicator& comm, const Problem& problem,
-                           const GridOptions& options, const Progress& progress)
+                           const GridOptions& options, const Progress& progress,
+                           const Checkpoint& /*checkpoint*/)
     : result_(std::make_unique<const Refinement>(refine(comm, problem, options, progress))) {}
 
 GridSolution::GridSolution(GridSolution&&) noexcept = default;

@@ -222,7 +222,8 @@ void check(const Problem& problem, const SampleOptions& options) {
 }  // namespace
 
 SampleResult sample_paths(const Communicator& comm, const Problem& problem,
-                          const SampleOptions& options, const Progress& progress) {
+                          const SampleOptions& options, const Progress& progress,
+                          const Checkpoint& /*checkpoint*/) {
   check(problem, options);
   const Stopwatch stopwatch;
   SampleResult result = Sampler(comm, problem, options, progress).run();

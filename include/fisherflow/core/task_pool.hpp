@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/communicator.hpp"
 
 namespace fisherflow {
@@ -21,5 +22,14 @@ using Task = std::function<std::string(std::size_t number)>;
 ///         failure that should spare the others belongs in the task's result.
 [[nodiscard]] std::vector<std::string> share_tasks(const Communicator& comm,
                                                    std::span<const double> costs, const Task& task);
+
+/// The same, but a task that an earlier run finished is not run again.
+///
+/// @param checkpoint  one that no other pool uses, unless `name` tells their tasks apart
+/// @param name        says which work a task is; by default its number
+/// @throws Stopped, on every rank.
+[[nodiscard]] std::vector<std::string> share_tasks(
+    const Communicator& comm, std::span<const double> costs, const Task& task,
+    const Checkpoint& checkpoint, const std::function<std::string(std::size_t number)>& name = {});
 
 }  // namespace fisherflow

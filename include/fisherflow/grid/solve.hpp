@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/communicator.hpp"
 #include "fisherflow/core/progress.hpp"
 #include "fisherflow/core/sink.hpp"
@@ -78,7 +79,7 @@ class GridSolution {
   /// Plans, solves and refines. Collective. A numerical failure does not throw: see `failure`.
   /// @throws InputError, on every rank.
   GridSolution(const Communicator& comm, const Problem& problem, const GridOptions& options,
-               const Progress& progress = ignore_progress);
+               const Progress& progress = ignore_progress, const Checkpoint& checkpoint = {});
   GridSolution(GridSolution&&) noexcept;
   GridSolution& operator=(GridSolution&&) noexcept;
   ~GridSolution();

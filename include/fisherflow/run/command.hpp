@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/communicator.hpp"
 #include "fisherflow/core/progress.hpp"
 #include "fisherflow/core/sink.hpp"
@@ -17,6 +18,7 @@ struct Context {
   const Problem& problem;
   Sink& sink;
   const Progress& progress;
+  Checkpoint checkpoint{};
 };
 
 /// How a command ended.

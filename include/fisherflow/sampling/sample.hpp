@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/communicator.hpp"
 #include "fisherflow/core/progress.hpp"
 #include "fisherflow/core/record.hpp"
@@ -60,7 +61,8 @@ struct SampleResult {
 /// @throws InputError, on every rank.
 [[nodiscard]] SampleResult sample_paths(const Communicator& comm, const Problem& problem,
                                         const SampleOptions& options,
-                                        const Progress& progress = ignore_progress);
+                                        const Progress& progress = ignore_progress,
+                                        const Checkpoint& checkpoint = {});
 
 /// The group /sample.
 [[nodiscard]] Record sample_record(const Problem& problem, const SampleOptions& options,
