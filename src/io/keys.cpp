@@ -1,4 +1,4 @@
-// Every table and key of a case file is declared here, once.
+// Holds a case file to its declared keys, and declares those that describe the problem.
 
 #include "io/keys.hpp"
 
@@ -6,38 +6,17 @@
 
 #include <algorithm>
 
-#include "fisherflow/io/case.hpp"
+#include "io/case_tables.hpp"
 
 namespace fisherflow {
 namespace {
 
-struct Key {
-  std::string_view name;
-  std::string_view type;
-  std::string_view fallback;  ///< The default, in TOML; empty if there is none.
-  std::string_view help;
-};
-
-struct KeyTable {
-  std::string_view name;
-  std::string_view help;
-  std::vector<Key> keys;
-  bool required = false;
-
-  [[nodiscard]] std::string_view top_name() const { return name.substr(0, name.find('.')); }
-
-  [[nodiscard]] const Key* find(std::string_view key) const {
-    const auto found = std::ranges::find(keys, key, &Key::name);
-    return found == keys.end() ? nullptr : &*found;
-  }
-};
-
 // clang-format off
-const std::vector<KeyTable> key_tables = {
+const std::vector<KeyTable> problem_keys = {
   {"parameters", "Names for use in any formula.", {
     {"NAME", "number", "", "may be a formula in other parameters"}}},
   {"inputs.NAME", "Data that formulas call as NAME(...).", {
-    {"file", "text", "", "a CSV file, relative to the case file"},
+    {"file", file_name, "", "a CSV file, relative to the case file"},
     {"axes", "list of text", "", "the one or two columns that are the arguments"},
     {"column", "text", "", "the column of values"},
     {"interpolation", "text", R"("linear")", R"("hold", "linear" or "cubic")"}}},
@@ -57,46 +36,19 @@ const std::vector<KeyTable> key_tables = {
     {"covariance", "matrix of numbers", "", "of that Gaussian; positive definite"},
     {"point", "list of numbers", "", "all mass starts here"},
     {"density", "formula", "", "any positive multiple of the density"}}, true},
-  {"time", "The horizon and the output times.", {
-    {"start", "number", "0", "the time of the initial law"},
-    {"end", "number", "", "the last time; inf for the stationary density"},
-    {"outputs", "count, or list of numbers", "20", "equal intervals, or times; start and end are always written"}}, true},
   {"expectations", "Integrals of a formula times the density, at every output time.", {
     {"NAME", "formula", "", "in the state and t"}}},
-  {"grid", "For solve and study.", {
-    {"tolerance", "number", "1e-6", "bound on the L1 error at each output time"},
-    {"points", "list of counts", "", "fixes the points on each axis; the error is then only estimated"},
-    {"density", "true or false", "", "whether the result holds the full density; if unset, when under 1 GiB"},
-    {"modes", "count", "0", "how many of the slowest decay rates and eigenfunctions to find; needs end = inf"},
-    {"memory", "number", "", "GiB that all ranks together may use; if unset, most of what is free"}}},
-  {"family", "For project and study. There may be several, each headed [[family]].", {
-    {"kind", "text", R"("tamed")", "the kind of family"},
-    {"degree", "count, or list of counts", "[2, 4, 6, 8]", "one member for each even degree"}}},
-  {"sample", "For sample.", {
-    {"paths", "count", "100000", "how many paths to simulate"},
-    {"seed", "count", "1", "with a path's number, fixes its random stream"},
-    {"step", "number", "", "the longest time step; if unset, its bias stays below the standard error"}}},
-};
+  };
 // clang-format on
 
-/// Names that the file format reserves, and the features that they stand for.
-const std::vector<std::pair<std::string_view, std::string_view>> reserved_names = {
-    {"observation", "filtering"},
-    {"filter", "filtering"},
-    {"ensemble", "ensembles of filters"},
-    {"market", "option pricing"},
-    {"calibration", "calibration"},
-    {"geodesic", "geodesics"},
-    {"time.unit", "times given as dates"},
-    {"family.statistics", "custom statistics"},
-    {"family.background", "a background density"},
-    {"family.tolerance", "an automatic degree"}};
-
-void reject_if_reserved(const Value& value, std::string_view name) {
-  for (const auto& [reserved, feature] : reserved_names) {
-    if (reserved == name) value.reject(fmt::format("this version does not support {}", feature));
+const std::vector<KeyTable> key_tables = [] {
+  std::vector<KeyTable> tables = problem_keys;
+  for (const auto declare : {time_keys, grid_keys, family_keys, study_keys, sample_keys,
+                             filter_keys, ensemble_keys, market_keys, sweep_keys}) {
+    std::ranges::copy(declare(), std::back_inserter(tables));
   }
-}
+  return tables;
+}();
 
 const KeyTable& declaration(std::string_view name) {
   return *std::ranges::find(key_tables, name, &KeyTable::name);
@@ -112,14 +64,32 @@ void reject_if_misplaced(const Value& value) {
   }
 }
 
+void collect_data_files(const Value& table, std::string_view top_name, std::vector<Value>& found) {
+  for (const Value& entry : table.items) {
+    const auto names_a_file = [&](const KeyTable& declared) {
+      const Key* key = declared.top_name() == top_name ? declared.find(entry.name) : nullptr;
+      return key != nullptr && key->type == file_name;
+    };
+    if (entry.as<std::string>() != nullptr && std::ranges::any_of(key_tables, names_a_file)) {
+      found.push_back(entry);
+    }
+    collect_data_files(entry, top_name, found);
+  }
+}
+
 }  // namespace
+
+const Key* KeyTable::find(std::string_view key) const {
+  const auto found = std::ranges::find(keys, key, &Key::name);
+  return found == keys.end() ? nullptr : &*found;
+}
 
 Section::Section(Value table, std::string_view declared)
     : table_(std::move(table)), declared_(declared) {
   const KeyTable& known = declaration(declared_);
   for (const Value& entry : table_.entries()) {
     if (known.find(entry.name) != nullptr || known.find("NAME") != nullptr) continue;
-    reject_if_reserved(entry, fmt::format("{}.{}", declared_, entry.name));
+
     reject_if_misplaced(entry);
     std::vector<std::string> names;
     for (const Key& key : known.keys) names.emplace_back(key.name);
@@ -150,7 +120,7 @@ void check_tables(const Value& root) {
   for (const KeyTable& table : key_tables) names.emplace_back(table.top_name());
   for (const Value& entry : root.items) {
     if (std::ranges::find(names, entry.name) != names.end()) continue;
-    reject_if_reserved(entry, entry.name);
+
     reject_if_misplaced(entry);
     if (entry.kind == Value::Kind::scalar) {
       entry.reject("a key must stand in a table; a name of your own belongs under [parameters]");
@@ -162,6 +132,14 @@ void check_tables(const Value& root) {
       root.reject(fmt::format("the table [{}] is missing", table.name));
     }
   }
+}
+
+std::vector<std::filesystem::path> data_files(const Case& input) {
+  std::vector<Value> names;
+  for (const Value& table : input.source->root.items) collect_data_files(table, table.name, names);
+  std::vector<std::filesystem::path> files;
+  for (const Value& name : names) files.push_back(input.source->folder / name.text());
+  return files;
 }
 
 std::string describe_case_keys() {

@@ -1,15 +1,37 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "io/value.hpp"
 
 namespace fisherflow {
 
-/// A table of the case file, held to the keys that keys.cpp declares for it.
+/// The type of every key that names a data file.
+inline constexpr std::string_view file_name = "file name";
+
+struct Key {
+  std::string_view name;  ///< "NAME" stands for any name of the user's.
+  std::string_view type;
+  std::string_view fallback;  ///< The default, in TOML; empty if there is none.
+  std::string_view help;
+};
+
+/// Every key of a case file is declared once, in one of these.
+struct KeyTable {
+  std::string_view name;
+  std::string_view help;
+  std::vector<Key> keys;
+  bool required = false;
+
+  [[nodiscard]] std::string_view top_name() const { return name.substr(0, name.find('.')); }
+  [[nodiscard]] const Key* find(std::string_view key) const;
+};
+
+/// A table of the case file, held to the keys that are declared for it.
 class Section {
  public:
-  /// @param declared  the table's name in keys.cpp, as "grid" or "domain.STATE"
+  /// @param declared  the name of its `KeyTable`, as "grid" or "domain.STATE"
   /// @throws InputError if `table` is no table, or has a key that is not declared.
   Section(Value table, std::string_view declared);
 

@@ -52,14 +52,18 @@ void Names::claim(const std::string& name, const Value& where) {
   if (!is_new) where.reject(fmt::format("'{}' is defined twice; see {}", name, first->second));
 }
 
+void Names::define(const std::string& name, const Expr& meaning, const Value& where) {
+  claim(name, where);
+  scope_.symbols.emplace(name, meaning);
+}
+
 void Names::define_states(const Value& list) {
   const std::vector<Value> items = list.one_or_many();
   if (items.empty() || items.size() > max_states) {
     list.reject_for(fmt::format("1 to {} names", max_states));
   }
   for (const Value& item : items) {
-    claim(item.text(), item);
-    scope_.symbols.emplace(item.text(), Expr::variable(states_.size()));
+    define(item.text(), Expr::variable(states_.size()), item);
     states_.push_back(item.text());
   }
 }

@@ -25,6 +25,11 @@ class Names {
   [[nodiscard]] const std::vector<std::string>& parameter_names() const { return parameter_names_; }
   [[nodiscard]] const std::vector<double>& parameters() const { return parameters_; }
 
+  /// Gives `name` a meaning in all formulas that are read from now on. A copy of the names can so
+  /// get further variables, such as the columns of a file.
+  /// @param where  is blamed if the name is taken
+  void define(const std::string& name, const Expr& meaning, const Value& where);
+
   [[nodiscard]] Formula formula(const Value& value) const;
 
   /// May be infinite: inf, or "inf".

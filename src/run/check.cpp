@@ -96,6 +96,9 @@ std::string projection_plan(const Case& input, const Problem& problem) {
 }  // namespace
 
 std::string describe_case(const Case& input, const Problem& problem) {
+  const auto optional_section = [&](const char* title, const char* table, const auto& describe) {
+    return input.has(table) ? section(title, describe(input, problem)) : "";
+  };
   return section("Equation, in Ito's form with independent Brownian motions",
                  equation(problem.model)) +
          section("Domain", domain(problem.model)) + section("Start", start(problem.model.initial)) +
@@ -103,7 +106,10 @@ std::string describe_case(const Case& input, const Problem& problem) {
          section("Grid (solve, study)", grid_plan(input, problem)) +
          section("Family (project, study)", projection_plan(input, problem)) +
          section("Paths (sample)",
-                 fmt::format("{} paths from seed {}", input.sample.paths, input.sample.seed));
+                 fmt::format("{} paths from seed {}", input.sample.paths, input.sample.seed)) +
+         optional_section("Observation (filter, ensemble)", "observation", describe_observation) +
+         optional_section("Ensemble", "ensemble", describe_ensemble) +
+         optional_section("Market (price, calibrate)", "market", describe_market);
 }
 
 }  // namespace fisherflow

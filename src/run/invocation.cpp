@@ -29,11 +29,14 @@ constexpr std::array commands = {
     Command{"project", "the projected equation for each member of the family", run_project, true},
     Command{"study", "both, and the errors as the family grows", run_study, true},
     Command{"sample", "Monte Carlo paths of the SDE", run_sample},
+    Command{"filter", "filter a file of observations", run_filter},
+    Command{"ensemble", "simulate, filter and score many paths", run_ensemble},
+    Command{"price", "option prices and implied volatilities", run_price},
+    Command{"calibrate", "fit parameters to quoted volatilities", run_calibrate},
     Command{"check", "print the equation as understood, the plan and its memory"},
     Command{"keys", "print every key of a case file; takes no CASE"}};
 
-constexpr std::array<std::string_view, 7> reserved_commands = {
-    "filter", "ensemble", "price", "calibrate", "flow", "geodesic", "fit"};
+constexpr std::array<std::string_view, 3> reserved_commands = {"flow", "geodesic", "fit"};
 
 const Command& find_command(const std::string& name) {
   const auto* found = std::ranges::find(commands, name, &Command::name);

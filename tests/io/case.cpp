@@ -136,9 +136,6 @@ TEST(CaseFile, NamesThePlaceAndTheCauseInTheFile) {
       {"[domain.x]\nlower = 0\nboundary = \"reflective\"", "did you mean 'reflecting'?"},
       {"[expectations]\ntime = \"t\"", "the result keeps 'time'"},
       {"[inputs.u]\nfile = \"none.csv\"\naxes = \"t\"\ncolumn = \"u\"", ":11: inputs.u: none.csv"},
-      {"[observation]", "observation: this version does not support filtering"},
-      {"[family]\nkind = \"mixture\"", "does not support \"mixture\""},
-      {"[family]\ndegree = \"auto\"", "does not support an automatic degree"},
       {"[family]\ndegree = [2, 3]", "case.toml:12: family.degree[2]"},
       {"[family]\ndegree = [2, 2]", "tamed_2 is listed twice"}};
   for (const auto& [more, message] : faults) EXPECT_THAT(refusal(more), HasSubstr(message));
@@ -157,7 +154,6 @@ TEST(CaseFile, NamesThePlaceAndTheCauseInAnOverride) {
       {"initial.mean=[0, 0]", "cannot be given together with 'point'"},
       {"time.end=0", "expected a time after start = 0, found 0"},
       {"time.end=2020-01-01", "found a date"},
-      {"time.unit=day", "does not support times given as dates"},
       {"time.outputs=0.1", "expected a whole number from 1 to 100000"},
       {"time.outputs=[1, 0.5]", "expected a time later than 1"},
       {"time.outputs=[3]", "expected a time from 0 to 2"},

@@ -27,7 +27,6 @@ FAULTS = {
     "name": ("-x", "-tanhh(x)", ["case.toml:3: model.drift[1]", "tanhh", "'tanh'"]),
     "shape": ("[1]\ncov", "[1, 2]\ncov", ["case.toml:6: initial.mean", "list of 1"]),
     "covariance": ("0.5", "-0.5", ["case.toml:7: initial.covariance", "positive definite"]),
-    "later_table": ("[time]", "[market]\n[time]", ["case.toml:8: market", "does not support"]),
 }
 METHODS = ["solve", "project", "study", "sample"]
 
@@ -76,11 +75,10 @@ def test_an_sde_that_explodes(tmp_path: Path, command: str, ranks: int) -> None:
         ([], "give a command"),
         (["solve"], "give a case file"),
         (["slove", DOUBLE_WELL], "did you mean 'solve'?"),
-        (["filter", DOUBLE_WELL], "does not support the command 'filter'"),
+        (["flow", DOUBLE_WELL], "does not support the command 'flow'"),
         (["solve", "none.toml"], "none.toml: cannot read the case file: No such file"),
         (["solve", "."], "Is a directory"),
         (["solve", DOUBLE_WELL, "--overwirte"], "did you mean '--overwrite'?"),
-        (["solve", DOUBLE_WELL, "--resume"], "does not support --resume"),
         (["solve", DOUBLE_WELL, "-log_view"], "options for PETSc follow --"),
         (["solve", DOUBLE_WELL, "-o", "none/a.h5"], "none/a.h5: cannot write the result"),
         (["solve", DOUBLE_WELL, *overrides("parameters.sigmaa=1")], "did you mean 'sigma'?"),

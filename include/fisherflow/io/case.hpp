@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "fisherflow/family/options.hpp"
@@ -19,10 +21,15 @@ inline constexpr std::size_t max_states = 32;  ///< And as many Brownian motions
 inline constexpr std::size_t max_parameters = 1000;
 inline constexpr std::size_t max_expectations = 1000;
 
+struct CaseSource;
+
 /// A case file as plain data: parsed, with every key known, of its type and of the right shape.
 struct Case {
   std::string name;  ///< Of the file, as messages give it.
   std::string text;  ///< With the overrides applied.
+
+  /// Tables that only some commands need are read from this when they run.
+  std::shared_ptr<const CaseSource> source{};
 
   /// The free parameters. One that is defined by others is folded into the formulas.
   std::vector<std::string> parameter_names{};
@@ -35,6 +42,8 @@ struct Case {
   GridOptions grid{};
   std::vector<FamilyOptions> members{};  ///< In increasing degree.
   SampleOptions sample{};
+
+  [[nodiscard]] bool has(std::string_view table) const;
 };
 
 /// The text of the case file at `path`.
@@ -48,6 +57,9 @@ struct Case {
 /// @throws InputError with the file, the line, the key and the cause.
 [[nodiscard]] Case parse_case(const std::string& text, const std::filesystem::path& path,
                               const std::vector<std::string>& overrides = {});
+
+/// The data files that the case names.
+[[nodiscard]] std::vector<std::filesystem::path> data_files(const Case& input);
 
 /// Every table and key, with its type, default and meaning.
 [[nodiscard]] std::string describe_case_keys();

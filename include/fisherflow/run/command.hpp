@@ -49,4 +49,22 @@ struct Outcome {
 /// Simulates paths, and writes /sample.
 [[nodiscard]] Outcome run_sample(const Context& context);
 
+/// Filters a file of observations with each method, and writes /filter.
+[[nodiscard]] Outcome run_filter(const Context& context);
+
+/// Simulates, filters and scores many paths, and writes /ensemble.
+[[nodiscard]] Outcome run_ensemble(const Context& context);
+
+/// Prices the market's options, and writes /price.
+[[nodiscard]] Outcome run_price(const Context& context);
+
+/// Fits parameters to the market's quotes, and writes /calibration.
+[[nodiscard]] Outcome run_calibrate(const Context& context);
+
+// What `check` prints of the tables that only some commands read. These never communicate.
+
+[[nodiscard]] std::string describe_observation(const Case& input, const Problem& problem);
+[[nodiscard]] std::string describe_ensemble(const Case& input, const Problem& problem);
+[[nodiscard]] std::string describe_market(const Case& input, const Problem& problem);
+
 }  // namespace fisherflow

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from fisherflow.figure import draw
+from fisherflow.figures import draw
 from fisherflow.result import ResultError, open_result
 
 FORMATS = (".png", ".pdf", ".svg")

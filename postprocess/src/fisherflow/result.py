@@ -54,6 +54,16 @@ class Group:
         """One index of the first dimension, without reading the rest."""
         return np.asarray(self._group[name][index], dtype=np.float64)
 
+    def attribute(self, name: str, default: str = "") -> str:
+        return _text(self._group.attrs.get(name, default))
+
+    def number(self, name: str) -> float:
+        """An attribute; NaN if there is none."""
+        return float(self._group.attrs.get(name, np.nan))
+
+    def groups(self) -> list["Group"]:
+        return [Group(item) for item in self._group.values() if isinstance(item, h5py.Group)]
+
     def strings(self, name: str) -> list[str]:
         return [_text(value) for value in self._group[name][()]]
 
@@ -113,7 +123,9 @@ class Result:
         def reached(path: str) -> bool:
             return f"{path}/time" in file and file[path]["time"].size > 0
 
+        self._file = file
         self.name = Path(file.filename).name
+        self.command = _text(file.attrs["command"])
         self.status = _text(file.attrs.get("status", "incomplete"))
         self.grid = Grid(file["grid"]) if reached("grid") else None
         self.sample = Group(file["sample"]) if reached("sample") else None
@@ -121,6 +133,9 @@ class Result:
         paths = [f"projection/{name}" for name in file.get("projection", ())]
         members = [Member(file[path]) for path in paths if reached(path)]
         self.members = sorted(members, key=lambda member: member.degree)
+
+    def group(self, path: str) -> Group | None:
+        return Group(self._file[path]) if path in self._file else None
 
     @property
     def methods(self) -> list[Group]:

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from fisherflow import style
+from fisherflow.figures import style
 from fisherflow.result import Group
 
 _OUT = (style.ACCENT, style.SECOND, "#2f8f5b", "#b03a6b", "#7a5cc0", "#8b939e")

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
-from fisherflow import style
+from fisherflow.figures import style
 from fisherflow.result import Array, Field, Grid
 
 Coloured = list[tuple[str, Field, ColorType]]

@@ -1,17 +1,12 @@
-"""Chooses the panels that a result has the data for, and lays them out."""
+"""The panels of solve, project, study and sample."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from fisherflow import densities, errors, style, summaries
+from fisherflow.figures import densities, errors, style, summaries
+from fisherflow.figures.style import Panel
 from fisherflow.result import Array, Grid, Group, Result, ResultError
-
-Panel = Callable[[Axes], None]
 
 MOST_STATES = 6
 MOST_EXPECTATIONS = 6
@@ -94,30 +89,30 @@ def _projection_panels(result: Result, wanted: float | None) -> list[Panel]:
 
 def _summary_panels(method: Group) -> list[Panel]:
     count = min(len(method.strings("state")), MOST_STATES)
-    panels: list[Panel] = [partial(summaries.moments, method=method, state=i) for i in range(count)]
+    drawn: list[Panel] = [partial(summaries.moments, method=method, state=i) for i in range(count)]
     if "absorbed" in method:
-        panels.append(partial(summaries.absorption, method=method))
+        drawn.append(partial(summaries.absorption, method=method))
     for name in list(method.expectations())[:MOST_EXPECTATIONS]:
-        panels.append(partial(summaries.expectation, method=method, name=name))
-    return panels
+        drawn.append(partial(summaries.expectation, method=method, name=name))
+    return drawn
 
 
 def _grid_panels(grid: Grid, wanted: float | None) -> list[Panel]:
     states = grid.strings("state")
     index = _nearest(grid["time"], _last_with_mass(grid) if wanted is None else wanted)
-    panels: list[Panel] = []
+    drawn: list[Panel] = []
     # A point has no density.
     is_spread = grid["covariance"][index].trace() > 0 and grid["mass"][index] > 0
     if is_spread and len(states) == 2 and "density" in grid:
         title = f"Density {style.at_time(grid['time'][index])}"
         truth = grid.density(index)
-        panels += [partial(densities.contours, states=states, truth=truth, members=[], title=title)]
+        drawn += [partial(densities.contours, states=states, truth=truth, members=[], title=title)]
     for i in range(len(states) if is_spread else 0):
-        panels.append(partial(densities.evolution, grid=grid, state=i, last=index))
-    return [*panels, *_summary_panels(grid), partial(errors.grid_checks, grid=grid)]
+        drawn.append(partial(densities.evolution, grid=grid, state=i, last=index))
+    return [*drawn, *_summary_panels(grid), partial(errors.grid_checks, grid=grid)]
 
 
-def _panels(result: Result, time: float | None) -> list[Panel]:
+def panels(result: Result, time: float | None) -> list[Panel]:
     if any((member.sketch_times <= _last_with_mass(member)).any() for member in result.members):
         return _projection_panels(result, time)
     if result.grid:
@@ -127,24 +122,3 @@ def _panels(result: Result, time: float | None) -> list[Panel]:
     if result.members:
         return _summary_panels(result.members[-1])
     raise ResultError(f"there is nothing to draw: the run {result.status}")
-
-
-def draw(result: Result, time: float | None = None) -> Figure:
-    """A figure of the result, with densities and errors at the stored time nearest to `time`.
-
-    The default is the last with mass. Raises ResultError if there is nothing to draw.
-    """
-    panels = _panels(result, time)
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = -(-len(panels) // columns)
-    with rc_context(style.SETTINGS):
-        figure = Figure(figsize=(4.9 * columns + 0.6, 3.5 * rows + 0.3), layout="constrained")
-        for place, panel in enumerate(panels, start=1):
-            panel(figure.add_subplot(rows, columns, place))
-        title = style.label(result.name, 80)
-        if result.status != "complete":
-            title += "\n" + style.paragraph(f"Incomplete. The run {result.status}", 55 * columns)
-        figure.suptitle(title, color=style.TRUTH if result.status == "complete" else "#b3261e")
-        # Ticks are made on the first drawing, and must be made under these settings.
-        figure.draw_without_rendering()
-    return figure

@@ -1,6 +1,7 @@
 """Colours, labels and axes that all panels share."""
 
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 from fisherflow.result import Array
+
+Panel = Callable[[Axes], None]
 
 TRUTH = "#1a1a1a"
 SHADE = "#dfe3e8"

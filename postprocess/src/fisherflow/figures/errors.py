@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from fisherflow import style
+from fisherflow.figures import style
 from fisherflow.result import Array, Grid, Group, Member
 
 
