@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <utility>
 
 namespace fisherflow {
@@ -35,7 +36,8 @@ Recurrence recur(const Eigen::VectorXd& b, double x) {
 /// recurrence coefficients `coupling(1)`, `coupling(2)`, ... The nodes are the eigenvalues of the
 /// Jacobi matrix. The weights come from Christoffel's sum, which unlike the eigenvectors keeps
 /// the relative accuracy of tiny weights.
-Rule symmetric_gauss(std::size_t count, double mass, double (*coupling)(double)) {
+Rule symmetric_gauss(std::size_t count, double mass,
+                     const std::function<double(double)>& coupling) {
   Rule rule{Matrix(1, count), std::vector<double>(count)};
   if (count == 0) return rule;
   const auto n = static_cast<Eigen::Index>(count);
@@ -69,6 +71,14 @@ Rule gauss_legendre(std::size_t count) {
 
 Rule gauss_hermite(std::size_t count) {
   return symmetric_gauss(count, 1.0, [](double k) { return std::sqrt(k); });
+}
+
+Rule gauss_gegenbauer(std::size_t count, double power) {
+  const double mass =
+      std::sqrt(std::numbers::pi) * std::tgamma(power + 1.0) / std::tgamma(power + 1.5);
+  return symmetric_gauss(count, mass, [power](double k) {
+    return std::sqrt(k * (k + 2.0 * power) / (4.0 * (k + power) * (k + power) - 1.0));
+  });
 }
 
 Rule tensor_product(const std::vector<Rule>& factors) {

@@ -20,6 +20,9 @@ struct Rule {
 /// Gauss-Hermite for the standard normal law, in increasing order. The weights sum to 1.
 [[nodiscard]] Rule gauss_hermite(std::size_t count);
 
+/// Gauss-Gegenbauer for the weight (1 - x^2)^power on [-1, 1], with power >= 0.
+[[nodiscard]] Rule gauss_gegenbauer(std::size_t count, double power);
+
 /// The product of one-dimensional rules. The last coordinate varies fastest.
 [[nodiscard]] Rule tensor_product(const std::vector<Rule>& factors);
 
