@@ -74,6 +74,9 @@ struct Basis {
   /// theta . c at each point.
   [[nodiscard]] std::vector<double> exponent(std::span<const double> theta, const Matrix& z) const;
 
+  /// The gradient of theta . c.
+  [[nodiscard]] Matrix exponent_slopes(std::span<const double> theta, const Matrix& z) const;
+
   /// The second derivatives of theta . c: row i + j holds that by z_i and z_j.
   [[nodiscard]] Matrix exponent_bends(std::span<const double> theta, const Matrix& z) const;
 

@@ -43,11 +43,24 @@ double Member::normalise(Rule& rule) const {
   return top + std::log(total);
 }
 
-Rule Member::rule(const Surfaces& surfaces) const {
-  if (!surfaces) return rule_;
-  Rule split = setting_->basis().rule(setting_->nodes(), in_frame(surfaces, frame_));
+Rule Member::rule(const Surfaces& surfaces, double refinement) const {
+  if (!surfaces && refinement == 1.0) return rule_;
+  const auto nodes = static_cast<std::size_t>(refinement * static_cast<double>(setting_->nodes()));
+  Rule split = setting_->basis().rule(nodes, in_frame(surfaces, frame_));
   normalise(split);
   return split;
+}
+
+Rule Member::quadrature(const Surfaces& surfaces, double refinement) const {
+  const Program state(setting_->chart().state);
+  const Surfaces in_chart = [&](const Matrix& y, Matrix& values) {
+    Matrix x;
+    state.evaluate(0.0, y, x);
+    surfaces(x, values);
+  };
+  Rule law = rule(surfaces ? in_chart : Surfaces{}, refinement);
+  law.nodes = states(law.nodes);
+  return law;
 }
 
 Matrix Member::states(const Matrix& z) const {
@@ -100,6 +113,53 @@ std::vector<double> Member::log_density(const Matrix& points) const {
                                    : -std::numeric_limits<double>::infinity();
   }
   return logs;
+}
+
+Matrix Member::log_slopes(const Matrix& z) const {
+  const Basis& basis = setting_->basis();
+  Matrix slopes = basis.exponent_slopes(theta_, z);
+  for (std::size_t i = 0; i < z.rows(); ++i) {
+    for (std::size_t n = 0; n < z.columns(); ++n) {
+      slopes(i, n) += basis.axes[i].log_background_slope(z(i, n));
+    }
+  }
+  return slopes;
+}
+
+// p(x) is the density of z over dx/dz.
+Matrix Member::log_gradient(const Matrix& points) const {
+  const Matrix y = coordinates(points);
+  const Matrix z = place(y, frame_, setting_->basis());
+  const Matrix slopes = log_slopes(z);
+  const Square back = frame_.inverse();
+  Matrix gradient(z.rows(), z.columns());
+  for (std::size_t n = 0; n < z.columns(); ++n) {
+    if (!setting_->basis().contains(z, n)) continue;
+    for (std::size_t i = 0; i < z.rows(); ++i) {
+      const AxisMap& map = setting_->chart().maps[i];
+      double sum = -map.log_slope_rate(y(i, n));
+      for (std::size_t j = 0; j < z.rows(); ++j) sum += slopes(j, n) * back[j][i];
+      gradient(i, n) = sum / map.slope(y(i, n));
+    }
+  }
+  return gradient;
+}
+
+std::vector<double> Member::score(const MemberRates& rates, const Matrix& points) const {
+  const Basis& basis = setting_->basis();
+  const Matrix z = place(coordinates(points), frame_, basis);
+  const Matrix slopes = log_slopes(z);
+  std::vector<double> scores = basis.exponent(rates.theta, z);
+  for (std::size_t n = 0; n < scores.size(); ++n) {
+    scores[n] += rates.level;
+    for (std::size_t i = 0; i < z.rows(); ++i) {
+      double velocity = rates.shift[i];
+      for (std::size_t j = 0; j < z.rows(); ++j) velocity += rates.stretch[i][j] * z(j, n);
+      scores[n] -= rates.stretch[i][i] + (velocity == 0.0 ? 0.0 : velocity * slopes(i, n));
+    }
+    if (!basis.contains(z, n)) scores[n] = 0.0;
+  }
+  return scores;
 }
 
 void Member::statistics(const Matrix& points, Matrix& values) const {

@@ -36,6 +36,14 @@ class Setting {
 /// The surfaces of formulas in chart coordinates, seen in a frame. Empty if there are none.
 [[nodiscard]] Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame);
 
+/// How a member changes in time. A point of its frame moves by shift + stretch z.
+struct MemberRates {
+  std::vector<double> theta;
+  double level = 0.0;  ///< Of the log of the mass over the normaliser.
+  Pair shift{};
+  Square stretch{};
+};
+
 /// One density: mass * background(z) * exp(theta . c(z) - log_normaliser) in its frame.
 class Member final : public Density {
  public:
@@ -50,13 +58,21 @@ class Member final : public Density {
 
   /// Nodes in the frame, with probabilities that sum to 1 as their weights.
   /// @param surfaces  in chart coordinates: the nodes are split along them
-  [[nodiscard]] Rule rule(const Surfaces& surfaces = {}) const;
+  [[nodiscard]] Rule rule(const Surfaces& surfaces = {}, double refinement = 1.0) const;
 
   /// The user's states at points of the frame.
   [[nodiscard]] Matrix states(const Matrix& z) const;
 
+  /// The rate of the log-density at fixed points of the user's coordinates.
+  [[nodiscard]] std::vector<double> score(const MemberRates& rates, const Matrix& points) const;
+
   [[nodiscard]] double mass() const override { return mass_; }
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
+  [[nodiscard]] Matrix log_gradient(const Matrix& points) const override;
+  using Density::quadrature;
+  [[nodiscard]] Rule quadrature(const Surfaces& surfaces, double refinement) const override;
+  [[nodiscard]] Moments moments() const override;
+  [[nodiscard]] double mean_of(const Expr& formula, double t) const override;
   void statistics(const Matrix& points, Matrix& values) const override;
   [[nodiscard]] std::unique_ptr<Density> best_fit(double mass,
                                                   std::span<const double> integrals) const override;
@@ -64,6 +80,9 @@ class Member final : public Density {
  private:
   /// Puts probabilities in the place of the rule's weights, and returns the log of the normaliser.
   double normalise(Rule& rule) const;
+
+  /// The gradient of the log-density of z.
+  [[nodiscard]] Matrix log_slopes(const Matrix& z) const;
 
   /// Chart coordinates, NaN outside the domain. Of periodic images, that nearest to the frame.
   [[nodiscard]] Matrix coordinates(const Matrix& points) const;

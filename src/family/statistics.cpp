@@ -188,6 +188,14 @@ std::vector<double> Basis::exponent(std::span<const double> theta, const Matrix&
   return sums;
 }
 
+Matrix Basis::exponent_slopes(std::span<const double> theta, const Matrix& z) const {
+  Matrix slopes(dimension(), z.columns());
+  contract<Jet>(*this, theta, z, [&](std::size_t first, const Jet& sum) {
+    for (std::size_t i = 0; i < slopes.rows(); ++i) store(sum.slope[i], slopes.row(i), first);
+  });
+  return slopes;
+}
+
 Matrix Basis::exponent_bends(std::span<const double> theta, const Matrix& z) const {
   Matrix bends(2 * dimension() - 1, z.columns());
   contract<Jet>(*this, theta, z, [&](std::size_t first, const Jet& sum) {

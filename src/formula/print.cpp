@@ -76,6 +76,9 @@ std::string to_string(const Expr& formula, Names variables) {
     return fmt::format("(({})^({}))", to_string(node.operands[0], variables),
                        to_string(node.operands[1], variables));
   }
+  if (node.kind == Kind::call && node.function == Function::floor) {
+    return fmt::format("({0} - mod({0}, 1))", to_string(node.operands[0], variables));
+  }
   std::string arguments;
   for (const Expr& operand : node.operands) {
     arguments += (arguments.empty() ? "" : ", ") + to_string(operand, variables);

@@ -107,6 +107,22 @@ double AxisMap::slope(double y) const {
   }
 }
 
+double AxisMap::log_slope_rate(double y) const {
+  const double sign = std::copysign(1.0, scale);
+  switch (kind) {
+    case Kind::exponential:
+      return sign;
+    case Kind::softplus: {
+      const double rise = 1.0 / (1.0 + std::exp(-sign * y));
+      return sign * ((power - 1.0) * rise / std::log1p(std::exp(sign * y)) + 1.0 - rise);
+    }
+    case Kind::logistic:
+      return -std::tanh(y / 2.0);
+    default:
+      return 0.0;
+  }
+}
+
 Chart make_chart(const Model& model, double horizon) {
   const std::size_t d = model.dimension();
   Chart chart;

@@ -30,8 +30,8 @@ Pair times(const Square& matrix, const Pair& v) {
 
 }  // namespace
 
-ChartCoefficients::ChartCoefficients(const Model& model, double horizon)
-    : model_(model), chart_(std::make_shared<Chart>(make_chart(model, horizon))) {
+ChartCoefficients::ChartCoefficients(const Model& model, Chart chart)
+    : model_(model), chart_(std::make_shared<Chart>(std::move(chart))) {
   // Rows are laid out for two states. With one, the second's are zero.
   std::vector<Expr> values(6);
   std::vector<Expr> divergences(3);

@@ -28,7 +28,7 @@ struct Divergences {
 class ChartCoefficients {
  public:
   /// @throws InputError if the model is one that cannot be projected.
-  ChartCoefficients(const Model& model, double horizon);
+  ChartCoefficients(const Model& model, Chart chart);
 
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const std::shared_ptr<const Chart>& chart() const { return chart_; }

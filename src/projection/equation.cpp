@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/member.hpp"
-
 namespace fisherflow {
 namespace {
 
@@ -322,6 +320,16 @@ bool Equation::jacobian(double t, std::span<const double> y, std::span<double> r
     jacobian.col(k) = (jacobian.col(k) - as_vector(centre)) / (moved[k] - y[k]);
   }
   return true;
+}
+
+MemberRates Equation::member_rates() const {
+  const VectorXd theta = family_.to_basis(theta_rate_);
+  MemberRates rates{{theta.begin(), theta.end()}, -eta_.dot(theta_rate_) - loss_};
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    const Motion& motion = motions_[k];
+    (motion.with ? rates.stretch[motion.axis][*motion.with] : rates.shift[motion.axis]) = speeds_[k];
+  }
+  return rates;
 }
 
 // A tail in balance falls as |z|^-power, with power = -z . push / spread along z.

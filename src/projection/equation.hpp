@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "family/family.hpp"
+#include "family/member.hpp"
 #include "projection/coefficients.hpp"
 
 namespace fisherflow {
@@ -41,6 +41,9 @@ class Equation {
 
   /// The norm, in the Fisher metric, of the part of the true rate that the family cannot follow.
   [[nodiscard]] double residual() const;
+
+  /// With theta in the basis's own statistics.
+  [[nodiscard]] MemberRates member_rates() const;
 
   /// The probability on the rim of the box, in two parts.
   struct Rim {

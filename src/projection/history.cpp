@@ -2,116 +2,45 @@
 #include "projection/history.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <stdexcept>
 #include <string_view>
 
+#include "fisherflow/formula/parser.hpp"
 #include "fisherflow/projection/project.hpp"
-#include "projection/measure.hpp"
+#include "projection/engine.hpp"
+#include "projection/records.hpp"
 
 namespace fisherflow {
 namespace {
 
 using Numbers = std::vector<double>;
-using Integers = std::vector<std::int64_t>;
 
 constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 constexpr std::string_view failed = "failed: ";
 
-template <class Item>
-const Item& named(const std::vector<Item>& items, std::string_view name) {
-  const auto found = std::ranges::find(items, name, &Item::name);
-  if (found == items.end()) throw std::invalid_argument("the record has no " + std::string(name));
-  return *found;
-}
-
-template <class Value>
-Value attribute(const Record& record, std::string_view name) {
-  return std::get<Value>(named(record.attributes, name).value);
-}
-
-/// A dataset's values at one output time.
-template <class Values = Numbers>
-Values at_output(const Record& record, std::string_view name, std::size_t output) {
-  const Dataset& dataset = named(record.datasets, name);
-  const Values& all = std::get<Values>(dataset.values);
-  const std::size_t count = all.size() / dataset.dimensions.front().size;
-  return {all.data() + output * count, all.data() + (output + 1) * count};
-}
-
-/// A dataset over time and `inner`. `entry(snapshot, k)` gives the kth value at one time.
-template <class Entry>
-Dataset series(std::string name, const History& history, std::vector<Dimension> inner,
-               const Entry& entry) {
-  using Value = decltype(entry(Snapshot{}, 0));
-  std::size_t count = 1;
-  for (const Dimension& dimension : inner) count *= dimension.size;
-  std::vector<Value> values;
-  for (const Snapshot& snapshot : history.snapshots) {
-    for (std::size_t k = 0; k < count; ++k) {
-      values.push_back(snapshot.density ? entry(snapshot, k)
-                                        : std::numeric_limits<Value>::quiet_NaN());
-    }
-  }
-  inner.insert(inner.begin(), {"time", history.snapshots.size()});
-  return {std::move(name), std::move(inner), std::move(values)};
-}
-
-void add_densities(Record& record, const History& history, std::size_t d) {
-  const Dimension state{"state", d};
-  const Dimension statistic{"statistic", Basis::count_statistics(d, history.resolution.degree)};
-  const auto add = [&](const char* name, std::vector<Dimension> inner, const auto& entry) {
-    record.datasets.push_back(series(name, history, std::move(inner), entry));
-  };
-  const auto add_axes = [&](const char* name, auto field) {
-    add(name, {state}, [field](const Snapshot& s, std::size_t i) {
-      return static_cast<std::int64_t>(s.density->setting().basis().axes[i].*field);
-    });
-  };
-  using S = const Snapshot&;
-  add("residual", {}, [](S s, std::size_t) { return s.residual; });
-  add("theta", {statistic}, [](S s, std::size_t k) { return s.density->theta()[k]; });
-  add("eta", {statistic}, [](S s, std::size_t k) { return s.eta[k]; });
-  add("log_normaliser", {}, [](S s, std::size_t) { return s.density->log_normaliser(); });
-  add("frame_origin", {state}, [](S s, std::size_t i) { return s.density->frame().origin[i]; });
-  add("frame_matrix", {state, {"state_2", d}},
-      [d](S s, std::size_t k) { return s.density->frame().matrix[k / d][k % d]; });
-  add_axes("span", &BasisAxis::span);
-  add_axes("absorbs_lower", &BasisAxis::absorbs_lower);
-  add_axes("absorbs_upper", &BasisAxis::absorbs_upper);
-}
-
-void add_chart(Record& record, const Chart& chart) {
-  constexpr std::array names{"identity", "exponential", "softplus", "logistic", "periodic"};
-  const Dimension state{"state", chart.maps.size()};
-  std::vector<std::string> kinds;
-  for (const AxisMap& map : chart.maps) kinds.emplace_back(names.at(static_cast<int>(map.kind)));
-  record.datasets.push_back({"chart", {state}, kinds});
-  for (const auto& [name, field] :
-       {std::pair{"chart_origin", &AxisMap::origin}, std::pair{"chart_scale", &AxisMap::scale},
-        std::pair{"chart_power", &AxisMap::power}}) {
-    Numbers values;
-    for (const AxisMap& map : chart.maps) values.push_back(map.*field);
-    record.datasets.push_back({name, {state}, values});
-  }
-}
+constexpr std::array optional_numbers{std::pair{"q", &FamilyOptions::q},
+                                      std::pair{"nu", &FamilyOptions::degrees_of_freedom},
+                                      std::pair{"penalty", &FamilyOptions::penalty}};
+constexpr std::array formula_lists{std::pair{"statistics", &FamilyOptions::statistics},
+                                   std::pair{"components", &FamilyOptions::components}};
 
 void add_absorption(Record& record, const Model& model, const History& history) {
   const std::vector<std::string> names = absorbing_side_names(model);
   if (names.empty()) return;
   Numbers absorbed;
   Numbers flux;
-  for (const Snapshot& snapshot : history.snapshots) {
+  for (const FlowState& state : history.states) {
     for (std::size_t k = 0; k < 2 * model.dimension(); ++k) {
       const Range& range = model.domain[k / 2];
       if ((k % 2 == 0 ? range.lower : range.upper).boundary != Boundary::absorbing) continue;
-      absorbed.push_back(snapshot.budget.absorbed[k]);
-      flux.push_back(snapshot.flux[k]);
+      absorbed.push_back(state.absorbed.empty() ? 0.0 : state.absorbed[k]);
+      flux.push_back(state.flux.empty() ? 0.0 : state.flux[k]);
     }
   }
-  const Dimension time{"time", history.snapshots.size()};
+  const Dimension time{"time", history.states.size()};
   const Dimension side{"side", names.size()};
   record.datasets.push_back({"side", {side}, names});
   record.datasets.push_back({"absorbed", {time, side}, absorbed});
@@ -121,7 +50,7 @@ void add_absorption(Record& record, const Model& model, const History& history) 
     record.datasets.push_back(
         {"mean_exit_time",
          {},
-         Numbers{all_leave ? history.snapshots.back().budget.lifetime : unknown}});
+         Numbers{all_leave ? history.states.back().lifetime : unknown}});
   }
 }
 
@@ -139,80 +68,99 @@ Summary read_summary(const Problem& problem, const Record& record, std::size_t o
   return summary;
 }
 
-Basis read_basis(const Record& record, std::size_t output) {
-  Basis basis{{},
-              static_cast<std::size_t>(attribute<std::int64_t>(record, "degree")),
-              attribute<double>(record, "reach"),
-              attribute<std::int64_t>(record, "linear_tails") != 0};
-  const auto spans = at_output<Integers>(record, "span", output);
-  for (std::size_t i = 0; i < spans.size(); ++i) {
-    basis.axes.push_back({static_cast<Span>(spans[i]),
-                          at_output<Integers>(record, "absorbs_lower", output)[i] != 0,
-                          at_output<Integers>(record, "absorbs_upper", output)[i] != 0});
+void add_options(Record& record, const Model& model, const FamilyOptions& family) {
+  std::vector<Attribute>& all = record.attributes;
+  all.push_back({"kind", std::string(kind_name(family.kind))});
+  all.push_back({"degree", static_cast<std::int64_t>(family.degree)});
+  if (!family.label.empty()) all.push_back({"label", family.label});
+  if (family.background) {
+    all.push_back({"background", to_string(family.background->expr, model.state)});
   }
-  return basis;
+  if (family.metric) {
+    all.push_back({"metric", family.metric == FamilyMetric::fisher ? "fisher" : "moment"});
+  }
+  all.push_back(
+      {"coordinates", family.coordinates == FamilyCoordinates::moment ? "moment" : "natural"});
+  for (const auto& [name, field] : optional_numbers) {
+    if (const std::optional<double>& value = family.*field) all.push_back({name, *value});
+  }
+  for (const auto& [name, field] : formula_lists) {
+    std::vector<std::string> texts;
+    for (const Formula& formula : family.*field) texts.push_back(to_string(formula.expr, model.state));
+    if (!texts.empty()) record.datasets.push_back({name, {{"statistic", texts.size()}}, texts});
+  }
 }
 
-MovingFrame read_frame(const Record& record, std::size_t output) {
-  const Numbers origin = at_output(record, "frame_origin", output);
-  const Numbers matrix = at_output(record, "frame_matrix", output);
-  const std::size_t d = origin.size();
-  MovingFrame frame;
-  std::ranges::copy(origin, frame.origin.begin());
-  for (std::size_t k = 0; k < matrix.size(); ++k) frame.matrix[k / d][k % d] = matrix[k];
-  return frame;
+/// All but the start and the switch for the designed drift.
+FamilyOptions read_options(const Model& model, const Record& record) {
+  Scope scope;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    scope.symbols.emplace(model.state[i], Expr::variable(i));
+  }
+  const auto text = [&](const char* name) {
+    return find_named(record.attributes, name) != nullptr ? attribute<std::string>(record, name)
+                                                          : std::string();
+  };
+  FamilyOptions family{
+      .kind = kind_named(text("kind")),
+      .degree = static_cast<std::size_t>(attribute<std::int64_t>(record, "degree")),
+      .label = text("label")};
+  if (!text("background").empty()) family.background = Formula{parse(text("background"), scope)};
+  if (!text("metric").empty()) {
+    family.metric = text("metric") == "fisher" ? FamilyMetric::fisher : FamilyMetric::moment;
+  }
+  if (text("coordinates") == "moment") family.coordinates = FamilyCoordinates::moment;
+  for (const auto& [name, field] : optional_numbers) {
+    if (find_named(record.attributes, name) == nullptr) continue;
+    family.*field = attribute<double>(record, name);
+  }
+  for (const auto& [name, field] : formula_lists) {
+    if (find_named(record.datasets, name) == nullptr) continue;
+    for (const std::string& formula : values_of<std::string>(record, name)) {
+      (family.*field).push_back({parse(formula, scope)});
+    }
+  }
+  return family;
 }
 
 }  // namespace
 
-double horizon_of(const Problem& problem) { return problem.times.back() - problem.model.start; }
-
-Record history_record(const Problem& problem, const FamilyOptions& family, const Chart& chart,
-                      const History& history) {
-  const auto integer = [](std::size_t value) { return static_cast<std::int64_t>(value); };
+Record history_record(const Problem& problem, const FamilyOptions& family, const History& history) {
+  const Dimension statistic{"statistic", family_dimension(problem.model, family)};
   Record record = summary_record(member_name(family), problem, history.summaries);
   record.attributes = {
       {"status", history.failure.empty() ? "complete" : std::string(failed) + history.failure},
-      {"compute_seconds", history.seconds},
-      {"kind", "tamed"},
-      {"degree", integer(family.degree)},
-      {"dimension", integer(family_dimension(problem.model, family))},
-      {"reach", history.resolution.reach},
-      {"linear_tails", integer(history.resolution.linear_tails ? 1 : 0)},
-      {"nodes", integer(history.resolution.nodes)},
-      {"evaluations", integer(history.evaluations)}};
-  add_chart(record, chart);
-  add_densities(record, history, problem.model.dimension());
+      {"dimension", static_cast<std::int64_t>(statistic.size)}};
+  add_options(record, problem.model, family);
+  using S = const FlowState&;
+  const std::vector<FlowState>& states = history.states;
+  record.datasets.insert(
+      record.datasets.end(),
+      {series("residual", states, {}, [](S s, std::size_t) { return s.residual; }),
+       series("theta", states, {statistic}, [](S s, std::size_t k) { return s.theta.at(k); }),
+       series("eta", states, {statistic}, [](S s, std::size_t k) { return s.eta.at(k); })});
   add_absorption(record, problem.model, history);
   return record;
 }
 
 Projection::Projection(const Problem& problem, const Record& record)
-    : family{.degree = static_cast<std::size_t>(attribute<std::int64_t>(record, "degree"))},
-      dimension(family_dimension(problem.model, family)),
+    : family(read_options(problem.model, record)),
+      dimension(static_cast<std::size_t>(attribute<std::int64_t>(record, "dimension"))),
       compute_seconds(attribute<double>(record, "compute_seconds")),
-      residuals(std::get<Numbers>(named(record.datasets, "residual").values)) {
+      residuals(values_of(record, "residual")),
+      densities(engine_for(problem.model, family).read(problem, family, record)) {
   const auto status = attribute<std::string>(record, "status");
   if (status.starts_with(failed)) failure = status.substr(failed.size());
-  const auto chart = std::make_shared<const Chart>(make_chart(problem.model, horizon_of(problem)));
-  const Resolution resolution{
-      .nodes = static_cast<std::size_t>(attribute<std::int64_t>(record, "nodes"))};
-  std::shared_ptr<const Setting> setting;
   for (std::size_t output = 0; output < residuals.size(); ++output) {
     summaries.push_back(read_summary(problem, record, output));
-    Numbers theta = at_output(record, "theta", output);
-    densities.emplace_back();
-    if (std::isnan(theta.front())) continue;
-    if (const Basis basis = read_basis(record, output); !setting || setting->basis() != basis) {
-      setting = std::make_shared<Setting>(chart, basis, resolution.fine_nodes());
-    }
-    densities.back() = std::make_shared<Member>(setting, read_frame(record, output),
-                                                std::move(theta), summaries.back().mass);
   }
 }
 
 FamilyOptions reference_member(const FamilyOptions& family) {
-  return {family.kind, family.degree + 4};
+  // Other kinds need not converge as they grow, so a rich tamed member stands for the truth.
+  constexpr std::size_t rich_degree = 12;
+  if (family.kind != FamilyKind::tamed) return {.degree = rich_degree};
+  return {.degree = family.degree + 4, .label = family.label, .penalty = family.penalty};
 }
 
 void add_error_estimate(const Problem& problem, Record& member, const Record& reference) {
@@ -220,9 +168,11 @@ void add_error_estimate(const Problem& problem, Record& member, const Record& re
   const Projection finer(problem, reference);
   Numbers distances(own.densities.size(), unknown);
   for (std::size_t k = 0; k < std::min(distances.size(), finer.densities.size()); ++k) {
-    distances[k] = own.densities[k] ? l1_distance(static_cast<const Member&>(*own.densities[k]),
-                                                  static_cast<const Member&>(*finer.densities[k]))
-                                    : 0.0;
+    if (own.densities[k] && finer.densities[k]) {
+      distances[k] = l1_distance(*own.densities[k], *finer.densities[k]);
+    } else if (!own.densities[k] && !finer.densities[k]) {
+      distances[k] = 0.0;
+    }
   }
   member.datasets.push_back({"error_estimate", {{"time", distances.size()}}, distances});
 }

@@ -7,6 +7,7 @@
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/family/density.hpp"
 
 namespace fisherflow {
 namespace {
@@ -59,26 +60,6 @@ void fasten(FrameLayout& layout, std::size_t i, const Range& range, bool lower, 
 }
 
 }  // namespace
-
-Moments moments_of(const Rule& law) {
-  const std::size_t d = law.nodes.rows();
-  const auto weights = as_vector(law.weights).array();
-  const auto offsets = [&](std::size_t i, double from) {
-    return as_vector(law.nodes.row(i)).array() - from;
-  };
-  Moments moments{std::vector(d, 0.0), Matrix(d, d)};
-  for (std::size_t i = 0; i < d; ++i) {
-    // A second pass recovers what a mean far from zero loses to rounding.
-    for (int pass = 0; pass < 2; ++pass) {
-      moments.mean[i] += (weights * offsets(i, moments.mean[i])).sum();
-    }
-    for (std::size_t j = 0; j <= i; ++j) {
-      moments.covariance(i, j) = moments.covariance(j, i) =
-          (weights * offsets(i, moments.mean[i]) * offsets(j, moments.mean[j])).sum();
-    }
-  }
-  return moments;
-}
 
 BySide<double> mass_near_walls(const Chart& chart, const Rule& law, double depth) {
   BySide<double> masses{};

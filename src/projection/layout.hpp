@@ -14,9 +14,6 @@ namespace fisherflow {
 template <class Value>
 using BySide = std::array<Value, 4>;
 
-/// The mean and covariance of a rule whose weights sum to 1.
-[[nodiscard]] Moments moments_of(const Rule& law);
-
 /// For each wall, the probability beyond the fraction `depth` of the way from it to the mean of
 /// `law`, which is in chart coordinates. The walls of a circle stand opposite the mean.
 [[nodiscard]] BySide<double> mass_near_walls(const Chart& chart, const Rule& law, double depth);

@@ -238,7 +238,7 @@ void Stage::check_guards(const Member& density) const {
   }
 }
 
-Snapshot Stage::snapshot() {
+FlowState Stage::snapshot() {
   const std::span<const double> y = solver_->state();
   std::vector<double> rates(y.size());
   if (!equation_->rate(time(), y, rates)) {
@@ -247,16 +247,22 @@ Snapshot Stage::snapshot() {
   check_coefficients(time(), y);
   const VectorXd theta = family_->to_basis(equation_->theta(y));
   const VectorXd eta = family_->basis_means(equation_->eta());
-  Snapshot result{.density = {},
-                  .eta = {eta.begin(), eta.end()},
-                  .residual = equation_->residual(),
-                  .budget = equation_->budget(y)};
-  const double mass = std::exp(result.budget.log_mass);
-  result.density = std::make_shared<Member>(setting_, equation_->frame(y),
-                                            std::vector(theta.begin(), theta.end()), mass);
-  check_guards(*result.density);
-  std::ranges::transform(equation_->exit_rates(), result.flux.begin(),
-                         [mass](double rate) { return mass * rate; });
+  const Budget budget = equation_->budget(y);
+  const double mass = std::exp(budget.log_mass);
+  const auto density = std::make_shared<const Member>(
+      setting_, equation_->frame(y), std::vector(theta.begin(), theta.end()), mass);
+  check_guards(*density);
+  FlowState result{
+      .time = time(),
+      .density = density,
+      .theta = density->theta(),
+      .eta = {eta.begin(), eta.end()},
+      .residual = equation_->residual(),
+      .score = [density, change = equation_->member_rates()](
+                   const Matrix& points) { return density->score(change, points); },
+      .absorbed = {budget.absorbed.begin(), budget.absorbed.end()},
+      .lifetime = budget.lifetime};
+  for (const double rate : equation_->exit_rates()) result.flux.push_back(mass * rate);
   result.mixing_time = 1.0 / coefficient_means(equation_->rule(), equation_->locals()).row(2).sum();
   return result;
 }
@@ -280,13 +286,14 @@ bool Stage::may_explode() const {
 }
 
 std::unique_ptr<Stage> Stage::successor() {
-  const Snapshot last = snapshot();
-  Start start{time(), last.density->rule()};
-  start.law.nodes = last.density->frame().to_chart(start.law.nodes);
+  const FlowState last = snapshot();
+  const auto& density = dynamic_cast<const Member&>(*last.density);
+  Start start{time(), density.rule()};
+  start.law.nodes = density.frame().to_chart(start.law.nodes);
   const BySide<bool> wanted = wanted_contacts(solver_->state());
   BySide<bool> contacts = nearby_walls(*coefficients_.chart(), start.law);
   for (std::size_t side = 0; side < contacts.size(); ++side) contacts[side] |= wanted[side];
-  return std::make_unique<Stage>(coefficients_, resolution_, std::move(start), last.budget, stops_,
+  return std::make_unique<Stage>(coefficients_, resolution_, std::move(start), equation_->budget(solver_->state()), stops_,
                                  contacts);
 }
 

@@ -9,6 +9,7 @@
 #include "family/member.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/cvode.hpp"
+#include "fisherflow/projection/flow.hpp"
 #include "projection/equation.hpp"
 #include "projection/layout.hpp"
 #include "projection/start.hpp"
@@ -40,16 +41,6 @@ class TailsTurnUp : public NumericalError {
   using NumericalError::NumericalError;
 };
 
-/// A density that has passed the guards.
-struct Snapshot {
-  std::shared_ptr<const Member> density;
-  std::vector<double> eta;
-  double residual = 0.0;
-  Budget budget;
-  BySide<double> flux{};
-  double mixing_time = 0.0;  ///< In which the noise alone would cross the frame's unit of length.
-};
-
 /// The projection for as long as the density touches the same walls. Any call may throw
 /// NumericalError, or InputError for a coefficient that is not finite where there is mass.
 class Stage {
@@ -63,7 +54,7 @@ class Stage {
   /// Returns false if the density reaches or leaves a wall before `t`.
   [[nodiscard]] bool advance_to(double t);
 
-  [[nodiscard]] Snapshot snapshot();
+  [[nodiscard]] FlowState snapshot();
 
   /// The stage that takes over after `advance_to` has returned false.
   [[nodiscard]] std::unique_ptr<Stage> successor();

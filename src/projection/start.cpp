@@ -181,20 +181,26 @@ Start first_start(const ChartCoefficients& coefficients, std::size_t degree, dou
   if (model.initial.kind == InitialLaw::Kind::point) {
     return spread_point(coefficients, first_output);
   }
-  Start start{model.start, initial_rule(model.initial, degree + (model.dimension() == 1 ? 24 : 8)),
-              model.initial.kind == InitialLaw::Kind::gaussian};
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const AxisMap& map = coefficients.chart()->maps[i];
-    start.is_gaussian &= map.kind == AxisMap::Kind::identity || map.kind == AxisMap::Kind::periodic;
-    for (std::size_t n = 0; n < start.law.weights.size(); ++n) {
-      double& y = start.law.nodes(i, n);
-      y = map.coordinate(y);
-      if (!std::isfinite(y)) y = start.law.weights[n] = 0.0;
+  const Chart& chart = *coefficients.chart();
+  const bool is_affine = std::ranges::all_of(chart.maps, [](const AxisMap& map) {
+    return map.kind == AxisMap::Kind::identity || map.kind == AxisMap::Kind::periodic;
+  });
+  return {model.start,
+          in_chart(chart, initial_rule(model.initial, degree + (model.dimension() == 1 ? 24 : 8))),
+          is_affine && model.initial.kind == InitialLaw::Kind::gaussian};
+}
+
+Rule in_chart(const Chart& chart, Rule law) {
+  for (std::size_t i = 0; i < chart.maps.size(); ++i) {
+    for (std::size_t n = 0; n < law.weights.size(); ++n) {
+      double& y = law.nodes(i, n);
+      y = chart.maps[i].coordinate(y);
+      if (!std::isfinite(y)) y = law.weights[n] = 0.0;
     }
   }
-  Eigen::Map<VectorXd> weights(start.law.weights.data(), std::ssize(start.law.weights));
+  Eigen::Map<VectorXd> weights(law.weights.data(), std::ssize(law.weights));
   weights /= weights.sum();
-  return start;
+  return law;
 }
 
 }  // namespace fisherflow

@@ -13,6 +13,9 @@ struct Start {
   bool is_gaussian = false;
 };
 
+/// A law of the user's states, in chart coordinates. Nodes beyond an edge lose their weight.
+[[nodiscard]] Rule in_chart(const Chart& chart, Rule law);
+
 /// The initial law. A point is first spread into a Gaussian, over a small part of the time to
 /// `first_output`.
 /// @throws NumericalError if the noise does not spread it in every direction.

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "fisherflow/core/matrix.hpp"
+#include "fisherflow/model/model.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
 
 namespace fisherflow {
 
@@ -21,6 +23,23 @@ class Density {
   /// The logarithm of the density, mass included; minus infinity outside the box.
   [[nodiscard]] virtual std::vector<double> log_density(const Matrix& points) const = 0;
 
+  /// The gradient of that logarithm, with a row for each state; zero outside the box.
+  [[nodiscard]] virtual Matrix log_gradient(const Matrix& points) const = 0;
+
+  /// Nodes, with probabilities that sum to 1 as their weights.
+  ///
+  /// @param surfaces    where the integrand has kinks or jumps. A family may be unable to use them.
+  /// @param refinement  about so many times the usual nodes along each axis
+  [[nodiscard]] virtual Rule quadrature(const Surfaces& surfaces, double refinement) const = 0;
+  [[nodiscard]] Rule quadrature() const { return quadrature({}, 1.0); }
+
+  /// Of the density divided by its mass. Those that are infinite or cannot be trusted are NaN.
+  [[nodiscard]] virtual Moments moments() const;
+  [[nodiscard]] virtual double mean_of(const Expr& formula, double t) const;
+
+  /// If not, `statistics` are the scores at this member, and `best_fit` takes one scoring step.
+  [[nodiscard]] virtual bool is_exponential() const { return true; }
+
   /// Reshapes `values` to a row for each statistic and a column for each point. Columns of points
   /// outside the box are zero.
   virtual void statistics(const Matrix& points, Matrix& values) const = 0;
@@ -34,5 +53,11 @@ class Density {
   [[nodiscard]] virtual std::unique_ptr<Density> best_fit(
       double mass, std::span<const double> integrals) const = 0;
 };
+
+/// The mean and covariance of a rule whose weights sum to 1.
+[[nodiscard]] Moments moments_of(const Rule& law);
+
+/// The integral of |p - q|.
+[[nodiscard]] double l1_distance(const Density& p, const Density& q);
 
 }  // namespace fisherflow

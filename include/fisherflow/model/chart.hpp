@@ -29,6 +29,9 @@ struct AxisMap {
 
   /// dx/dy.
   [[nodiscard]] double slope(double y) const;
+
+  /// The derivative of log(dx/dy).
+  [[nodiscard]] double log_slope_rate(double y) const;
 };
 
 /// A model in coordinates y in which each end of a state's range is open, a wall or periodic.
