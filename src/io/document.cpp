@@ -61,6 +61,9 @@ Value convert(const toml::node& node, const std::string& file, const std::string
     value.scalar = node.as_boolean()->get();
   } else {
     value.kind = Value::Kind::date;
+    std::ostringstream text;
+    text << toml::node_view(node);
+    value.scalar = text.str();
   }
   return value;
 }

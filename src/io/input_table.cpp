@@ -14,9 +14,22 @@
 namespace fisherflow {
 namespace {
 
-std::vector<double> complete_column(const CsvColumns& csv, std::size_t column,
-                                    const std::string& name) {
-  std::vector<double> values = csv.numbers(column);
+std::vector<double> axis_of_dates(const InputTableSpec& spec, const CsvColumns& csv,
+                                  std::size_t column) {
+  Calendar calendar = spec.calendar ? spec.calendar() : Calendar{};
+  if (!calendar.origin) {
+    csv.reject(0, column,
+               "is a date, so time.start or the times of the observations must be dates too");
+  }
+  return csv.times(column, calendar);
+}
+
+std::vector<double> complete_column(const InputTableSpec& spec, const CsvColumns& csv,
+                                    std::size_t column) {
+  const bool is_axis = column < spec.axes.size();
+  const std::string& name = is_axis ? spec.axes[column] : spec.column;
+  std::vector<double> values =
+      is_axis && csv.has_dates(column) ? axis_of_dates(spec, csv, column) : csv.numbers(column);
   for (std::size_t row = 0; row < values.size(); ++row) {
     if (std::isnan(values[row])) {
       throw InputError(fmt::format("{}: column \"{}\" has no value; fill it in or remove the row",
@@ -50,10 +63,10 @@ std::shared_ptr<const Table> read_input_table(const InputTableSpec& spec) {
   std::vector<std::string> names = spec.axes;
   names.push_back(spec.column);
   const CsvColumns csv(spec.file, names);
-  const std::vector<double> first = complete_column(csv, 0, names[0]);
+  const std::vector<double> first = complete_column(spec, csv, 0);
   const std::vector<double> second =
-      arity == 2 ? complete_column(csv, 1, names[1]) : std::vector<double>(csv.rows());
-  const std::vector<double> data = complete_column(csv, arity, spec.column);
+      arity == 2 ? complete_column(spec, csv, 1) : std::vector<double>(csv.rows());
+  const std::vector<double> data = complete_column(spec, csv, arity);
 
   std::map<Knot, std::size_t> row_of;
   for (std::size_t row = 0; row < csv.rows(); ++row) {

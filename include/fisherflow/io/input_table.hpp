@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "fisherflow/formula/interpolation.hpp"
+#include "fisherflow/io/dates.hpp"
 
 namespace fisherflow {
 
@@ -16,6 +18,9 @@ struct InputTableSpec {
   std::vector<std::string> axes;  ///< The columns of the one or two arguments.
   std::string column;
   Interpolation interpolation = Interpolation::linear;
+
+  /// Asked only if an axis holds dates.
+  std::function<Calendar()> calendar{};
 };
 
 /// Reads a table with one row for each knot, or for each pair of knots, in any order.

@@ -53,4 +53,10 @@ struct ObservationFile {
 /// @throws InputError naming the file, the line and the cause.
 [[nodiscard]] ObservationFile read_observation_file(const ObservationFileSpec& spec);
 
+struct Case;
+
+/// The file that the case's [observation] names, read as that table and [time] say.
+/// @throws InputError naming the key, or the file and the line.
+[[nodiscard]] ObservationFile read_observation_file(const Case& input);
+
 }  // namespace fisherflow
