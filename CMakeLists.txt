@@ -35,8 +35,9 @@ add_library(fisherflow_library SHARED ${sources} ${version_source})
 add_dependencies(fisherflow_library version)
 set_target_properties(fisherflow_library PROPERTIES OUTPUT_NAME fisherflow)
 target_compile_options(fisherflow_library PRIVATE -fno-semantic-interposition)
-target_include_directories(fisherflow_library PUBLIC include PRIVATE src)
-target_link_libraries(fisherflow_library PUBLIC fisherflow_dependencies
+target_include_directories(fisherflow_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE src)
+target_link_libraries(fisherflow_library PUBLIC $<BUILD_INTERFACE:fisherflow_dependencies>
   PRIVATE tomlplusplus::tomlplusplus)
 
 # The program and the tests start MPI and PETSc alike.
@@ -54,6 +55,7 @@ target_include_directories(test_support INTERFACE tests)
 target_compile_definitions(test_support INTERFACE FISHERFLOW_INPUTS="${PROJECT_SOURCE_DIR}/inputs")
 
 include(cmake/benchmarks.cmake)
+include(cmake/install.cmake)
 
 if(FISHERFLOW_TESTS)
   enable_testing()

@@ -1,8 +1,6 @@
-"""Draws results that the program has just written. CTest sets FISHERFLOW to its path."""
+"""Draws results that the program has just written."""
 
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import h5py
@@ -10,25 +8,10 @@ import numpy as np
 import pytest
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from results import INPUTS, compute
 
 from fisherflow import draw, open_result
 from fisherflow.cli import main
-
-INPUTS = Path(__file__).resolve().parents[2] / "inputs"
-
-
-def compute(folder: Path, command: str, case: str, *assignments: str, status: int = 0) -> Path:
-    path = folder / f"{case}.{command}.h5"
-    flags = ["-o", str(path), *(f"--set={assignment}" for assignment in assignments)]
-    done = subprocess.run(
-        [os.environ["FISHERFLOW"], command, INPUTS / f"{case}.toml", *flags],
-        capture_output=True,
-        text=True,
-        timeout=300,
-        check=False,
-    )
-    assert done.returncode == status, done.stderr
-    return path
 
 
 def figure_of(path: Path, time: float | None = None) -> Figure:

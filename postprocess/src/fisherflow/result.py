@@ -23,6 +23,15 @@ def _text(value: object) -> str:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
+def nearest_time(times: Array, wanted: float | None) -> int:
+    """The index of the time nearest to `wanted`, or of the last."""
+    if wanted is None or wanted == times[-1]:
+        return len(times) - 1
+    if not times[0] <= wanted <= times[-1]:
+        raise ResultError(f"t = {wanted:g} is outside the result's {times[0]:g} to {times[-1]:g}")
+    return int(np.argmin(np.abs(times - wanted)))
+
+
 @dataclass(frozen=True)
 class Field:
     """A density of one or more states on a tensor mesh."""
@@ -53,6 +62,21 @@ class Group:
     def row(self, name: str, index: int) -> Array:
         """One index of the first dimension, without reading the rest."""
         return np.asarray(self._group[name][index], dtype=np.float64)
+
+    def at_time(self, name: str, time: float) -> float:
+        """NaN if the method did not reach `time`."""
+        found = self[name][self["time"] == time]
+        return float(found[0]) if found.size else np.nan
+
+    def names_over(self, *dimensions: str) -> list[str]:
+        """The datasets that have just these dimensions."""
+        return [
+            name
+            for name, item in self._group.items()
+            if isinstance(item, h5py.Dataset)
+            and tuple(scale.name.rsplit("/")[-1] for dim in item.dims for scale in dim.values())
+            == dimensions
+        ]
 
     def attribute(self, name: str, default: str = "") -> str:
         return _text(self._group.attrs.get(name, default))

@@ -59,6 +59,11 @@ def _smooth(field: Field, least: int) -> Field:
     return Field(axes, values)
 
 
+def refined(axis: Array) -> Array:
+    """Enough nodes for a curve to look smooth."""
+    return _smooth(Field([axis], axis), 400).axes[0]
+
+
 def _finish_curves(axes: Axes, state: str, fields: list[Field]) -> None:
     axes.set_xlim(_extent(fields, 0, 2e-4))
     # A density that is infinite at an edge would flatten all the rest.

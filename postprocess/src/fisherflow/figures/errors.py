@@ -13,11 +13,6 @@ def _dimension_axis(axes: Axes, dimensions: Array) -> None:
         axes.set_xticks(dimensions)
 
 
-def _value_at(group: Group, name: str, time: float) -> float:
-    found = group[name][group["time"] == time]
-    return float(found[0]) if found.size else np.nan
-
-
 def against_dimension(axes: Axes, study: Group, time: float) -> None:
     """Each member's divergence, with the floor that the grid's own error sets."""
     index = int(np.flatnonzero(study["time"] == time)[0])
@@ -46,7 +41,7 @@ def against_dimension(axes: Axes, study: Group, time: float) -> None:
 def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -> None:
     """Where there is no truth: each member's own estimate of its error."""
     dimensions = np.array([member.dimension for member in members], dtype=np.float64)
-    errors = np.array([_value_at(member, "error_estimate", time) for member in members])
+    errors = np.array([member.at_time("error_estimate", time) for member in members])
     axes.plot(dimensions, style.positive(errors), "o-", color=style.ACCENT)
     style.logarithmic(axes)
     _dimension_axis(axes, dimensions)

@@ -6,19 +6,11 @@ import numpy as np
 
 from fisherflow.figures import densities, errors, style, summaries
 from fisherflow.figures.style import Panel
-from fisherflow.result import Array, Grid, Group, Result, ResultError
+from fisherflow.result import Grid, Group, Result, ResultError, nearest_time
 
 MOST_STATES = 6
 MOST_EXPECTATIONS = 6
 LEAST_MASS = 1e-6
-
-
-def _nearest(times: Array, wanted: float) -> int:
-    if wanted == times[-1]:
-        return len(times) - 1
-    if not times[0] <= wanted <= times[-1]:
-        raise ResultError(f"t = {wanted:g} is outside the result's {times[0]:g} to {times[-1]:g}")
-    return int(np.argmin(np.abs(times - wanted)))
 
 
 def _last_with_mass(method: Group) -> float:
@@ -36,7 +28,7 @@ def _compared_time(result: Result, wanted: float | None) -> float:
         return float(times[times <= last].max(initial=times[0]))
     if result.members[0]["time"][0] <= wanted < times[0]:
         wanted = times[0]
-    return float(times[_nearest(times, wanted)])
+    return float(times[nearest_time(times, wanted)])
 
 
 def _density_panels(result: Result, time: float) -> list[Panel]:
@@ -49,7 +41,7 @@ def _density_panels(result: Result, time: float) -> list[Panel]:
     shown = coloured[:2] + coloured[2:][-1:]
     states = result.states
     grid = result.grid if result.grid and time in result.grid["time"] else None
-    index = _nearest(grid["time"], time) if grid else 0
+    index = nearest_time(grid["time"], time) if grid else 0
     title = f"Density {style.at_time(time)}"
     if len(states) == 2 and (grid is None or "density" in grid):
         truth = grid.density(index) if grid else None
@@ -99,7 +91,7 @@ def _summary_panels(method: Group) -> list[Panel]:
 
 def _grid_panels(grid: Grid, wanted: float | None) -> list[Panel]:
     states = grid.strings("state")
-    index = _nearest(grid["time"], _last_with_mass(grid) if wanted is None else wanted)
+    index = nearest_time(grid["time"], _last_with_mass(grid) if wanted is None else wanted)
     drawn: list[Panel] = []
     # A point has no density.
     is_spread = grid["covariance"][index].trace() > 0 and grid["mass"][index] > 0

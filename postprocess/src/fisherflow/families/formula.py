@@ -1,0 +1,57 @@
+"""Evaluates the formulas that a result holds as text."""
+
+import ast
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fisherflow.result import Array, ResultError
+
+_SAME_IN_NUMPY = "exp expm1 log log1p sqrt sin cos tan tanh sinh cosh abs sign floor mod".split()
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in _SAME_IN_NUMPY},
+    "asinh": np.arcsinh,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "min": np.minimum,
+    "max": np.maximum,
+    "step": lambda x: np.heaviside(x, 1.0),
+    "erf": np.vectorize(math.erf, otypes=[float]),
+    "lgamma": np.vectorize(math.lgamma, otypes=[float]),
+}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+
+
+def evaluate(text: str, variables: Mapping[str, Array]) -> Array:
+    """The formula at the points that `variables` give. The text is never run as code."""
+    known: dict[str, Any] = {"pi": math.pi, "inf": math.inf, **variables}
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=int(number) | float(number)):
+                return float(number)
+            case ast.Name(id=name) if name[1:] in known:
+                return known[name[1:]]
+            case ast.UnaryOp(op=operator, operand=operand) if type(operator) in _OPERATORS:
+                return _OPERATORS[type(operator)](value(operand))
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+                return _OPERATORS[type(operator)](value(left), value(right))
+            case ast.Call(func=ast.Name(id=name), args=arguments) if name[1:] in _FUNCTIONS:
+                return _FUNCTIONS[name[1:]](*map(value, arguments))
+        raise ResultError(f"cannot evaluate the formula {text}")
+
+    # The prefix keeps a name such as `lambda` from being one of Python's words.
+    source = re.sub(r"(?<![\w.])(?=[A-Za-z_])", "_", text).replace("^", "**")
+    shape = np.broadcast_shapes(*(array.shape for array in variables.values()))
+    return np.broadcast_to(value(ast.parse(source, mode="eval").body), shape)

@@ -1,0 +1,82 @@
+"""Densities that the package evaluates are those that the program integrated."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from results import compute
+
+import fisherflow
+from fisherflow.families.formula import evaluate
+
+WALLS = "domain.x={lower=-1.5,upper=1.5,boundary=['reflecting','absorbing']}"
+POSITIVE = ["domain.x={lower=0,boundary='reflecting'}", "initial={point=[0.5]}"]
+
+
+def assert_matches_sketches(member):
+    states = list(member["state"].values)
+    for k, time in enumerate(member["sketch_time"].values):
+        points = dict(zip(states, member["sketch_axes"].values[k], strict=True))
+        found = fisherflow.density(member, points, time)
+        sketch = member["sketch_density"].values[k]
+        np.testing.assert_allclose(found, sketch, rtol=1e-7, atol=1e-10 * sketch.max())
+    assert k > 0
+
+
+@pytest.mark.parametrize(
+    ("case", "assignments"),
+    [
+        ("double_well", []),
+        ("double_well", [WALLS]),
+        ("double_well", POSITIVE),
+        ("double_well", [*POSITIVE, "model.drift=['0.1*x']", "model.noise=[['0.3*x']]"]),
+        ("first_passage", []),
+        ("phase_diffusion", []),
+        ("heat", []),
+        ("heat", ["domain.x={lower=-3,upper=3,boundary='reflecting'}"]),
+        ("heston", []),
+    ],
+)
+def test_a_tamed_member_matches_the_program(tmp_path, case, assignments):
+    path = compute(tmp_path, "project", case, "family.degree=4", "time.outputs=2", *assignments)
+    with fisherflow.open(path) as tree:
+        assert_matches_sketches(tree["projection/tamed_4"])
+
+
+@pytest.fixture(scope="module")
+def gaussian(tmp_path_factory):
+    path = compute(
+        tmp_path_factory.mktemp("ou"), "project", "ornstein_uhlenbeck", "family.degree=4"
+    )
+    with fisherflow.open(path) as tree:
+        yield tree["projection/tamed_4"]
+
+
+def test_scattered_points_give_the_exact_gaussian(gaussian):
+    states = list(gaussian["state"].values)
+    x = np.random.default_rng(1).normal(size=(2, 50))
+    points = {name: xr.DataArray(row, dims="point") for name, row in zip(states, x, strict=True)}
+    found = fisherflow.density(gaussian, points)
+    assert found.dims == ("time", "point")
+    covariance = gaussian["covariance"].values[-1]
+    shift = x.T - gaussian["mean"].values[-1]
+    exact = np.exp(-0.5 * np.sum(shift @ np.linalg.inv(covariance) * shift, axis=1))
+    exact /= 2 * np.pi * np.sqrt(np.linalg.det(covariance))
+    np.testing.assert_allclose(found[-1], exact, atol=1e-6)
+
+
+def test_far_points_are_zero_and_wrong_questions_are_refused(gaussian):
+    first, second = gaussian["state"].values
+    end = gaussian["time"].values[-1]
+    found = fisherflow.density(gaussian, {first: [-np.inf, 1e300, np.nan], second: 0}, end)
+    np.testing.assert_array_equal(found, [0, 0, np.nan])
+    with pytest.raises(fisherflow.ResultError, match="not among the times"):
+        fisherflow.density(gaussian, {first: 0, second: 0}, 0.987 * end)
+    with pytest.raises(fisherflow.ResultError, match="give points for"):
+        fisherflow.density(gaussian, {first: 0})
+
+
+def test_formulas_follow_the_rules_of_case_files():
+    variables = {"lambda": np.array([3.0])}
+    assert evaluate("-lambda^2 + 2^3^2 + 1.5e-1*step(0)", variables) == pytest.approx(503.15)
+    with pytest.raises(fisherflow.ResultError):
+        evaluate("open(lambda)", variables)
