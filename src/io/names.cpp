@@ -12,6 +12,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/io/case.hpp"
 #include "fisherflow/io/input_table.hpp"
+#include "io/case_calendar.hpp"
 #include "io/keys.hpp"
 
 namespace fisherflow {
@@ -31,7 +32,7 @@ std::vector<std::string> words_of(const Value& value) {
 Names::Names(const Value& root, const std::filesystem::path& folder) {
   define_states(Section::of(root, "model").get("state"));
   if (const Value* inputs = root.find("inputs")) {
-    for (const Value& table : inputs->entries()) define_input(table, folder);
+    for (const Value& table : inputs->entries()) define_input(table, root, folder);
   }
   const Value table = Section::of(root, "parameters").table();
   if (table.items.size() > max_parameters) {
@@ -68,7 +69,8 @@ void Names::define_states(const Value& list) {
   }
 }
 
-void Names::define_input(const Value& table, const std::filesystem::path& folder) {
+void Names::define_input(const Value& table, const Value& root,
+                         const std::filesystem::path& folder) {
   const Section section(table, "inputs.NAME");
   claim(table.name, table);
   const Value axes = section.get("axes");
@@ -76,8 +78,12 @@ void Names::define_input(const Value& table, const std::filesystem::path& folder
   for (const Value& axis : axes.one_or_many()) columns.push_back(axis.text());
   if (columns.empty() || columns.size() > 2) axes.reject_for("one or two column names");
   const InputTableSpec spec{
-      table.name, folder / section.get("file").text(), columns, section.get("column").text(),
-      static_cast<Interpolation>(section.get("interpolation").choice({"hold", "linear", "cubic"}))};
+      table.name,
+      folder / section.get("file").text(),
+      columns,
+      section.get("column").text(),
+      static_cast<Interpolation>(section.get("interpolation").choice({"hold", "linear", "cubic"})),
+      [&] { return read_calendar(root, folder); }};
   try {
     scope_.tables.emplace(table.name, read_input_table(spec));
   } catch (const InputError& error) {

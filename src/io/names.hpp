@@ -41,7 +41,7 @@ class Names {
  private:
   void claim(const std::string& name, const Value& where);
   void define_states(const Value& list);
-  void define_input(const Value& table, const std::filesystem::path& folder);
+  void define_input(const Value& table, const Value& root, const std::filesystem::path& folder);
   void define_parameter(const Value& entry, const Value& table, std::vector<std::string>& chain);
 
   Scope scope_;
