@@ -159,7 +159,7 @@ Header find_header(std::string_view text, std::span<const std::string> names) {
   return best;
 }
 
-/// Where each name stands in the header.
+/// Where each name stands in the header; npos for one that it lacks.
 std::vector<std::size_t> locate(const std::string& file, const Header& header,
                                 std::span<const std::string> names) {
   if (header.cells.empty()) throw InputError(fmt::format("{}: the file is empty", file));
@@ -177,7 +177,7 @@ std::vector<std::size_t> locate(const std::string& file, const Header& header,
       throw InputError(fmt::format("{}:{}: columns {} and {} are both named \"{}\"", file,
                                    header.line, found[0] + 1, found[1] + 1, name));
     }
-    positions.push_back(found.front());
+    positions.push_back(found.empty() ? std::string::npos : found.front());
   }
   return positions;
 }
@@ -213,11 +213,13 @@ bool could_group(std::string_view cell, char mark) {
 
 }  // namespace
 
-CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::string> names)
+CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::string> names,
+                       std::span<const std::string> optional)
     : file_(file.string()), names_(names.begin(), names.end()) {
+  names_.insert(names_.end(), optional.begin(), optional.end());
   const std::string text = read_text(file);
   const Header header = find_header(text, names);
-  const std::vector<std::size_t> positions = locate(file_, header, names);
+  positions_ = locate(file_, header, names_);
   separator_ = header.separator;
 
   std::string_view rest = std::string_view(text).substr(header.end);
@@ -235,7 +237,7 @@ CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::s
     }
     if (row.size() > 0) {
       lines_.push_back(line);
-      for (const std::size_t position : positions) {
+      for (const std::size_t position : positions_) {
         cells_ += row.cell(position);
         ends_.push_back(cells_.size());
       }

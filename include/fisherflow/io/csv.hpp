@@ -18,8 +18,13 @@ namespace fisherflow {
 /// skipped.
 class CsvColumns {
  public:
+  /// @param optional  columns that the file may lack, numbered after `names`
   /// @throws InputError naming the file, the line and the cause.
-  CsvColumns(const std::filesystem::path& file, std::span<const std::string> names);
+  CsvColumns(const std::filesystem::path& file, std::span<const std::string> names,
+             std::span<const std::string> optional = {});
+
+  /// Whether the header has this column. All values of one that it lacks are missing.
+  [[nodiscard]] bool has(std::size_t column) const { return positions_[column] != absent; }
 
   /// At least one.
   [[nodiscard]] std::size_t rows() const { return lines_.size(); }
@@ -48,11 +53,14 @@ class CsvColumns {
   [[noreturn]] void reject(std::size_t row, std::size_t column, const std::string& cause) const;
 
  private:
+  static constexpr std::size_t absent = std::string::npos;
+
   [[nodiscard]] std::size_t first_value(std::size_t column) const;
   void check_decimal_mark(std::size_t column) const;
 
   std::string file_;
   std::vector<std::string> names_;
+  std::vector<std::size_t> positions_;  ///< Of the names, in the header.
   char separator_ = ',';
   std::vector<std::size_t> lines_;
   std::string cells_;                 ///< End to end, row by row.
