@@ -11,6 +11,12 @@
 namespace fisherflow {
 namespace {
 
+Pair times(const Square& matrix, const Pair& v) {
+  return {matrix[0][0] * v[0] + matrix[0][1] * v[1], matrix[1][0] * v[0] + matrix[1][1] * v[1]};
+}
+
+}  // namespace
+
 /// The weak form holds the divergence of the diffusion matrix, which a jump would make infinite.
 void refuse_jumps(const Expr& diffusion) {
   for (const Expr& part : parts_of(diffusion)) {
@@ -23,12 +29,6 @@ void refuse_jumps(const Expr& diffusion) {
     }
   }
 }
-
-Pair times(const Square& matrix, const Pair& v) {
-  return {matrix[0][0] * v[0] + matrix[0][1] * v[1], matrix[1][0] * v[0] + matrix[1][1] * v[1]};
-}
-
-}  // namespace
 
 ChartCoefficients::ChartCoefficients(const Model& model, Chart chart)
     : model_(model), chart_(std::make_shared<Chart>(std::move(chart))) {

@@ -24,6 +24,9 @@ struct Divergences {
   Pair spread{};
 };
 
+/// @throws InputError if this entry of the diffusion matrix jumps in space.
+void refuse_jumps(const Expr& diffusion);
+
 /// A model's coefficients in its chart, compiled.
 class ChartCoefficients {
  public:

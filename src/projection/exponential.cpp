@@ -34,21 +34,6 @@ void add_members(Record& record, std::span<const FlowState> states, std::size_t 
   add_axes("absorbs_upper", &BasisAxis::absorbs_upper);
 }
 
-void add_chart(Record& record, const Chart& chart) {
-  constexpr std::array names{"identity", "exponential", "softplus", "logistic", "periodic"};
-  const Dimension state{"state", chart.maps.size()};
-  std::vector<std::string> kinds;
-  for (const AxisMap& map : chart.maps) kinds.emplace_back(names.at(static_cast<int>(map.kind)));
-  record.datasets.push_back({"chart", {state}, kinds});
-  for (const auto& [name, field] :
-       {std::pair{"chart_origin", &AxisMap::origin}, std::pair{"chart_scale", &AxisMap::scale},
-        std::pair{"chart_power", &AxisMap::power}}) {
-    Numbers values;
-    for (const AxisMap& map : chart.maps) values.push_back(map.*field);
-    record.datasets.push_back({name, {state}, values});
-  }
-}
-
 Basis read_basis(const Record& record, std::size_t output) {
   Basis basis{{},
               static_cast<std::size_t>(attribute<std::int64_t>(record, "degree")),
@@ -74,6 +59,21 @@ MovingFrame read_frame(const Record& record, std::size_t output) {
 }
 
 }  // namespace
+
+void add_chart(Record& record, const Chart& chart) {
+  constexpr std::array names{"identity", "exponential", "softplus", "logistic", "periodic"};
+  const Dimension state{"state", chart.maps.size()};
+  std::vector<std::string> kinds;
+  for (const AxisMap& map : chart.maps) kinds.emplace_back(names.at(static_cast<int>(map.kind)));
+  record.datasets.push_back({"chart", {state}, kinds});
+  for (const auto& [name, field] :
+       {std::pair{"chart_origin", &AxisMap::origin}, std::pair{"chart_scale", &AxisMap::scale},
+        std::pair{"chart_power", &AxisMap::power}}) {
+    Numbers values;
+    for (const AxisMap& map : chart.maps) values.push_back(map.*field);
+    record.datasets.push_back({name, {state}, values});
+  }
+}
 
 void annotate_exponential(Record& record, const Chart& chart, const Resolution& resolution,
                           std::span<const FlowState> states) {

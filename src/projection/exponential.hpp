@@ -9,6 +9,8 @@ namespace fisherflow {
 
 [[nodiscard]] Chart chart_of(const Problem& problem);
 
+void add_chart(Record& record, const Chart& chart);
+
 void annotate_exponential(Record& record, const Chart& chart, const Resolution& resolution,
                           std::span<const FlowState> states);
 
