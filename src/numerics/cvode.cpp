@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <nvector/nvector_serial.h>
 #include <sunmatrix/sunmatrix_dense.h>
+#include <sunnonlinsol/sunnonlinsol_fixedpoint.h>
 
 #include <Eigen/LU>
 #include <algorithm>
@@ -25,6 +26,7 @@ struct Free {
   void operator()(N_Vector vector) const noexcept { N_VDestroy(vector); }
   void operator()(SUNMatrix matrix) const noexcept { SUNMatDestroy(matrix); }
   void operator()(SUNLinearSolver solver) const noexcept { SUNLinSolFreeEmpty(solver); }
+  void operator()(SUNNonlinearSolver solver) const noexcept { SUNNonlinSolFree(solver); }
   void operator()(void* cvode) const noexcept { CVodeFree(&cvode); }
 };
 
@@ -131,6 +133,7 @@ struct OdeSolver::Memory {
   Handle<N_Vector> state{};
   Handle<SUNMatrix> matrix{};
   Handle<SUNLinearSolver> linear_solver{};
+  Handle<SUNNonlinearSolver> iteration{};
   Handle<void*> cvode{};
 
   void begin_stretch() {
@@ -229,12 +232,10 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
   }
   Memory& m = *memory_;
   const auto size = static_cast<sunindextype>(y.size());
-  m.factors = Factors(size);
-  m.jacobian.setZero(size, size);
+
   m.state = own(N_VNew_Serial(size, m.context.get()));
-  m.matrix = own(SUNDenseMatrix(size, size, m.context.get()));
-  m.linear_solver = make_linear_solver(m.factors, m.context.get());
-  m.cvode = own(CVodeCreate(CV_BDF, m.context.get()));
+
+  m.cvode = own(CVodeCreate(options.is_stiff ? CV_BDF : CV_ADAMS, m.context.get()));
   void* cvode = m.cvode.get();
 #if SUNDIALS_VERSION_MAJOR < 7
   require(CVodeSetErrFile(cvode, nullptr));
@@ -247,8 +248,17 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
               : CVodeSVtolerances(cvode, options.relative_tolerance, m.state.get()));
   if (m.system.halts) require(CVodeRootInit(cvode, 1, Memory::halt_sign));
   require(CVodeSetUserData(cvode, &m));
-  require(CVodeSetLinearSolver(cvode, m.linear_solver.get(), m.matrix.get()));
-  if (m.system.jacobian) require(CVodeSetLinSysFn(cvode, Memory::newton_matrix));
+  if (options.is_stiff) {
+    m.factors = Factors(size);
+    m.jacobian.setZero(size, size);
+    m.matrix = own(SUNDenseMatrix(size, size, m.context.get()));
+    m.linear_solver = make_linear_solver(m.factors, m.context.get());
+    require(CVodeSetLinearSolver(cvode, m.linear_solver.get(), m.matrix.get()));
+    if (m.system.jacobian) require(CVodeSetLinSysFn(cvode, Memory::newton_matrix));
+  } else {
+    m.iteration = own(SUNNonlinSol_FixedPoint(m.state.get(), 0, m.context.get()));
+    require(CVodeSetNonlinearSolver(cvode, m.iteration.get()));
+  }
   require(CVodeSetMaxNumSteps(cvode, -1));  // The evaluations are capped instead.
   require(CVodeSetMaxStep(cvode, options.max_step));
   restart(t, y);

@@ -34,9 +34,12 @@ struct OdeOptions {
   /// Increasing times at which the rate may jump or cease to exist. The method starts afresh at
   /// each, and asks for the rate on either side but never at the stop itself.
   std::vector<double> stops{};
+
+  /// If false, Adams's method with fixed-point iteration, which needs no Jacobian and no matrix.
+  bool is_stiff = true;
 };
 
-/// CVODE's BDF method with dense algebra, on one rank.
+/// CVODE on one rank: BDF with dense algebra, or Adams.
 class OdeSolver {
  public:
   OdeSolver(OdeSystem system, double t, std::span<const double> y, const OdeOptions& options);
