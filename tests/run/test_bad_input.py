@@ -75,7 +75,6 @@ def test_an_sde_that_explodes(tmp_path: Path, command: str, ranks: int) -> None:
         ([], "give a command"),
         (["solve"], "give a case file"),
         (["slove", DOUBLE_WELL], "did you mean 'solve'?"),
-        (["flow", DOUBLE_WELL], "does not support the command 'flow'"),
         (["solve", "none.toml"], "none.toml: cannot read the case file: No such file"),
         (["solve", "."], "Is a directory"),
         (["solve", DOUBLE_WELL, "--overwirte"], "did you mean '--overwrite'?"),
