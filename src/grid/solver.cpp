@@ -15,6 +15,7 @@ GridSolver::GridSolver(const Communicator& comm, const Model& model, const GridP
       layout_(comm, model, plan),
       time_(model.start),
       budget_(budget),
+      stepwise_(is_stepwise(model)),
       masses_(initial_masses(layout_, model, 5.0 * budget.error)) {
   if (layout_.workers()) generator_ = std::make_unique<Generator>(layout_, model, plan);
 }
@@ -26,7 +27,7 @@ void GridSolver::advance_to(double t, const std::function<void(double)>& on_step
   // The workers fail together, and `agree` tells the others.
   layout_.comm().agree([&] {
     if (!generator_) return;
-    for (const double stop : time_spans(model_, time_, t)) {
+    for (const double stop : (stepwise_ ? spans_between_breaks : time_spans)(model_, time_, t)) {
       advance_smoothly(
           stop, on_step ? on_step : [](double /*t*/) {});
     }
@@ -35,7 +36,11 @@ void GridSolver::advance_to(double t, const std::function<void(double)>& on_step
 }
 
 void GridSolver::advance_smoothly(double t, const std::function<void(double)>& on_step) {
-  const bool autonomous = !model_.depends_on_time();
+  const bool autonomous = stepwise_ || !model_.depends_on_time();
+  if (stepwise_) {
+    generator_->set_time(0.5 * (time_ + t));
+    stepper_.reset();
+  }
   if (!stepper_) {
     PetscBool asked = PETSC_FALSE;
     check(PetscOptionsHasName(nullptr, nullptr, "-ts_type", &asked));

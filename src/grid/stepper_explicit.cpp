@@ -86,7 +86,7 @@ class MagnusStepper final : public TimeStepper {
       halves_.assign(masses);
       magnus_step(halves_, t, h / 2.0);
       magnus_step(halves_, t + h / 2.0, h / 2.0);
-      const double allowed = std::max(budget_.share(h), 1e-14);
+      const double allowed = std::max(budget_.for_steps() * h / budget_.horizon, 1e-14);
       const double error = distance(layout, whole_, halves_) / 15.0;
       const double next =
           h * std::clamp(0.85 * std::pow(allowed / (error + 1e-300), 0.25), 0.1, 4.0);

@@ -32,7 +32,7 @@ class PetscStepper final : public TimeStepper {
     check(TSSetMaxStepRejections(ts, 100));
     check(TSSetErrorIfStepFails(ts, PETSC_FALSE));
     check(TSSetTimeStep(ts, std::min(1.0 / generator.radius(), 1e-3 * budget.horizon)));
-    const double local_error = std::max(0.1 * budget.error, 1e-14);
+    const double local_error = std::max(0.1 * budget.for_steps(), 1e-14);
     check(TSSetTolerances(ts, local_error / static_cast<double>(layout_.whole().size()), nullptr,
                           local_error, nullptr));
     KSP linear = nullptr;

@@ -28,15 +28,18 @@ void read_bounds(const Value& pair, const Names& names, FreeParameters& free) {
 
 }  // namespace
 
+std::size_t free_parameter_index(const Names& names, const std::string& name, const Value& where) {
+  const std::size_t index = index_of(names.parameter_names(), name);
+  if (index < names.parameter_names().size()) return index;
+  where.reject(fmt::format("'{}' is not a plain number under [parameters]{}", name,
+                           suggest(name, names.parameter_names())));
+}
+
 FreeParameters read_free_parameters(const Section& section, const Names& names) {
   FreeParameters free;
   for (const Value& item : section.get("parameters").one_or_many()) {
     const std::string& name = item.text();
-    const std::size_t index = index_of(names.parameter_names(), name);
-    if (index == names.parameter_names().size()) {
-      item.reject(fmt::format("'{}' is not a plain number under [parameters]{}", name,
-                              suggest(name, names.parameter_names())));
-    }
+    const std::size_t index = free_parameter_index(names, name, item);
     if (index_of(free.names, name) < free.names.size())
       item.reject(fmt::format("'{}' is listed twice", name));
     free.names.push_back(name);

@@ -7,6 +7,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/killing.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "model/edges.hpp"
@@ -164,6 +165,12 @@ Model make_model(const ModelSpec& spec, Parameters parameters, double start, dou
     model.initial = law_of(spec.initial, model, parameters);
   }
   return model;
+}
+
+void set_killing(Model& model, const Formula& rate, double end) {
+  model.killing = rate.expr;
+  model.sources.push_back(rate);
+  if (rate.expr.depends_on_time()) model.breaks = breaks_in_time(model, end);
 }
 
 }  // namespace fisherflow

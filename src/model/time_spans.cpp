@@ -62,9 +62,9 @@ void split(const Matrix& values, std::size_t first, std::size_t count,
 
 /// The times, after the start, at which a divisor in `formula` that depends on time alone is zero.
 std::vector<double> zero_divisors(const Expr& formula, double start, double end) {
-  constexpr int samples = 1024;
   std::vector<double> times;
-  for (int k = 1; k <= samples; ++k) times.push_back(std::lerp(start, end, 1.0 * k / samples));
+  for (std::size_t k = 1; k <= samples; ++k)
+    times.push_back(std::lerp(start, end, static_cast<double>(k) / samples));
   std::vector<double> zeros;
   for (const Expr& part : parts_of(formula)) {
     const ExprNode& node = part.node();
@@ -96,19 +96,37 @@ void refuse_poles(const Model& model, double end) {
   }
 }
 
-std::vector<double> time_spans(const Model& model, double from, double to) {
-  if (!model.depends_on_time()) return {to};
+bool is_stepwise(const Model& model) {
+  const auto moves = [](const Expr& surface) {
+    return surface.depends_on_time() && surface.depends_on_variables();
+  };
+  const auto is_flat = [&](const Expr& formula) {
+    return derivative(formula, Expr::time()).is_zero() &&
+           std::ranges::none_of(switches(formula), moves);
+  };
+  const auto are_flat = [&](const auto& formulas) {
+    return std::ranges::all_of(formulas, is_flat);
+  };
+  return model.depends_on_time() && are_flat(model.drift) &&
+         std::ranges::all_of(model.diffusion, are_flat) && is_flat(model.killing);
+}
+
+std::vector<double> spans_between_breaks(const Model& model, double from, double to) {
   const double least = 1e-12 * std::max(to - from, std::abs(to));
   std::vector<double> stops(std::ranges::upper_bound(model.breaks, from + least),
                             model.breaks.end());
   std::erase_if(stops, [&](double t) { return t > to - least; });
   stops.push_back(to);
+  return stops;
+}
 
+std::vector<double> time_spans(const Model& model, double from, double to) {
+  if (!model.depends_on_time()) return {to};
   const Program signals = signals_of(model);
   std::vector<double> times;
   Matrix clock(1, samples + 1);
   Matrix values;
-  for (const double stop : stops) {
+  for (const double stop : spans_between_breaks(model, from, to)) {
     for (std::size_t k = 0; k <= samples; ++k) {
       clock(0, k) =
           std::lerp(from, stop, std::clamp(static_cast<double>(k) / samples, 1e-6, 1.0 - 1e-6));

@@ -15,7 +15,12 @@ struct TimeBudget {
   double error = 1e-8;
   double horizon = 1.0;
 
+  /// What methods that take steps may add, if that is more. Their errors are smooth, and so harm an
+  /// integral of the density far less than a series that is cut short does.
+  double step_error = 0.0;
+
   [[nodiscard]] double share(double duration) const { return error * duration / horizon; }
+  [[nodiscard]] double for_steps() const { return step_error > error ? step_error : error; }
 };
 
 /// The Fokker-Planck equation of a model on one planned grid. All calls are collective.
@@ -55,6 +60,7 @@ class GridSolver {
   Layout layout_;
   double time_;
   TimeBudget budget_;
+  bool stepwise_;  ///< Whether the coefficients change in time, and only by jumps.
   Field masses_;
   std::unique_ptr<Generator> generator_;
   std::unique_ptr<TimeStepper> stepper_;
