@@ -35,6 +35,12 @@ void GridSolver::advance_to(double t, const std::function<void(double)>& on_step
   time_ = t;
 }
 
+void GridSolver::restart(double t, TimeBudget budget) {
+  time_ = t;
+  budget_ = budget;
+  stepper_.reset();
+}
+
 void GridSolver::advance_smoothly(double t, const std::function<void(double)>& on_step) {
   const bool autonomous = stepwise_ || !model_.depends_on_time();
   if (stepwise_) {

@@ -36,6 +36,9 @@ class GridSolver {
   /// @throws NumericalError, on every rank, if the solution does not stay bounded.
   void advance_to(double t, const std::function<void(double)>& on_step = {});
 
+  /// Goes on from time `t` with the masses as they are, and forgets what earlier steps have learnt.
+  void restart(double t, TimeBudget budget);
+
   [[nodiscard]] double time() const { return time_; }
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
