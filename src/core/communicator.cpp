@@ -1,11 +1,41 @@
 #include "fisherflow/core/communicator.hpp"
 
+#include <algorithm>
 #include <numeric>
+#include <thread>
 
 #include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
 
 namespace fisherflow {
+namespace {
+
+/// Seconds for which a rank that cannot go on waits for the others.
+constexpr double patience = 3.0;
+
+/// Whether any rank has a `failure`.
+bool any_has_failed(const Communicator& comm, const std::string& failure) {
+  if (comm.size() == 1) return !failure.empty();
+  // Static, since MPI keeps the address if the wait is given up.
+  static int any = 0;
+  any = failure.empty() ? 0 : 1;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, comm.raw(), &request);
+  const Stopwatch waited;
+  for (int is_done = 0; failure.starts_with('o') && is_done == 0;) {
+    // Higher ranks wait longer, so that if several fail, one reports and ends the others.
+    if (waited.seconds() > patience + std::min(0.5 * comm.rank(), patience)) {
+      throw LoneFailure(failure.substr(1));
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  return any != 0;
+}
+
+}  // namespace
 
 Communicator::Communicator(MPI_Comm raw) : raw_(raw) {
   MPI_Comm_rank(raw_, &rank_);
@@ -48,6 +78,15 @@ std::vector<std::string> Communicator::all_gather(const std::string& bytes) cons
   return parts;
 }
 
+std::string Communicator::broadcast(std::string bytes) const {
+  if (size_ == 1) return bytes;
+  int length = static_cast<int>(bytes.size());
+  MPI_Bcast(&length, 1, MPI_INT, 0, raw_);
+  bytes.resize(length);
+  MPI_Bcast(bytes.data(), length, MPI_CHAR, 0, raw_);
+  return bytes;
+}
+
 void Communicator::agree(const std::function<void()>& local_work) const {
   // The first letter carries the error's type to the other ranks.
   std::string failure;
@@ -57,12 +96,16 @@ void Communicator::agree(const std::function<void()>& local_work) const {
     failure = std::string("i") + error.what();
   } catch (const NumericalError& error) {
     failure = std::string("n") + error.what();
+  } catch (const LoneFailure&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    failure = std::string("o") + "out of memory";
   } catch (const std::exception& error) {
     failure = std::string("o") + error.what();
   } catch (const Stopped&) {
     failure = "s";
   }
-  if (max(failure.empty() ? 0.0 : 1.0) == 0.0) return;
+  if (!any_has_failed(*this, failure)) return;
   for (const std::string& first : all_gather(failure)) {
     if (first.starts_with('i')) throw InputError(first.substr(1));
     if (first.starts_with('n')) throw NumericalError(first.substr(1));

@@ -30,6 +30,9 @@ class SharedCounter {
     MPI_Win_free(&window_);
   }
 
+  /// For a rank that ends alone, and so cannot wait for the others to free the count.
+  void abandon() { window_ = MPI_WIN_NULL; }
+
   /// Returns the count from before the addition.
   std::uint64_t add(std::uint64_t amount) {
     if (window_ == MPI_WIN_NULL) return (local_ += amount) - amount;
@@ -77,7 +80,7 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
   // Each rank's first task is fixed, so rank 0, which reports progress, has the longest.
   SharedCounter taken(comm, comm.size());
   std::string message;
-  comm.agree([&] {
+  const auto work = [&] {
     try {
       for (std::size_t turn = comm.rank(); turn < count; turn = taken.add(1)) {
         append(order[turn], task(order[turn]), message);
@@ -86,7 +89,13 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
       taken.add(count);
       throw;
     }
-  });
+  };
+  try {
+    comm.agree(work);
+  } catch (const LoneFailure&) {
+    taken.abandon();
+    throw;
+  }
   std::vector<std::string> results(count);
   for (const std::string& part : comm.all_gather(message)) unpack(part, results);
   return results;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <limits>
+#include <numeric>
 #include <stdexcept>
 
 namespace fisherflow::hdf5 {
@@ -14,35 +15,11 @@ namespace {
 /// Readers then list things in the order in which they were written.
 constexpr unsigned creation_order = H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED;
 
-template <class Status>
-Status checked(Status status) {
-  if (status >= 0) return status;
-  std::string cause = "unknown cause";
-  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
-  // The system's own words, where HDF5 quotes them, say all that a user needs.
-  constexpr std::string_view quote = "error message = '";
-  if (const std::size_t start = cause.find(quote); start != std::string::npos) {
-    cause.erase(0, start + quote.size());
-    cause = cause.substr(0, cause.find('\''));
-  }
-  throw std::runtime_error("cannot write the result: " + cause);
-}
-
 /// Properties for a file or a group.
 Handle ordered_properties(hid_t kind) {
   Handle properties(H5Pcreate(kind));
   checked(H5Pset_link_creation_order(properties.get(), creation_order));
   checked(H5Pset_attr_creation_order(properties.get(), creation_order));
-  return properties;
-}
-
-Handle utf8_link() {
-  Handle properties(H5Pcreate(H5P_LINK_CREATE));
-  checked(H5Pset_char_encoding(properties.get(), H5T_CSET_UTF8));
   return properties;
 }
 
@@ -92,7 +69,44 @@ std::size_t size_of(const Handle& space) {
   return static_cast<std::size_t>(checked(H5Sget_simple_extent_npoints(space.get())));
 }
 
+/// A rectangle of a dataset with `size` values, and the flat array that holds them in memory.
+struct Selection {
+  Handle in_file;
+  Handle in_memory;
+
+  Selection(const Handle& dataset, const std::vector<std::size_t>& offset,
+            const std::vector<std::size_t>& count, std::size_t size)
+      : in_file(H5Dget_space(dataset.get())), in_memory(make_space({{"", 1}})) {
+    if (size == 0) {
+      checked(H5Sselect_none(in_file.get()));
+      checked(H5Sselect_none(in_memory.get()));
+      return;
+    }
+    const std::vector<hsize_t> starts(offset.begin(), offset.end());
+    const std::vector<hsize_t> counts(count.begin(), count.end());
+    checked(H5Sselect_hyperslab(in_file.get(), H5S_SELECT_SET, starts.data(), nullptr,
+                                counts.data(), nullptr));
+    in_memory = make_space({{"", size}});
+  }
+};
+
 }  // namespace
+
+void fail() {
+  std::string cause = "unknown cause";
+  const auto keep_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  // The system's own words, where HDF5 quotes them, say all that a user needs.
+  constexpr std::string_view quote = "error message = '";
+  if (const std::size_t start = cause.find(quote); start != std::string::npos) {
+    cause.erase(0, start + quote.size());
+    cause = cause.substr(0, cause.find('\''));
+  }
+  throw Failure(cause);
+}
 
 Handle::Handle(hid_t id) : id_(checked(id)) {}
 
@@ -113,7 +127,18 @@ Handle create_file(const Communicator& comm, const std::filesystem::path& path) 
                           access.get()));
 }
 
+Handle open_file(const std::filesystem::path& path) {
+  checked(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
+  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+}
+
 void close_file(Handle file) { checked(H5Fclose(file.release())); }
+
+Handle utf8_link() {
+  Handle properties(H5Pcreate(H5P_LINK_CREATE));
+  checked(H5Pset_char_encoding(properties.get(), H5T_CSET_UTF8));
+  return properties;
+}
 
 std::string link_name(const std::string& name) {
   if (name == ".") return "%2E";
@@ -162,32 +187,58 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
   return created;
 }
 
-Handle create_field(const Handle& group, const std::string& name,
-                    const std::vector<Dimension>& dimensions) {
+Handle open_or_create_field(const Handle& group, const Block& block, bool marks_gaps) {
+  if (has_child(group, block.name)) return open_child(group, block.name);
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
-  const double missing = std::numeric_limits<double>::quiet_NaN();
-  checked(H5Pset_fill_value(properties.get(), H5T_NATIVE_DOUBLE, &missing));
-  return create_dataset(group, name, H5T_NATIVE_DOUBLE, make_space(dimensions), properties.get());
+  const double missing = block.integers ? -1.0 : std::numeric_limits<double>::quiet_NaN();
+  if (marks_gaps) checked(H5Pset_fill_value(properties.get(), H5T_NATIVE_DOUBLE, &missing));
+  return create_dataset(group, block.name, block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
+                        make_space(block.dimensions), properties.get());
 }
 
 void write_block(const Communicator& comm, const Handle& field, const Block& block) {
-  const Handle target(H5Dget_space(field.get()));
-  if (size_of(target) == 0) return;
-  const Handle source = make_space({{"", std::max<std::size_t>(block.values.size(), 1)}});
-  if (block.values.empty()) {
-    checked(H5Sselect_none(target.get()));
-    checked(H5Sselect_none(source.get()));
-  } else {
-    const std::vector<hsize_t> offset(block.offset.begin(), block.offset.end());
-    const std::vector<hsize_t> count(block.count.begin(), block.count.end());
-    checked(H5Sselect_hyperslab(target.get(), H5S_SELECT_SET, offset.data(), nullptr, count.data(),
-                                nullptr));
-  }
+  if (size_of(Handle(H5Dget_space(field.get()))) == 0) return;
+  const Selection share(field, block.offset, block.count, block.values.size());
   const Handle transfer(H5Pcreate(H5P_DATASET_XFER));
   if (comm.size() > 1) checked(H5Pset_dxpl_mpio(transfer.get(), H5FD_MPIO_COLLECTIVE));
-  const double nothing = 0.0;  // HDF5 refuses a null buffer, even for an empty share.
-  checked(H5Dwrite(field.get(), H5T_NATIVE_DOUBLE, source.get(), target.get(), transfer.get(),
-                   block.values.empty() ? &nothing : block.values.data()));
+  // HDF5 gives up collective writing if it has to convert. It refuses a null buffer, even for an
+  // empty share.
+  std::vector<std::int64_t> whole{0};
+  if (block.integers) whole.insert(whole.begin(), block.values.begin(), block.values.end());
+  const void* values = whole.data();
+  if (!block.integers && !block.values.empty()) values = block.values.data();
+  checked(H5Dwrite(field.get(), block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
+                   share.in_memory.get(), share.in_file.get(), transfer.get(), values));
+}
+
+std::vector<double> read_block(const Handle& field, const Block& share) {
+  std::vector<double> values(
+      std::reduce(share.count.begin(), share.count.end(), std::size_t{1}, std::multiplies<>()));
+  if (values.empty()) return values;
+  const Selection part(field, share.offset, share.count, values.size());
+  checked(H5Dread(field.get(), H5T_NATIVE_DOUBLE, part.in_memory.get(), part.in_file.get(),
+                  H5P_DEFAULT, values.data()));
+  return values;
+}
+
+Handle create_bytes(const Handle& group, const std::string& name, std::size_t size) {
+  return create_dataset(group, name, H5T_NATIVE_UCHAR, make_space({{"", size}}));
+}
+
+void write_bytes(const Handle& dataset, std::size_t offset, std::string_view bytes) {
+  if (bytes.empty()) return;
+  const Selection part(dataset, {offset}, {bytes.size()}, bytes.size());
+  checked(H5Dwrite(dataset.get(), H5T_NATIVE_UCHAR, part.in_memory.get(), part.in_file.get(),
+                   H5P_DEFAULT, bytes.data()));
+}
+
+std::string read_bytes(const Handle& dataset, std::size_t offset, std::size_t count) {
+  std::string bytes(count, '\0');
+  if (count == 0) return bytes;
+  const Selection part(dataset, {offset}, {count}, count);
+  checked(H5Dread(dataset.get(), H5T_NATIVE_UCHAR, part.in_memory.get(), part.in_file.get(),
+                  H5P_DEFAULT, bytes.data()));
+  return bytes;
 }
 
 void make_coordinate(const Handle& dataset, const std::string& name) {

@@ -3,20 +3,41 @@
 #include <hdf5.h>
 
 #include <filesystem>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "fisherflow/core/communicator.hpp"
 #include "fisherflow/core/sink.hpp"
 
-/// Thin calls on HDF5. On a shared file all are collective. They throw std::runtime_error.
+/// Thin calls on HDF5. On a shared file all are collective. They throw `Failure`.
 namespace fisherflow::hdf5 {
+
+class Failure : public std::runtime_error {
+ public:
+  explicit Failure(const std::string& cause) : std::runtime_error(std::string(lead) + cause) {}
+  [[nodiscard]] std::string cause() const { return what() + lead.size(); }
+
+ private:
+  static constexpr std::string_view lead = "cannot write the result: ";
+};
+
+/// @throws Failure with the cause of HDF5's last error.
+[[noreturn]] void fail();
+
+template <class Status>
+Status checked(Status status) {
+  if (status < 0) fail();
+  return status;
+}
 
 /// The one owner of an HDF5 identifier.
 class Handle {
  public:
   Handle() = default;
-  /// @throws std::runtime_error with HDF5's message if `id` marks a failure.
+  /// @throws Failure with HDF5's message if `id` marks a failure.
   explicit Handle(hid_t id);
   Handle(Handle&& other) noexcept : id_(other.release()) {}
   Handle& operator=(Handle&& other) noexcept {
@@ -36,6 +57,9 @@ class Handle {
 [[nodiscard]] Handle create_file(const Communicator& comm, const std::filesystem::path& path);
 void close_file(Handle file);
 
+/// Properties for a link whose name is UTF-8.
+[[nodiscard]] Handle utf8_link();
+
 /// `name` as one step of a path: "/" becomes "%2F", and no two names become the same.
 [[nodiscard]] std::string link_name(const std::string& name);
 
@@ -48,10 +72,15 @@ void write_attribute(const Handle& object, const Attribute& attribute);
 /// Only rank 0's values are written.
 Handle write_dataset(const Communicator& comm, const Handle& group, const Dataset& dataset);
 
-/// A dataset of doubles that are NaN until they are written.
-[[nodiscard]] Handle create_field(const Handle& group, const std::string& name,
-                                  const std::vector<Dimension>& dimensions);
+/// The dataset of which `block` is a share, created at the first call.
+/// @param marks_gaps  whether values are NaN, or -1, until written; it costs a pass over the disk
+[[nodiscard]] Handle open_or_create_field(const Handle& group, const Block& block, bool marks_gaps);
 void write_block(const Communicator& comm, const Handle& field, const Block& block);
+
+[[nodiscard]] Handle create_bytes(const Handle& group, const std::string& name, std::size_t size);
+
+/// Not collective.
+void write_bytes(const Handle& dataset, std::size_t offset, std::string_view bytes);
 
 /// Marks a one-dimensional dataset as the coordinate of the dimension of its name.
 void make_coordinate(const Handle& dataset, const std::string& name);
@@ -62,5 +91,18 @@ void create_bare_dimension(const Handle& group, const Dimension& dimension);
 /// Ties an axis of `dataset` to a dimension in `group`, whose size it must have.
 void attach_dimension(const Handle& group, const Handle& dataset, unsigned axis,
                       const Dimension& dimension);
+
+// Reading is done by each rank for itself.
+
+[[nodiscard]] Handle open_file(const std::filesystem::path& path);
+[[nodiscard]] std::vector<std::size_t> shape_of(const Handle& dataset);
+[[nodiscard]] std::string read_bytes(const Handle& dataset, std::size_t offset, std::size_t count);
+[[nodiscard]] std::vector<double> read_block(const Handle& field, const Block& share);
+
+/// Those that `write_attribute` can write, less those that describe dimensions.
+[[nodiscard]] std::vector<Attribute> read_attributes(const Handle& object);
+
+/// Copies all that a group holds into one of another file, which one rank has to itself.
+void copy_contents(const Handle& from, const Handle& to);
 
 }  // namespace fisherflow::hdf5

@@ -9,9 +9,10 @@
 #include <cstring>
 #include <fstream>
 #include <map>
-#include <random>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "io/files.hpp"
 #include "io/hdf5.hpp"
 
 namespace fisherflow {
@@ -19,23 +20,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A name beside `path` that has been shown to be writable.
-fs::path choose_temporary(const fs::path& path, const std::string& shown, bool overwrite) {
-  std::error_code ignored;  // Trying to write gives the better message.
-  const fs::file_status status = fs::symlink_status(path, ignored);
-  if (!path.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
-    throw InputError(shown + ": cannot write the result there: it is not a plain file");
-  }
-  if (fs::exists(status) && !overwrite) {
-    throw InputError(shown + " exists; give --overwrite to replace it, or -o for another name");
-  }
-  fs::path temporary = fmt::format("{}.{:08x}.partial", path.string(), std::random_device()());
-  if (!std::ofstream(temporary)) {
-    throw InputError(fmt::format("{}: cannot write the result: {}", shown, std::strerror(errno)));
-  }
-  fs::remove(temporary);
-  return temporary;
-}
+/// A run of fewer seconds than this is cheaper to repeat than its result is to force onto the disk.
+constexpr double worth_syncing = 1.0;
+
+constexpr std::size_t copy_bytes = 16'000'000;
 
 /// Atomic, so that of two runs with one output path only one wins. On failure, errno has the cause.
 bool move_file(const fs::path& from, const fs::path& to, bool overwrite) {
@@ -59,6 +47,7 @@ struct ResultFile::State {
   fs::path temporary{};
   hdf5::Handle file{};
   bool is_whole = false;
+  Stopwatch age{};
   std::map<fs::path, Dataset> coordinates{};  ///< By their paths in the file.
 
   hdf5::Handle open_group(const fs::path& where) {
@@ -111,17 +100,55 @@ struct ResultFile::State {
   }
 };
 
-ResultFile::ResultFile(const Communicator& comm, const fs::path& path, bool overwrite)
+void check_result_path(const fs::path& path, bool overwrite) {
+  const std::string shown = path.string();
+  std::error_code failed;
+  const fs::path target = fs::weakly_canonical(path, failed);
+  if (failed) throw InputError(shown + ": cannot write the result: " + failed.message());
+  // Trying to write gives a better message than this call's error.
+  const fs::file_status status = fs::symlink_status(target, failed);
+  if (!target.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
+    throw InputError(shown + ": cannot write the result there: it is not a plain file");
+  }
+  if (fs::exists(status) && !overwrite) {
+    throw InputError(shown + " exists; give --overwrite to replace it, or -o for another name");
+  }
+  const fs::path trial = partial_name(target);
+  if (!std::ofstream(trial)) {
+    throw InputError(fmt::format("{}: cannot write the result: {}", shown, std::strerror(errno)));
+  }
+  fs::remove(trial);
+}
+
+std::map<std::string, std::string> read_result_attributes(const fs::path& path,
+                                                          const std::string& group) {
+  if (!std::ifstream(path)) {
+    throw InputError(fmt::format("{}: cannot read it: {}", path.string(), std::strerror(errno)));
+  }
+  try {
+    const hdf5::Handle opened(H5Gopen2(hdf5::open_file(path).get(), group.c_str(), H5P_DEFAULT));
+    std::map<std::string, std::string> attributes;
+    for (const Attribute& attribute : hdf5::read_attributes(opened)) {
+      attributes[attribute.name] =
+          std::visit([](const auto& value) { return fmt::format("{}", value); }, attribute.value);
+    }
+    return attributes;
+  } catch (const hdf5::Failure& failure) {
+    throw InputError(fmt::format("{}: not a whole result: {}", path.string(), failure.cause()));
+  }
+}
+
+ResultFile::ResultFile(const Communicator& comm, const fs::path& path, bool overwrite,
+                       const fs::path& staging)
     : state_(std::make_unique<State>(State{comm, overwrite, path.string()})) {
-  std::string temporary;
+  fs::path temporary;
   comm.agree([&] {
     if (comm.rank() != 0) return;
-    std::error_code failed;
-    state_->path = fs::weakly_canonical(path, failed);
-    if (failed) throw InputError(state_->shown + ": cannot write the result: " + failed.message());
-    temporary = choose_temporary(state_->path, state_->shown, overwrite).string();
+    check_result_path(path, overwrite);
+    state_->path = fs::weakly_canonical(path);
+    temporary = partial_name(staging.empty() ? state_->path : fs::absolute(staging) / "result");
   });
-  state_->temporary = comm.all_gather(temporary).front();
+  state_->temporary = comm.broadcast(temporary.string());
 }
 
 ResultFile::~ResultFile() {
@@ -138,11 +165,39 @@ void ResultFile::write(const std::string& parent, const Record& record) {
 
 void ResultFile::write(const std::string& group, const Block& block) {
   const hdf5::Handle parent = state_->open_group(group);
-  if (!hdf5::has_child(parent, block.name)) {
-    state_->attach(parent, group, hdf5::create_field(parent, block.name, block.dimensions),
-                   block.dimensions);
-  }
-  hdf5::write_block(state_->comm, hdf5::open_child(parent, block.name), block);
+  const bool is_new = !hdf5::has_child(parent, block.name);
+  const hdf5::Handle field = hdf5::open_or_create_field(parent, block, true);
+  if (is_new) state_->attach(parent, group, field, block.dimensions);
+  hdf5::write_block(state_->comm, field, block);
+}
+
+void ResultFile::embed(const std::string& group, const std::string& name,
+                       const std::vector<fs::path>& files) {
+  std::size_t size = 0;
+  for (const fs::path& file : files) size += fs::file_size(file);
+  size = std::stoul(state_->comm.broadcast(std::to_string(size)));
+  if (size == 0) return;
+  const hdf5::Handle parent = state_->open_group(group);
+  const hdf5::Handle dataset = hdf5::create_bytes(parent, name, size);
+  state_->attach(parent, group, dataset, {{"byte", size}});
+  state_->comm.agree([&] {
+    std::size_t written = 0;
+    for (const fs::path& file : files) {
+      const OpenFile source(file, O_RDONLY);
+      for (const std::size_t start = written; written < start + fs::file_size(file);) {
+        const std::string bytes = source.read(written - start, copy_bytes);
+        hdf5::write_bytes(dataset, written, bytes);
+        written += bytes.size();
+      }
+    }
+  });
+}
+
+void ResultFile::copy(const fs::path& source, const std::string& source_group,
+                      const std::string& group) {
+  const hdf5::Handle from(
+      H5Gopen2(hdf5::open_file(source).get(), source_group.c_str(), H5P_DEFAULT));
+  hdf5::copy_contents(from, state_->open_group(group));
 }
 
 void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
@@ -151,14 +206,19 @@ void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
     hdf5::write_attribute(state.open_group("/"), attribute);
   }
   // Closing is collective, but only some ranks may see it fail.
-  state.comm.agree([&] { hdf5::close_file(std::move(state.file)); });
+  state.comm.agree([&] {
+    hdf5::close_file(std::move(state.file));
+    if (state.age.seconds() > worth_syncing) sync_file(state.temporary);
+  });
   state.is_whole = true;
   state.comm.agree([&] {
     if (state.comm.rank() != 0 || move_file(state.temporary, state.path, state.overwrite)) return;
-    throw InputError(
-        fmt::format("{}: {}; this run's complete result is kept as {}", state.shown,
-                    errno == EEXIST ? "another run has written it meanwhile" : std::strerror(errno),
-                    state.temporary.string()));
+    const std::string cause =
+        errno == EEXIST ? "another run has written it meanwhile" : std::strerror(errno);
+    const fs::path beside = partial_name(state.path);
+    if (move_file(state.temporary, beside, true)) state.temporary = beside;
+    throw InputError(fmt::format("{}: {}; this run's complete result is kept as {}", state.shown,
+                                 cause, state.temporary.string()));
   });
 }
 

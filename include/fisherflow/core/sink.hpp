@@ -16,6 +16,7 @@ struct Block {
   std::vector<std::size_t> offset;
   std::vector<std::size_t> count;
   std::span<const double> values;  ///< Row-major over `count`.
+  bool integers = false;  ///< Whether the dataset holds whole numbers. They are -1 until written.
 };
 
 /// Where solvers put their results. Both calls are collective.

@@ -1,0 +1,45 @@
+// The steps from a case to a published result, which single runs and sweeps share.
+
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "fisherflow/io/result_file.hpp"
+#include "fisherflow/run/command.hpp"
+
+namespace fisherflow {
+
+/// A command that computes a case.
+struct Command {
+  std::string_view name;
+  std::string_view help;
+  Outcome (*run)(const Context&) = nullptr;  ///< Null for those that only read or print.
+  bool projects = false;
+
+  /// Whether the result keeps the finished tasks, so that --resume can add paths to it.
+  bool is_extensible = false;
+};
+
+/// Runs `work`, and gives the case's name to an input error that has no place yet.
+void blame(const Case& input, const std::function<void()>& work);
+
+/// The case's problem, once it is clear that the command can take it. Never communicates.
+/// @throws InputError
+[[nodiscard]] Problem pose_problem(const Command& command, const Case& input);
+
+/// Runs the command, and returns a numerical error as its failure. Collective.
+[[nodiscard]] Outcome execute(const Command& command, const Context& context);
+
+/// The attribute `status` after a failure, or after none.
+[[nodiscard]] std::string status_text(const std::string& failure);
+
+/// The attributes that the root of every result has.
+[[nodiscard]] std::vector<Attribute> root_attributes(std::string_view command,
+                                                     const std::string& case_text, int ranks,
+                                                     const std::string& failure);
+
+/// The line that ends a report.
+[[nodiscard]] std::string wrote_line(const std::filesystem::path& path, const std::string& failure);
+
+}  // namespace fisherflow
