@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@ namespace fisherflow {
 struct CommandLine {
   Invocation invocation{};
   bool quiet = false;
+  std::optional<double> walltime{};  ///< In seconds.
   std::string answer{};  ///< If not empty, print this and do nothing else, as for --help.
 };
 

@@ -147,6 +147,14 @@ void CheckpointFolder::flush() {
   if (state_->store) state_->store->flush(true);
 }
 
+void CheckpointFolder::try_flush() noexcept {
+  try {
+    flush();
+  } catch (const std::exception&) {
+    return;  // The last checkpoint stands.
+  }
+}
+
 void CheckpointFolder::embed_work(ResultFile& result) {
   const Communicator& comm = state_->comm;
   comm.agree([&] { state_->store->flush(false); });

@@ -4,25 +4,14 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <charconv>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/spelling.hpp"
-#include "fisherflow/core/version.hpp"
-#include "fisherflow/io/result_file.hpp"
-#include "fisherflow/projection/project.hpp"
+#include "run/sweep.hpp"
 
 namespace fisherflow {
 namespace {
-
-constexpr std::int64_t format_version = 1;
-
-struct Command {
-  std::string_view name;
-  std::string_view help;
-  Outcome (*run)(const Context&) = nullptr;  ///< Null for those that write no result.
-  bool projects = false;
-};
 
 constexpr std::array commands = {
     Command{"solve", "the full equation on a grid", run_solve},
@@ -30,9 +19,10 @@ constexpr std::array commands = {
     Command{"study", "both, and the errors as the family grows", run_study, true},
     Command{"sample", "Monte Carlo paths of the SDE", run_sample},
     Command{"filter", "filter a file of observations", run_filter},
-    Command{"ensemble", "simulate, filter and score many paths", run_ensemble},
+    Command{"ensemble", "simulate, filter and score many paths", run_ensemble, false, true},
     Command{"price", "option prices and implied volatilities", run_price},
     Command{"calibrate", "fit parameters to quoted volatilities", run_calibrate},
+    Command{"merge", "join the parts of a sweep; takes their files in place of CASE"},
     Command{"check", "print the equation as understood, the plan and its memory"},
     Command{"keys", "print every key of a case file; takes no CASE"}};
 
@@ -59,79 +49,98 @@ Case load_case(const Communicator& comm, const Invocation& invocation) {
   comm.agree([&] {
     if (comm.rank() == 0) text = read_case_text(invocation.case_path);
   });
-  text = comm.all_gather(text).front();
+  text = comm.broadcast(text);
   Case input;
   comm.agree([&] { input = parse_case(text, invocation.case_path, invocation.overrides); });
   return input;
 }
 
-std::filesystem::path output_path(const Invocation& invocation) {
-  if (invocation.output.empty()) {
-    return fmt::format("{}.{}.h5", invocation.case_path.stem().string(), invocation.command);
-  }
-  return invocation.output;
-}
-
-/// Runs `work`, and gives the case's name to an input error that has no place yet.
-void blame(const Case& input, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const InputError& error) {
-    if (std::string_view(error.what()).starts_with(input.name + ':')) throw;
-    throw InputError(fmt::format("{}: {}", input.name, error.what()));
-  }
-}
-
 Outcome run_to_file(const Communicator& comm, const Command& command, const Invocation& invocation,
-                    const Case& input, const Problem& problem, const Progress& progress) {
-  const std::filesystem::path output = output_path(invocation);
-  comm.agree([&] {
-    std::error_code absent;
-    if (std::filesystem::equivalent(output, invocation.case_path, absent)) {
-      throw InputError(input.name + ": the result would replace the case file");
-    }
+                    const Case& input, const Progress& progress) {
+  Problem problem;
+  comm.agree([&] { problem = pose_problem(command, input); });
+  Destination destination(comm, invocation, input, output_path(invocation));
+  return destination.fill([&](const Checkpoint& checkpoint) {
+    ResultFile file(comm, destination.path(), destination.may_replace(),
+                    destination.folder().path());
+    Outcome outcome = execute(command, {comm, input, problem, file, progress, checkpoint});
+    if (command.is_extensible) destination.folder().embed_work(file);
+    std::vector<Attribute> attributes =
+        root_attributes(command.name, input.text, comm.size(), outcome.failure);
+    attributes.push_back({"fingerprint", destination.fingerprint()});
+    file.publish(attributes);
+    outcome.report += wrote_line(destination.path(), outcome.failure);
+    return outcome;
   });
-  ResultFile file(comm, output, invocation.overwrite);
+}
+
+Outcome merge_on_one_rank(const Communicator& comm, const Invocation& invocation) {
   Outcome outcome;
-  try {
-    blame(input, [&] { outcome = command.run({comm, input, problem, file, progress}); });
-  } catch (const NumericalError& error) {
-    outcome.failure = error.what();
-  }
-  const bool is_complete = outcome.failure.empty();
-  file.publish({{"format_version", format_version},
-                {"version", version()},
-                {"commit", commit()},
-                {"command", invocation.command},
-                {"case", input.text},
-                {"ranks", std::int64_t{comm.size()}},
-                {"status", is_complete ? "complete" : "failed: " + outcome.failure}});
-  outcome.report +=
-      fmt::format("wrote {}{}\n", output.string(), is_complete ? "" : ", which is incomplete");
+  comm.agree([&] {
+    if (comm.rank() == 0) outcome = merge_parts(invocation);
+  });
+  outcome.failure = comm.broadcast(outcome.failure);
   return outcome;
+}
+
+std::string describe_sweep(const Sweep& sweep) {
+  return fmt::format("Sweep\n  {} points, from {} to {}\n", sweep.points(), sweep.describe(0),
+                     sweep.describe(sweep.points() - 1));
 }
 
 }  // namespace
 
+std::string to_text(const Part& part) { return fmt::format("{}/{}", part.number, part.count); }
+
+Part parse_part(const std::string& text) {
+  Part part{0, 0};
+  const char* const end = text.data() + text.size();
+  const char* const slash = std::from_chars(text.data(), end, part.number).ptr;
+  if (slash != end) std::from_chars(slash + 1, end, part.count);
+  if (to_text(part) != text || part.number < 1 || part.number > part.count ||
+      part.count > max_sweep_points) {
+    throw InputError(fmt::format(
+        "--part {}: expected K/N with K from 1 to N, as in 2/8, and N at most {}", text,
+        max_sweep_points));
+  }
+  return part;
+}
+
+std::string part_tag(const Part& part) {
+  return fmt::format(".part-{}-of-{}", part.number, part.count);
+}
+
+std::filesystem::path output_path(const Invocation& invocation) {
+  if (!invocation.output.empty()) return invocation.output;
+  return fmt::format("{}.{}{}.h5", invocation.case_path.stem().string(), invocation.command,
+                     invocation.part ? part_tag(*invocation.part) : "");
+}
+
+bool keeps_checkpoints(const std::string& command) { return find_command(command).run != nullptr; }
+
 Outcome invoke(const Communicator& comm, const Invocation& invocation, const Progress& progress) {
   const Command& command = find_command(invocation.command);
   if (command.name == "keys") return {describe_case_keys()};
+  if (command.name == "merge") return merge_on_one_rank(comm, invocation);
   if (invocation.case_path.empty()) {
     throw InputError(fmt::format("give a case file, as in: fisherflow {} case.toml", command.name));
   }
   const Case input = load_case(comm, invocation);
-  Problem problem;
+  const std::optional<Sweep> sweep = read_sweep(input);
+  if (invocation.part && !sweep) {
+    throw InputError(input.name + ": --part takes a share of a sweep, and the case has no [sweep]");
+  }
+  if (command.run != nullptr) {
+    return sweep ? run_sweep(comm, command, invocation, input, *sweep, progress)
+                 : run_to_file(comm, command, invocation, input, progress);
+  }
   Outcome description;
   comm.agree([&] {
-    blame(input, [&] {
-      problem = make_problem(input);
-      // Refuses a model that cannot be projected, before any work is done.
-      if (command.projects) static_cast<void>(describe_projection(problem, input.members.back()));
-      if (command.run == nullptr) description.report = describe_case(input, problem);
-    });
+    const Problem problem = pose_problem(command, input);
+    blame(input, [&] { description.report = describe_case(input, problem); });
   });
-  if (command.run == nullptr) return description;
-  return run_to_file(comm, command, invocation, input, problem, progress);
+  if (sweep) description.report += describe_sweep(*sweep);
+  return description;
 }
 
 std::string describe_commands() {

@@ -57,6 +57,9 @@ class CheckpointFolder {
   /// Writes this rank's finished work now. Not collective.
   void flush();
 
+  /// The same for a run that is failing already, and has a better error to report.
+  void try_flush() noexcept;
+
   /// Copies all finished work into a result, from which a later run can go on.
   void embed_work(ResultFile& result);
 

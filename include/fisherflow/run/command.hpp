@@ -28,6 +28,9 @@ struct Outcome {
   /// Empty if all was done and checked; otherwise the cause, the same on every rank. What did
   /// succeed is in the sink, and the exit status is 3.
   std::string failure{};
+
+  /// Whether the run stopped at a checkpoint, with exit status 75. A command throws `Stopped`.
+  bool is_stopped = false;
 };
 
 /// The problem that a case poses.
