@@ -55,9 +55,7 @@ ExitStatus run(Runtime& runtime, Watchdog& watchdog, const std::vector<std::stri
   watchdog.end();
   if (outcome.is_stopped) {
     if (world.rank() == 0) announce_stop(Watchdog::cause(), line.invocation);
-    // The unfinished result is still open, which HDF5 does not survive in MPI_Finalize.
-    MPI_Barrier(MPI_COMM_WORLD);
-    std::_Exit(stopped);
+    return stopped;
   }
   if (world.rank() == 0) {
     std::cout << outcome.report << std::flush;

@@ -103,7 +103,7 @@ void Communicator::agree(const std::function<void()>& local_work) const {
   } catch (const std::exception& error) {
     failure = std::string("o") + error.what();
   } catch (const Stopped&) {
-    failure = "s";
+    failure.push_back('s');
   }
   if (!any_has_failed(*this, failure)) return;
   for (const std::string& first : all_gather(failure)) {

@@ -200,6 +200,10 @@ void ResultFile::copy(const fs::path& source, const std::string& source_group,
   hdf5::copy_contents(from, state_->open_group(group));
 }
 
+void ResultFile::abandon() {
+  if (state_->file.is_open()) state_->comm.agree([&] { hdf5::close_file(std::move(state_->file)); });
+}
+
 void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
   State& state = *state_;
   for (const Attribute& attribute : root_attributes) {

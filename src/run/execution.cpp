@@ -25,6 +25,12 @@ void blame(const Case& input, const std::function<void()>& work) {
 Problem pose_problem(const Command& command, const Case& input) {
   Problem problem;
   blame(input, [&] {
+    const bool has_model = input.has("model");
+    if (command.computes() && (has_model ? command.run : command.run_without_model) == nullptr) {
+      throw InputError(has_model ? fmt::format("{} needs a case without [model]", command.name)
+                                 : "the table [model] is missing");
+    }
+    if (!has_model) return;
     problem = make_problem(input);
     // Refuses a model that cannot be projected, before any work is done.
     if (command.projects) static_cast<void>(describe_projection(problem, input.members.back()));
@@ -32,12 +38,16 @@ Problem pose_problem(const Command& command, const Case& input) {
   return problem;
 }
 
-Outcome execute(const Command& command, const Context& context) {
+Outcome execute(const Command& command, const Context& context, ResultFile& file) {
+  const auto run = context.input.has("model") ? command.run : command.run_without_model;
   Outcome outcome;
   try {
-    blame(context.input, [&] { outcome = command.run(context); });
+    blame(context.input, [&] { outcome = run(context); });
   } catch (const NumericalError& error) {
     outcome.failure = error.what();
+  } catch (const Stopped&) {
+    file.abandon();
+    throw;
   }
   return outcome;
 }

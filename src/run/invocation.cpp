@@ -8,6 +8,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/spelling.hpp"
+#include "fisherflow/run/geometry_commands.hpp"
 #include "run/sweep.hpp"
 
 namespace fisherflow {
@@ -15,25 +16,23 @@ namespace {
 
 constexpr std::array commands = {
     Command{"solve", "the full equation on a grid", run_solve},
-    Command{"project", "the projected equation for each member of the family", run_project, true},
-    Command{"study", "both, and the errors as the family grows", run_study, true},
+    Command{"project", "the projected equation for each member of the family", run_project, nullptr, true},
+    Command{"study", "both, and the errors as the family grows", run_study, run_master_study, true},
     Command{"sample", "Monte Carlo paths of the SDE", run_sample},
     Command{"filter", "filter a file of observations", run_filter},
-    Command{"ensemble", "simulate, filter and score many paths", run_ensemble, false, true},
+    Command{"ensemble", "simulate, filter and score many paths", run_ensemble, nullptr, false, true},
     Command{"price", "option prices and implied volatilities", run_price},
     Command{"calibrate", "fit parameters to quoted volatilities", run_calibrate},
+    Command{"flow", "a flow on a finite space, or a graphical model", nullptr, run_flow},
+    Command{"geodesic", "geodesics and distances between distributions", nullptr, run_geodesic},
+    Command{"fit", "fit a family to samples", nullptr, run_fit},
     Command{"merge", "join the parts of a sweep; takes their files in place of CASE"},
     Command{"check", "print the equation as understood, the plan and its memory"},
     Command{"keys", "print every key of a case file; takes no CASE"}};
 
-constexpr std::array<std::string_view, 3> reserved_commands = {"flow", "geodesic", "fit"};
-
 const Command& find_command(const std::string& name) {
   const auto* found = std::ranges::find(commands, name, &Command::name);
   if (found != commands.end()) return *found;
-  if (std::ranges::find(reserved_commands, name) != reserved_commands.end()) {
-    throw InputError(fmt::format("this version does not support the command '{}'", name));
-  }
   if (name.ends_with(".toml")) {
     throw InputError(fmt::format("the command comes first, as in: fisherflow study {}", name));
   }
@@ -44,15 +43,12 @@ const Command& find_command(const std::string& name) {
 }
 
 /// Only rank 0 reads the file, so that all ranks see one text.
-Case load_case(const Communicator& comm, const Invocation& invocation) {
+std::string load_text(const Communicator& comm, const Invocation& invocation) {
   std::string text;
   comm.agree([&] {
     if (comm.rank() == 0) text = read_case_text(invocation.case_path);
   });
-  text = comm.broadcast(text);
-  Case input;
-  comm.agree([&] { input = parse_case(text, invocation.case_path, invocation.overrides); });
-  return input;
+  return comm.broadcast(text);
 }
 
 Outcome run_to_file(const Communicator& comm, const Command& command, const Invocation& invocation,
@@ -63,7 +59,7 @@ Outcome run_to_file(const Communicator& comm, const Command& command, const Invo
   return destination.fill([&](const Checkpoint& checkpoint) {
     ResultFile file(comm, destination.path(), destination.may_replace(),
                     destination.folder().path());
-    Outcome outcome = execute(command, {comm, input, problem, file, progress, checkpoint});
+    Outcome outcome = execute(command, {comm, input, problem, file, progress, checkpoint}, file);
     if (command.is_extensible) destination.folder().embed_work(file);
     std::vector<Attribute> attributes =
         root_attributes(command.name, input.text, comm.size(), outcome.failure);
@@ -116,7 +112,7 @@ std::filesystem::path output_path(const Invocation& invocation) {
                      invocation.part ? part_tag(*invocation.part) : "");
 }
 
-bool keeps_checkpoints(const std::string& command) { return find_command(command).run != nullptr; }
+bool keeps_checkpoints(const std::string& command) { return find_command(command).computes(); }
 
 Outcome invoke(const Communicator& comm, const Invocation& invocation, const Progress& progress) {
   const Command& command = find_command(invocation.command);
@@ -125,13 +121,15 @@ Outcome invoke(const Communicator& comm, const Invocation& invocation, const Pro
   if (invocation.case_path.empty()) {
     throw InputError(fmt::format("give a case file, as in: fisherflow {} case.toml", command.name));
   }
-  const Case input = load_case(comm, invocation);
+  const std::string text = load_text(comm, invocation);
+  Case input;
+  comm.agree([&] { input = parse_case(text, invocation.case_path, invocation.overrides); });
   const std::optional<Sweep> sweep = read_sweep(input);
   if (invocation.part && !sweep) {
     throw InputError(input.name + ": --part takes a share of a sweep, and the case has no [sweep]");
   }
-  if (command.run != nullptr) {
-    return sweep ? run_sweep(comm, command, invocation, input, *sweep, progress)
+  if (command.computes()) {
+    return sweep ? run_sweep(comm, command, invocation, text, input, *sweep, progress)
                  : run_to_file(comm, command, invocation, input, progress);
   }
   Outcome description;

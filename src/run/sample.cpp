@@ -51,7 +51,7 @@ std::string exit_time_line(const SampleResult& result) {
 Outcome run_sample(const Context& context) {
   const SampleOptions& options = context.input.sample;
   const SampleResult result =
-      sample_paths(context.comm, context.problem, options, context.progress);
+      sample_paths(context.comm, context.problem, options, context.progress, context.checkpoint);
   context.sink.write("/", sample_record(context.problem, options, result));
   return {table_of(context.problem, result.reports) + exit_time_line(result) +
               fmt::format("{} paths of {} steps{}, {:.3g} s\n", options.paths, result.steps,

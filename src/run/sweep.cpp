@@ -42,10 +42,11 @@ class Team {
 class Sweeper {
  public:
   Sweeper(const Communicator& comm, const Command& command, const Invocation& invocation,
-          const Case& input, const Sweep& sweep, const Progress& progress)
+const std::string& text, const Case& input, const Sweep& sweep, const Progress& progress)
       : comm_(comm),
         command_(command),
         invocation_(invocation),
+        text_(text),
         input_(input),
         sweep_(sweep),
         progress_(progress),
@@ -71,7 +72,9 @@ class Sweeper {
 
  private:
   [[nodiscard]] Case case_of(std::size_t point) const {
-    return parse_case(input_.text, invocation_.case_path, sweep_.overrides(point));
+    std::vector<std::string> overrides = invocation_.overrides;
+    std::ranges::move(sweep_.overrides(point), std::back_inserter(overrides));
+    return parse_case(text_, invocation_.case_path, overrides);
   }
 
   /// So that a value that cannot work is refused before hours are spent on the others.
@@ -136,7 +139,7 @@ class Sweeper {
     Outcome outcome;
     try {
       outcome = execute(command_,
-                        {team, input, problem, file, progress, checkpoint.within(point_group(point))});
+                        {team, input, problem, file, progress, checkpoint.within(point_group(point))}, file);
     } catch (const InputError& error) {
       outcome.failure = refusal + error.what();
     }
@@ -204,6 +207,7 @@ class Sweeper {
   const Communicator& comm_;
   const Command& command_;
   const Invocation& invocation_;
+  const std::string& text_;
   const Case& input_;
   const Sweep& sweep_;
   const Progress& progress_;
@@ -214,8 +218,8 @@ class Sweeper {
 }  // namespace
 
 Outcome run_sweep(const Communicator& comm, const Command& command, const Invocation& invocation,
-                  const Case& input, const Sweep& sweep, const Progress& progress) {
-  return Sweeper(comm, command, invocation, input, sweep, progress).run();
+const std::string& text, const Case& input, const Sweep& sweep, const Progress& progress) {
+  return Sweeper(comm, command, invocation, text, input, sweep, progress).run();
 }
 
 }  // namespace fisherflow

@@ -11,8 +11,9 @@ namespace fisherflow {
 
 /// Runs a command at each point of a sweep, or of the invocation's part of it, and publishes one
 /// result. Collective.
+/// @param text  the case file, without the overrides
 [[nodiscard]] Outcome run_sweep(const Communicator& comm, const Command& command,
-                                const Invocation& invocation, const Case& input, const Sweep& sweep,
+                                const Invocation& invocation, const std::string& text, const Case& input, const Sweep& sweep,
                                 const Progress& progress);
 
 /// Where the result of a point is to be found.

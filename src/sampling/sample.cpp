@@ -8,6 +8,8 @@
 #include <span>
 #include <utility>
 
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/digest.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/core/task_pool.hpp"
@@ -24,11 +26,12 @@ constexpr std::size_t task_paths = 1024;
 class Sampler {
  public:
   Sampler(const Communicator& comm, const Problem& problem, const SampleOptions& options,
-          const Progress& progress)
+          const Progress& progress, Checkpoint checkpoint)
       : comm_(comm),
         problem_(problem),
         options_(options),
         progress_(progress),
+        checkpoint_(std::move(checkpoint)),
         simulation_(problem, options.seed, options.step) {}
 
   SampleResult run() {
@@ -43,6 +46,9 @@ class Sampler {
     }
     return result;
   }
+
+  /// What earlier runs spent on the work that this one has taken over.
+  [[nodiscard]] double earlier_seconds() const { return earlier_seconds_; }
 
  private:
   /// The sums of all paths; or nothing, after a change to the schedule. The long steps run beside
@@ -68,8 +74,41 @@ class Sampler {
     return std::nullopt;
   }
 
-  /// Adds paths up to number `goal`, in waves that bound the memory.
+  /// Tells one call of `extend` from all that would give another tally.
+  [[nodiscard]] std::string stage_name(std::size_t goal, bool compare) const {
+    std::string bytes = pack_bytes(stages_, goal, compare, simulation_.schedule().cuts);
+    for (const Segment& segment : simulation_.schedule().segments) {
+      bytes += pack_bytes(segment.end, segment.steps);
+    }
+    return digest(bytes);
+  }
+
+  /// Adds paths up to number `goal`, and takes over what earlier runs have done of that.
   void extend(Tally& tally, std::size_t goal, bool compare) {
+    ++stages_;
+    const Checkpoint stage = checkpoint_.within(stage_name(goal, compare));
+    const Stopwatch watch;
+    double earlier = 0.0;
+    const auto state = [&] { return pack_bytes(earlier + watch.seconds(), tally.to_bytes()); };
+    const auto restore = [&](const char* name) {
+      const std::optional<std::string> saved = stage.find(name);
+      if (!saved) return false;
+      std::string sums;
+      unpack_bytes(*saved, earlier, sums);
+      earlier_seconds_ += earlier;
+      tally = simulation_.empty_tally();
+      tally.add(sums);
+      return true;
+    };
+    if (restore("whole")) return;
+    restore("so far");
+    add_paths(tally, goal, compare, [&] { stage.offer(comm_, "so far", state); });
+    if (comm_.rank() == 0) stage.keep("whole", state());
+  }
+
+  /// Works in waves, which bound the memory and the wait for a checkpoint.
+  void add_paths(Tally& tally, std::size_t goal, bool compare,
+                 const std::function<void()>& after_wave) {
     const auto ranks = static_cast<std::size_t>(comm_.size());
     const std::size_t steps = simulation_.schedule().steps();
     const std::size_t tasks_each = std::clamp<std::size_t>(16384 / (steps + 1), 1, 32);
@@ -84,6 +123,7 @@ class Sampler {
       };
       for (const std::string& bytes : share_tasks(comm_, std::vector(tasks, 1.0), task))
         tally.add(bytes);
+      after_wave();
     }
   }
 
@@ -172,7 +212,10 @@ class Sampler {
   const Problem& problem_;
   const SampleOptions& options_;
   const Progress& progress_;
+  Checkpoint checkpoint_;
   Simulation simulation_;
+  std::size_t stages_ = 0;
+  double earlier_seconds_ = 0.0;
   double last_excess_ = std::numeric_limits<double>::infinity();
   std::string failure_;
 };
@@ -193,11 +236,15 @@ std::optional<Problem> until_all_leave(const Problem& problem, const SampleResul
 }
 
 void find_exit_time(const Communicator& comm, const Problem& problem, const SampleOptions& options,
-                    const Progress& progress, SampleResult& result) {
+                    const Progress& progress, const Checkpoint& checkpoint, SampleResult& result) {
   SampleReport last = result.reports.back();
   if (last.estimate.summary.mass > 0.0) {
     const std::optional<Problem> longer = until_all_leave(problem, result, options.paths);
-    if (longer) last = Sampler(comm, *longer, options, progress).run().reports.back();
+    if (longer) {
+      Sampler sampler(comm, *longer, options, progress, checkpoint);
+      last = sampler.run().reports.back();
+      result.compute_seconds += sampler.earlier_seconds();
+    }
   }
   if (last.estimate.summary.mass > 0.0) return;
   result.mean_exit_time = last.estimate.time_inside;
@@ -223,12 +270,16 @@ void check(const Problem& problem, const SampleOptions& options) {
 
 SampleResult sample_paths(const Communicator& comm, const Problem& problem,
                           const SampleOptions& options, const Progress& progress,
-                          const Checkpoint& /*checkpoint*/) {
+                          const Checkpoint& checkpoint) {
   check(problem, options);
   const Stopwatch stopwatch;
-  SampleResult result = Sampler(comm, problem, options, progress).run();
-  if (problem.model.absorbs()) find_exit_time(comm, problem, options, progress, result);
-  result.compute_seconds = comm.max(stopwatch.seconds());
+  Sampler sampler(comm, problem, options, progress, checkpoint.within("outputs"));
+  SampleResult result = sampler.run();
+  result.compute_seconds = sampler.earlier_seconds();
+  if (problem.model.absorbs()) {
+    find_exit_time(comm, problem, options, progress, checkpoint.within("exit time"), result);
+  }
+  result.compute_seconds += comm.max(stopwatch.seconds());
   return result;
 }
 

@@ -42,6 +42,9 @@ class ResultFile : public Sink {
   ///         kept under another, which the message gives.
   void publish(const std::vector<Attribute>& root_attributes);
 
+  /// Closes a file that will not be published. Collective.
+  void abandon();
+
  private:
   struct State;
   std::unique_ptr<State> state_;
