@@ -10,6 +10,9 @@
 namespace fisherflow {
 namespace {
 
+/// A call may cost a reduction, and a term on a large grid a tenth of a second.
+constexpr std::size_t terms_between_calls = 8;
+
 /// 2 exp(-z) I_k(z) down to about 1e-40, by Miller's backward recurrence. They sum to 1.
 std::vector<double> bessel_coefficients(double z) {
   const auto count = static_cast<std::size_t>(std::sqrt(200.0 * z) + 40.0);
@@ -41,14 +44,14 @@ double ChebyshevExponential::predicted_terms(double duration, double step) const
   return duration / tau * terms_for(generator_.radius() * tau / 2.0);
 }
 
-double ChebyshevExponential::step(Field& masses, double duration, double error_rate) {
+double ChebyshevExponential::step(Field& masses, double duration, double error_rate, const std::function<void()>& on_terms) {
   if (generator_.radius() == 0.0) {
     sum_.assign(masses);
     return duration;
   }
   while (true) {
     const double tau = duration / std::max(1.0, std::ceil(duration / longest_));
-    if (sum_series(masses, tau, std::max(error_rate * tau, 1e-15))) {
+    if (sum_series(masses, tau, std::max(error_rate * tau, 1e-15), on_terms)) {
       std::swap(masses, sum_);
       return tau;
     }
@@ -56,7 +59,7 @@ double ChebyshevExponential::step(Field& masses, double duration, double error_r
   }
 }
 
-bool ChebyshevExponential::sum_series(const Field& masses, double tau, double error) {
+bool ChebyshevExponential::sum_series(const Field& masses, double tau, double error, const std::function<void()>& on_terms) {
   const Layout& layout = generator_.layout();
   const double radius = generator_.radius();
   const double z = radius * tau / 2.0;
@@ -72,6 +75,7 @@ bool ChebyshevExponential::sum_series(const Field& masses, double tau, double er
   current_.assign(masses);
   sum_.clear();
   for (std::size_t k = 0; k < coefficients_.size(); ++k) {
+    if (k % terms_between_calls == terms_between_calls - 1) on_terms();
     const double gain = k == 0 ? 1.0 : 2.0;
     const double local = generator_.apply(
         current_, previous_, {2.0 * gain / radius, gain, 1.0 - gain, &sum_, coefficients_[k]});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <limits>
 
 #include "fisherflow/grid/generator.hpp"
@@ -19,8 +20,9 @@ class ChebyshevExponential {
 
   /// Advances by as much of `duration` as one series allows, with an L1 error of at most
   /// `error_rate` times that. Collective.
+  /// @param on_terms  is called every few terms; if it throws, the masses are unchanged
   /// @return the time covered
-  double step(Field& masses, double duration, double error_rate);
+  double step(Field& masses, double duration, double error_rate, const std::function<void()>& on_terms);
 
   /// About how many applications of L the next `duration` will take, in steps of at most `step`.
   [[nodiscard]] double predicted_terms(double duration, double step) const;
@@ -33,7 +35,7 @@ class ChebyshevExponential {
 
  private:
   /// Leaves the result in `sum_`. If it fails, it shortens `longest_`.
-  bool sum_series(const Field& masses, double tau, double error);
+  bool sum_series(const Field& masses, double tau, double error, const std::function<void()>& on_terms);
 
   Generator& generator_;
   Field current_;

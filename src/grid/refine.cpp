@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/digest.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/formula/node.hpp"
@@ -31,6 +33,11 @@ constexpr std::array<double, 3> pilot_points{2e4, 3e5, 5e5};
 /// The frames of a rank are kept while they take less than this many bytes, and a few arrays'
 /// worth.
 constexpr double frame_budget = 256e6;
+
+/// Larger ones go to the checkpoint's disk, up to this many bytes if the result will not hold them.
+constexpr double disk_budget = 16e9;
+
+constexpr double largest_default_density = 1024.0 * 1024.0 * 1024.0;
 
 /// From a point, a state that noise never reaches keeps a single value, and so has no density.
 void check_noise_reaches(const Model& model) {
@@ -128,6 +135,8 @@ class Refiner {
     if (!reports.empty())
       reports.erase(std::find_if(reports.begin() + 1, reports.end(), unsound), reports.end());
     if (reports.size() == problem_.times.size()) result_.failure.clear();
+    if (!reports.empty()) complete_fields(job(), result_.trial);
+    result_.seconds += result_.trial.earlier_seconds;
   }
 
  private:
@@ -150,23 +159,44 @@ class Refiner {
     }
   }
 
-  const Survey& attempt(GridPlan plan) {
-    result_.plan = std::move(plan);
-    result_.frames.clear();
-    result_.settings = {tolerance_, result_.options.modes, !fixed_ || result_.trials > 0};
-    ++result_.trials;
-    TrialSettings settings = result_.settings;
+  [[nodiscard]] Frames::Place place_for_frames() const {
+    if (!result_.options.will_replay && !result_.keeps_density()) return Frames::Place::nowhere;
     const double bytes =
         14.0 * count_points(result_.plan) * static_cast<double>(problem_.times.size());
     if (bytes < std::min(frame_budget * result_.comm.size(),
                          0.1 * result_.options.memory.value_or(INFINITY))) {
-      settings.on_frame = [&](std::size_t /*output*/, MassFrame frame) {
-        result_.frames.push_back(std::move(frame));
-      };
+      return Frames::Place::memory;
     }
-    const std::string stage = "grid of " + shape_text(result_.plan);
-    settings.on_progress = [&](double fraction) { progress_(stage, fraction); };
-    result_.trial = run_trial(result_.comm, problem_, result_.plan, settings);
+    const bool fits = result_.keeps_density() || bytes < disk_budget;
+    return fits && result_.checkpoint.is_active() ? Frames::Place::disk : Frames::Place::nowhere;
+  }
+
+  /// A plan that differs in its last bits is another trial.
+  [[nodiscard]] Checkpoint trial_checkpoint() const {
+    if (!result_.checkpoint.is_active()) return {};
+    std::string bytes = pack_bytes(result_.trials);
+    for (const AxisPlan& axis : result_.plan) {
+      bytes += pack_bytes(axis.knots, axis.points, axis.damped);
+    }
+    return result_.checkpoint.within(digest(bytes));
+  }
+
+  [[nodiscard]] TrialJob job() {
+    settings_ = result_.settings;
+    settings_.on_progress = [this, stage = "grid of " + shape_text(result_.plan)](double fraction) {
+      progress_(stage, fraction);
+    };
+    return {result_.comm, problem_, result_.plan, settings_, result_.frames, trial_checkpoint()};
+  }
+
+  const Survey& attempt(GridPlan plan) {
+    result_.seconds += result_.trial.earlier_seconds;
+    result_.plan = std::move(plan);
+    result_.settings = {tolerance_, result_.options.modes, !fixed_ || result_.trials > 0};
+    ++result_.trials;
+    result_.frames.discard();
+    result_.frames = Frames(result_.comm, trial_checkpoint(), place_for_frames());
+    result_.trial = run_or_restore_trial(job());
     return result_.trial.survey;
   }
 
@@ -274,6 +304,7 @@ class Refiner {
   const Problem& problem_;
   const Progress& progress_;
   Planner planner_;
+  TrialSettings settings_;  ///< Those of the result, with the progress.
   bool fixed_;
   double tolerance_;
   int blow_ups_ = 0;
@@ -281,27 +312,36 @@ class Refiner {
 
 }  // namespace
 
+bool Refinement::keeps_density() const {
+  const auto times = static_cast<double>(problem.times.size());
+  return options.keep_density.value_or(sizeof(double) * count_points(plan) * times <
+                                       largest_default_density);
+}
+
 void Refinement::for_each_frame(
     const std::function<void(std::size_t, const MassFrame&)>& visit) const {
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
-    for (std::size_t output = 0; output < count; ++output) visit(output, frames[output]);
+    for (std::size_t output = 0; output < count; ++output) {
+frames.show(output, [&](const MassFrame& frame) { visit(output, frame); });
+}
     return;
   }
   TrialSettings again = settings;
   again.on_frame = [&](std::size_t output, const MassFrame& frame) {
     if (output < count) visit(output, frame);
   };
-  static_cast<void>(run_trial(comm, problem, plan, again));
+  Frames none(comm, {}, Frames::Place::nowhere);
+  static_cast<void>(run_trial({comm, problem, plan, again, none}));
 }
 
 Refinement refine(const Communicator& comm, const Problem& problem, const GridOptions& options,
-                  const Progress& progress) {
+                  const Progress& progress, const Checkpoint& checkpoint) {
   check_request(problem, options);
   const Stopwatch watch;
-  Refinement result{comm, problem, options};
+  Refinement result{comm, problem, options, checkpoint};
   Refiner(result, progress).run();
-  result.seconds = watch.seconds();
+  result.seconds += watch.seconds();
   return result;
 }
 

@@ -12,13 +12,17 @@ struct Refinement {
   Communicator comm;
   Problem problem;
   GridOptions options;
+  Checkpoint checkpoint;
   GridPlan plan{};
   TrialSettings settings{};
   Trial trial{};                    ///< Only the reports that can be vouched for are left in it.
-  std::vector<MassFrame> frames{};  ///< Empty if they were too large to keep.
+  Frames frames{comm, {}, Frames::Place::nowhere};
   std::string failure{};
   int trials = 0;
   double seconds = 0.0;
+
+  /// Whether the result will hold the full density.
+  [[nodiscard]] bool keeps_density() const;
 
   /// Shows the frame of each report, solving again if need be. Collective.
   void for_each_frame(const std::function<void(std::size_t output, const MassFrame&)>& visit) const;
@@ -27,7 +31,7 @@ struct Refinement {
 /// Tries grids until one meets the tolerance, or it is clear that none will. Collective.
 /// @throws InputError
 [[nodiscard]] Refinement refine(const Communicator& comm, const Problem& problem,
-                                const GridOptions& options, const Progress& progress);
+                                const GridOptions& options, const Progress& progress, const Checkpoint& checkpoint);
 
 /// The grid that the forecast asks for.
 /// @throws InputError if the problem or the options are beyond the grid.

@@ -11,8 +11,6 @@
 namespace fisherflow {
 namespace {
 
-constexpr double largest_default_density = 1024.0 * 1024.0 * 1024.0;
-
 /// A rank's nodes as a quadrature rule in the user's coordinates.
 class Nodes {
  public:
@@ -40,17 +38,7 @@ class Nodes {
   [[nodiscard]] Block block(std::string name, const Model& model, std::span<const double> values,
                             const std::optional<Dimension>& leading = {},
                             std::size_t index = 0) const {
-    Block block{
-        .name = std::move(name), .dimensions = {}, .offset = {}, .count = {}, .values = values};
-    if (leading) block = {block.name, {*leading}, {index}, {1}, values};
-    for (std::size_t i = 0; i < layout.dimension(); ++i) {
-      const int slot = layout.slot(i);
-      block.dimensions.push_back(
-          {"axis_" + model.state[i], static_cast<std::size_t>(layout.axis(i).size())});
-      block.offset.push_back(layout.owned().lower[slot]);
-      block.count.push_back(layout.owned().extent(slot));
-    }
-    return block;
+    return filled(grid_share(std::move(name), model, layout), values, leading, index);
   }
 
   Layout layout;
@@ -142,8 +130,8 @@ Record grid_record(const Refinement& result) {
 
 GridSolution::GridSolution(const Communicator& comm, const Problem& problem,
                            const GridOptions& options, const Progress& progress,
-                           const Checkpoint& /*checkpoint*/)
-    : result_(std::make_unique<const Refinement>(refine(comm, problem, options, progress))) {}
+                           const Checkpoint& checkpoint)
+    : result_(std::make_unique<const Refinement>(refine(comm, problem, options, progress, checkpoint))) {}
 
 GridSolution::GridSolution(GridSolution&&) noexcept = default;
 GridSolution& GridSolution::operator=(GridSolution&&) noexcept = default;
@@ -193,9 +181,7 @@ void GridSolution::write(Sink& sink) const {
   if (reports().empty()) return;
   const Model& model = result_->problem.model;
   const Dimension time{"time", reports().size()};
-  const double bytes =
-      sizeof(double) * count_points(result_->plan) * static_cast<double>(time.size);
-  const bool with_density = result_->options.keep_density.value_or(bytes < largest_default_density);
+  const bool with_density = result_->keeps_density();
   const std::vector<Mode>& modes = result_->trial.modes;
   if (!with_density && modes.empty()) return;
 

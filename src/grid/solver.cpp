@@ -23,16 +23,35 @@ GridSolver::GridSolver(const Communicator& comm, const Model& model, const GridP
 GridSolver::~GridSolver() = default;
 
 void GridSolver::advance_to(double t, const std::function<void(double)>& on_step) {
-  if (t <= time_) return;
-  // The workers fail together, and `agree` tells the others.
-  layout_.comm().agree([&] {
-    if (!generator_) return;
-    for (const double stop : (stepwise_ ? spans_between_breaks : time_spans)(model_, time_, t)) {
-      advance_smoothly(
-          stop, on_step ? on_step : [](double /*t*/) {});
-    }
-  });
+  static_cast<void>(advance_unless_due(t, {}, on_step));
+}
+
+bool GridSolver::advance_unless_due(double t, const Checkpoint& checkpoint,
+                                    const std::function<void(double)>& on_step) {
+  if (t <= time_) return true;
+  double reached = time_;
+  const auto watch = [&](double now) {
+    if (now <= reached) return checkpoint.stop_if_asked(layout_.workers().value());
+    reached = now;
+    if (on_step) on_step(now);
+    if (checkpoint.is_due(layout_.workers().value())) throw Stopped();
+  };
+  try {
+    // The workers fail or pause together, and `agree` tells the others.
+    layout_.comm().agree([&] {
+      if (!generator_) return;
+      for (const double stop : (stepwise_ ? spans_between_breaks : time_spans)(model_, time_, t)) {
+        advance_smoothly(stop, watch);
+        reached = stop;
+      }
+    });
+  } catch (const Stopped&) {
+    if (!checkpoint.is_active()) throw;
+    time_ = layout_.comm().max(reached);
+    return false;
+  }
   time_ = t;
+  return true;
 }
 
 void GridSolver::restart(double t, TimeBudget budget) {

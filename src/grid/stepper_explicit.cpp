@@ -38,7 +38,7 @@ class ExponentialStepper final : public TimeStepper {
       if (exponential_.predicted_terms(budget_.horizon, to - from) > implicit_cost(layout_)) {
         return to - left;
       }
-      const double tau = exponential_.step(masses, left, 0.1 * budget_.share(1.0));
+      const double tau = exponential_.step(masses, left, 0.1 * budget_.share(1.0), [&] { on_step(from); });
       left -= tau;
       require_bounded(exponential_.norm_before(), to - left);
       at_rest_ = distance(layout_, masses, exponential_.before()) < budget_.share(tau);
@@ -81,11 +81,12 @@ class MagnusStepper final : public TimeStepper {
           h < std::min(1e-9 * budget_.horizon, 0.5 * left)) {
         return t;
       }
+      const auto on_terms = [&] { on_step(from); };
       whole_.assign(masses);
-      magnus_step(whole_, t, h);
+      magnus_step(whole_, t, h, on_terms);
       halves_.assign(masses);
-      magnus_step(halves_, t, h / 2.0);
-      magnus_step(halves_, t + h / 2.0, h / 2.0);
+      magnus_step(halves_, t, h / 2.0, on_terms);
+      magnus_step(halves_, t + h / 2.0, h / 2.0, on_terms);
       const double allowed = std::max(budget_.for_steps() * h / budget_.horizon, 1e-14);
       const double error = distance(layout, whole_, halves_) / 15.0;
       const double next =
@@ -103,13 +104,13 @@ class MagnusStepper final : public TimeStepper {
   }
 
  private:
-  void magnus_step(Field& masses, double t, double h) {
+  void magnus_step(Field& masses, double t, double h, const std::function<void()>& on_terms) {
     constexpr double offset = std::numbers::sqrt3 / 6.0;
     for (const double lean : {2.0 * offset, -2.0 * offset}) {
       generator_.set_time(std::array{Instant{t + (0.5 - offset) * h, 0.5 + lean},
                                      Instant{t + (0.5 + offset) * h, 0.5 - lean}});
       for (double left = h / 2.0; left > 0.0 && exponential_.norm_before() < 1e100;) {
-        left -= exponential_.step(masses, left, 0.1 * budget_.share(1.0));
+        left -= exponential_.step(masses, left, 0.1 * budget_.share(1.0), on_terms);
       }
     }
   }

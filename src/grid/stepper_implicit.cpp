@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <utility>
 
 #include "fisherflow/core/errors.hpp"
 #include "grid/assembly.hpp"
@@ -39,7 +40,8 @@ class PetscStepper final : public TimeStepper {
     check(TSGetKSP(ts, &linear));
     choose_linear_solver(linear, layout_);
     check(TSSetFromOptions(ts));
-    check(TSMonitorSet(ts, on_petsc_step, this, nullptr));
+    check(TSSetApplicationContext(ts, this));
+    check(TSSetPostStep(ts, after_step));
 
     PetscBool is_explicit = PETSC_FALSE;
     check(PetscObjectTypeCompareAny(reinterpret_cast<PetscObject>(ts), &is_explicit, TSRK, TSEULER,
@@ -73,11 +75,12 @@ class PetscStepper final : public TimeStepper {
     check(code);
     TSConvergedReason reason = TS_CONVERGED_ITERATING;
     check(TSGetConvergedReason(ts_.get(), &reason));
-    if (reason != TS_CONVERGED_TIME) {
+    if (reason != TS_CONVERGED_TIME && reason != TS_CONVERGED_USER) {
       throw NumericalError(fmt::format("PETSc's time stepper stopped before t = {:.4g}: {}", to,
                                        TSConvergedReasons[reason]));
     }
     copy(layout_, solution_.get(), masses);
+    if (std::exchange(is_paused_, false)) throw Stopped();
     return to;
   }
 
@@ -137,13 +140,25 @@ class PetscStepper final : public TimeStepper {
     });
   }
 
-  static PetscErrorCode on_petsc_step(TS /*ts*/, PetscInt /*step*/, double t, Vec masses,
-                                      void* context) {
+  static PetscErrorCode after_step(TS ts) {
+    void* context = nullptr;
+    if (const PetscErrorCode code = TSGetApplicationContext(ts, static_cast<void*>(&context))) {
+      return code;
+    }
     return guarded(context, [&](PetscStepper& self) {
+      double elapsed = 0.0;
       double norm = 0.0;
-      check(VecNorm(masses, NORM_1, &norm));
-      require_bounded(norm, self.from_ + t);
-      (*self.on_step_)(self.from_ + t);
+      check(TSGetTime(ts, &elapsed));
+      check(VecNorm(self.solution_.get(), NORM_1, &norm));
+      const bool is_last = elapsed >= (1.0 - 1e-12) * (self.to_ - self.from_);
+      const double now = is_last ? self.to_ : self.from_ + elapsed;
+      require_bounded(norm, now);
+      try {
+        (*self.on_step_)(now);
+      } catch (const Stopped&) {
+        self.is_paused_ = true;
+        check(TSSetConvergedReason(ts, TS_CONVERGED_USER));
+      }
     });
   }
 
@@ -161,6 +176,7 @@ class PetscStepper final : public TimeStepper {
   double time_ = std::nan("");
   double shift_ = 0.0;
   const std::function<void(double)>* on_step_ = nullptr;
+  bool is_paused_ = false;
   std::exception_ptr fault_;
 };
 

@@ -4,11 +4,13 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "grid/cardinal.hpp"
 #include "grid/compare.hpp"
 #include "grid/exit.hpp"
 #include "grid/stencil.hpp"
+#include "grid/trial_bytes.hpp"
 
 namespace fisherflow {
 namespace {
@@ -36,17 +38,20 @@ void judge_survivors(GridReport& fine, const GridReport& coarse) {
 
 class TrialRun {
  public:
-  TrialRun(const Communicator& comm, const Problem& problem, const GridPlan& plan,
-           const TrialSettings& settings)
-      : problem_(problem),
-        settings_(settings),
-        fine_(comm, problem.model, plan, budget()),
-        coarse_(comm, problem.model, companion(plan), budget()),
-        fine_gauge_(fine_, problem),
-        coarse_gauge_(coarse_, problem),
+  explicit TrialRun(const TrialJob& job)
+      : problem_(job.problem),
+        settings_(job.settings),
+        frames_(job.frames),
+        checkpoint_(job.checkpoint),
+        fine_(job.comm, problem_.model, job.plan, budget()),
+        coarse_(job.comm, problem_.model, companion(job.plan), budget()),
+        fine_gauge_(fine_, problem_),
+        coarse_gauge_(coarse_, problem_),
         comparison_(fine_.layout(), coarse_.layout()),
-        highest_order_(highest_order(fine_.layout(), problem.model)),
-        kinked_(!jump_surfaces(problem.model).empty()) {
+        highest_order_(highest_order(fine_.layout(), problem_.model)),
+        kinked_(!jump_surfaces(problem_.model).empty()) {
+    const GridPlan& plan = job.plan;
+    frames_.set_shares(problem_.model, fine_.layout(), coarse_.layout());
     ratio_ = std::pow(count_points(plan) / count_points(companion(plan)),
                       1.0 / static_cast<double>(plan.size()));
     survey_.roughness = survey_.fine_roughness = survey_.burden = zero_profiles(fine_.layout());
@@ -57,9 +62,10 @@ class TrialRun {
 
   Trial run() {
     trial_.mean_exit_time = std::nan("");
-    observe_start();
+    if (!restore()) observe_start();
     try {
-      for (std::size_t output = 1; output < problem_.times.size(); ++output) {
+      for (std::size_t output = trial_.reports.size(); output < problem_.times.size(); ++output) {
+        if (!goal_ && checkpoint_.is_due(fine_.layout().comm())) save();
         if (std::isinf(problem_.times[output])) {
           observe_limit(output);
         } else {
@@ -79,6 +85,7 @@ class TrialRun {
       raise_to(survey_.roughness, look, std::min(1.0, roughest_ / (total(look) + 1e-300)));
     }
     trial_.survey = std::move(survey_);
+    trial_.seconds = seconds();
     return std::move(trial_);
   }
 
@@ -91,37 +98,81 @@ class TrialRun {
 
   [[nodiscard]] TimeBudget budget() const { return {0.05 * settings_.tolerance, horizon()}; }
 
-  void advance(double t) {
-    coarse_.advance_to(t);
-    fine_.advance_to(t, [&](double now) {
+  [[nodiscard]] double seconds() const { return trial_.earlier_seconds + watch_.seconds(); }
+
+  [[nodiscard]] static std::vector<double> packed_masses(const GridSolver& solver) {
+    std::vector<double> masses(solver.layout().owned().size());
+    solver.layout().pack(solver.masses(), masses);
+    return masses;
+  }
+
+  /// @throws Stopped afterwards, if the run is to stop.
+  void save() {
+    const Communicator& comm = fine_.layout().comm();
+    const std::vector<double> fine = packed_masses(fine_);
+    const std::vector<double> coarse = packed_masses(coarse_);
+    checkpoint_.save(comm, trial_state_name,
+                     pack_bytes(frames_.save(), std::array{fine_.time(), coarse_.time()}, seconds(),
+                                goal_, roughest_, looks_, survey_, trial_.reports),
+                     std::array{filled(grid_share("fine", problem_.model, fine_.layout()), fine),
+                                filled(grid_share("coarse", problem_.model, coarse_.layout()), coarse)});
+    trial_.has_saved = true;
+    checkpoint_.stop_if_asked(comm);
+  }
+
+  bool restore() {
+    const std::optional<std::string> saved = checkpoint_.find(trial_state_name);
+    if (!saved) return false;
+    std::string frames;
+    std::array<double, 2> times{};
+    unpack_bytes(*saved, frames, times, trial_.earlier_seconds, goal_, roughest_, looks_, survey_,
+                 trial_.reports);
+    frames_.restore(frames);
+    for (GridSolver* solver : {&fine_, &coarse_}) {
+      const Layout& layout = solver->layout();
+      const Block share = grid_share(solver == &fine_ ? "fine" : "coarse", problem_.model, layout);
+      layout.unpack(checkpoint_.load(layout.comm(), trial_state_name, share), solver->masses());
+      solver->restart(times.at(solver == &fine_ ? 0 : 1), budget());
+    }
+    trial_.has_saved = true;
+    return true;
+  }
+
+  /// Moves both grids to `goal`, and looks at the density there unless that is the next output.
+  void stride(double goal, double output_time) {
+    goal_ = goal;
+    const auto show = [&](double now) {
       if (settings_.on_progress) settings_.on_progress((now - problem_.model.start) / horizon());
-    });
+    };
+    while (!coarse_.advance_unless_due(goal, checkpoint_)) save();
+    while (!fine_.advance_unless_due(goal, checkpoint_, show)) save();
+    goal_.reset();
+    if (goal == output_time) return;
+    raise_to(survey_.burden, magnitude_profiles(fine_.layout(), fine_.masses()), 1.0);
+    looks_.push_back(roughness(fine_.layout(), fine_.masses()));
   }
 
   /// Looks at the density each time that drift may have moved it by its own width.
   void travel(double to) {
     const Model& model = problem_.model;
+    if (goal_) stride(*goal_, to);
+    if (fine_.time() == to) return;
     if (!settings_.watch_transit || std::ranges::all_of(model.drift, &Expr::is_zero))
-      return advance(to);
+      return stride(to, to);
     for (const double stop : time_spans(model, fine_.time(), to)) {
       while (fine_.time() < stop) {
         const double left = stop - fine_.time();
         const double pause = std::max(2.0 / fine_.speed(), 5e-4 * horizon());
-        advance(pause < 0.7 * left ? fine_.time() + pause : stop);
-        if (fine_.time() == to) break;
-        raise_to(survey_.burden, magnitude_profiles(fine_.layout(), fine_.masses()), 1.0);
-        looks_.push_back(roughness(fine_.layout(), fine_.masses()));
+        stride(pause < 0.7 * left ? fine_.time() + pause : stop, to);
       }
     }
   }
 
   void keep_frame(std::size_t output, double error_factor) const {
-    if (!settings_.on_frame) return;
-    MassFrame frame{std::vector<double>(fine_.layout().owned().size()),
-                    std::vector<double>(coarse_.layout().owned().size()), error_factor};
-    fine_.layout().pack(fine_.masses(), frame.fine);
-    coarse_.layout().pack(coarse_.masses(), frame.coarse);
-    settings_.on_frame(output, std::move(frame));
+    if (!settings_.on_frame && !frames_.are_wanted()) return;
+    MassFrame frame{packed_masses(fine_), packed_masses(coarse_), error_factor};
+    if (settings_.on_frame) settings_.on_frame(output, frame);
+    frames_.add(output, std::move(frame));
   }
 
   void observe_start() {
@@ -305,6 +356,9 @@ class TrialRun {
 
   const Problem& problem_;
   const TrialSettings& settings_;
+  Frames& frames_;
+  const Checkpoint& checkpoint_;
+  Stopwatch watch_;
   GridSolver fine_;
   GridSolver coarse_;
   Gauge fine_gauge_;
@@ -314,6 +368,7 @@ class TrialRun {
   bool kinked_;
   double ratio_ = 1.0;
   double roughest_ = 0.0;
+  std::optional<double> goal_;  ///< Of the stride that is under way.
   std::vector<Profiles> looks_;  ///< The roughness at the start and between the outputs.
   Survey survey_;
   Trial trial_;
@@ -323,10 +378,9 @@ class TrialRun {
 
 GridPlan companion(const GridPlan& plan) { return rescaled(plan, 0.75); }
 
-Trial run_trial(const Communicator& comm, const Problem& problem, const GridPlan& plan,
-                const TrialSettings& settings) {
+Trial run_trial(const TrialJob& job) {
   const FlushDenormals flush;
-  return TrialRun(comm, problem, plan, settings).run();
+  return TrialRun(job).run();
 }
 
 }  // namespace fisherflow

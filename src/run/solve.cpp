@@ -57,7 +57,9 @@ std::string time_scale_lines(const GridSolution& solution) {
 }  // namespace
 
 Outcome run_solve(const Context& context) {
-  const GridSolution solution(context.comm, context.problem, context.input.grid, context.progress, context.checkpoint);
+  GridOptions options = context.input.grid;
+  options.will_replay = false;
+  const GridSolution solution(context.comm, context.problem, options, context.progress, context.checkpoint);
   solution.write(context.sink);
   if (solution.reports().empty()) return {"", solution.failure()};
   return {table_of(context.problem, solution.reports()) + mass_line(solution.reports()) +

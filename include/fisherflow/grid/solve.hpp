@@ -38,6 +38,9 @@ struct GridOptions {
   /// A tolerance that needs more points than this, in all, is given up. PETSc's indices have 32
   /// bits.
   double most_points = 1.5e9;
+
+  /// Whether `GridSolution::replay` will be called. If not, densities are kept only for the result.
+  bool will_replay = true;
 };
 
 /// What is known at one output time.

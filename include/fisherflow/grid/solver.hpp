@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/grid/generator.hpp"
 
 namespace fisherflow {
@@ -35,6 +36,12 @@ class GridSolver {
   /// @param on_step  is told each time reached on the way
   /// @throws NumericalError, on every rank, if the solution does not stay bounded.
   void advance_to(double t, const std::function<void(double)>& on_step = {});
+
+  /// The same, but it pauses after a step if the checkpoint is due, and within one if the run must
+  /// stop. The time and the masses are then those of the last whole step.
+  /// @return false after a pause
+  [[nodiscard]] bool advance_unless_due(double t, const Checkpoint& checkpoint,
+                                        const std::function<void(double)>& on_step = {});
 
   /// Goes on from time `t` with the masses as they are, and forgets what earlier steps have learnt.
   void restart(double t, TimeBudget budget);
