@@ -39,7 +39,9 @@ class Compiler {
     step.result = max_variables + steps.size();
     const bool source = step.code == Code::constant || step.code == Code::time;
     if (source) step.x = step.y = step.result;
-    uniform.push_back(source || (is_uniform(step.x) && is_uniform(step.y)));
+    if (step.code != Code::table) step.middle = step.x;
+    uniform.push_back(source ||
+                      (is_uniform(step.x) && is_uniform(step.y) && is_uniform(step.middle)));
     steps.push_back(std::move(step));
     return steps.back().result;
   }
@@ -54,7 +56,8 @@ class Compiler {
                  .x = value_of(node.operands.front()),
                  .y = value_of(node.operands.back()),
                  .function = node.function,
-                 .table = node.table});
+                 .table = node.table,
+                 .middle = value_of(node.operands[node.operands.size() == 3 ? 1 : 0])});
   }
 
   std::size_t sum(const ExprNode& node) {
@@ -118,7 +121,8 @@ struct Program::Tape {
     const std::size_t never = compiler.steps.size() + 1;
     std::vector<std::size_t> last_use(max_variables + compiler.steps.size(), 0);
     for (std::size_t i = 0; i < compiler.steps.size(); ++i) {
-      last_use[compiler.steps[i].x] = last_use[compiler.steps[i].y] = i + 1;
+      const Instruction& step = compiler.steps[i];
+      last_use[step.x] = last_use[step.y] = last_use[step.middle] = i + 1;
     }
     for (const std::size_t value : outputs) last_use[value] = never;
 
@@ -138,7 +142,11 @@ struct Program::Tape {
       unused.pop_back();
       if (last_use[step.x] == i + 1) unused.push_back(slot[step.x]);
       if (last_use[step.y] == i + 1 && step.y != step.x) unused.push_back(slot[step.y]);
-      for (std::size_t* value : {&step.x, &step.y, &step.result}) *value = slot[*value];
+      if (last_use[step.middle] == i + 1 && step.middle != step.x && step.middle != step.y) {
+        unused.push_back(slot[step.middle]);
+      }
+      for (std::size_t* value : {&step.x, &step.y, &step.middle, &step.result})
+        *value = slot[*value];
       (compiler.uniform[i] ? once : steps).push_back(std::move(step));
     }
     for (std::size_t& value : outputs) value = slot[value];
@@ -168,7 +176,7 @@ void Program::evaluate(double t, std::span<const double* const> variables,
     const std::size_t padded = (size + tape_lanes - 1) / tape_lanes * tape_lanes;
     const auto run = [&](const std::vector<Instruction>& steps) {
       for (const Instruction& step : steps) {
-        execute(step, t, slot(step.x), slot(step.y), slot(step.result), padded);
+        execute(step, t, slot(step.x), slot(step.y), slot(step.middle), slot(step.result), padded);
       }
     };
     for (std::size_t i = 0; i < tape.inputs.size(); ++i) {

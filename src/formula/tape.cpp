@@ -89,8 +89,8 @@ void call_function(Function function, const Slots& slots) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-non-const-parameter): `result` is written through `slots`.
-void execute(const Instruction& step, double t, const double* x, const double* y, double* result,
-             std::size_t count) {
+void execute(const Instruction& step, double t, const double* x, const double* y,
+             const double* middle, double* result, std::size_t count) {
   using Code = Instruction::Code;
   const Slots slots{x, y, result, count};
   const Batch a(step.a);
@@ -118,7 +118,7 @@ void execute(const Instruction& step, double t, const double* x, const double* y
     case Code::call:
       return call_function(step.function, slots);
     case Code::table:
-      const std::array arguments{x, y};
+      const std::array arguments{x, step.table->arity() == 3 ? middle : y, y};
       return step.table->evaluate(std::span(arguments).first(step.table->arity()), {result, count});
   }
 }

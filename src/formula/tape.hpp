@@ -35,11 +35,12 @@ struct Instruction {
   double b = 0.0;
   Function function = Function::exp;
   std::shared_ptr<const Table> table{};
+  std::size_t middle = 0;  ///< The slot between x and y, for a table of three arguments.
   std::size_t result = 0;
 };
 
 /// Runs one instruction on `count` points, a multiple of `tape_lanes`.
-void execute(const Instruction& step, double t, const double* x, const double* y, double* result,
-             std::size_t count);
+void execute(const Instruction& step, double t, const double* x, const double* y,
+             const double* middle, double* result, std::size_t count);
 
 }  // namespace fisherflow
