@@ -6,50 +6,13 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/formula/table.hpp"
 
 namespace fisherflow {
 namespace {
-
-/// The lower factor of a symmetric matrix of formulas. A zero pivot gives a zero column.
-ExprMatrix cholesky(const ExprMatrix& a) {
-  ExprMatrix factor(a.size(), std::vector<Expr>(a.size()));
-  for (std::size_t j = 0; j < a.size(); ++j) {
-    for (std::size_t i = j; i < a.size(); ++i) {
-      Expr rest = a[i][j];
-      for (std::size_t k = 0; k < j; ++k) rest = rest - factor[i][k] * factor[j][k];
-      if (i > j) {
-        factor[i][j] = rest / factor[j][j];
-        continue;
-      }
-      const double size = a[j][j].constant().value_or(0.0);
-      if (std::abs(rest.constant().value_or(INFINITY)) <= 1e-14 * size) break;
-      factor[j][j] = power(rest, 0.5);
-    }
-  }
-  return factor;
-}
-
-ExprMatrix product(const ExprMatrix& a, const ExprMatrix& b) {
-  ExprMatrix result(a.size(), std::vector<Expr>(b.front().size()));
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    for (std::size_t k = 0; k < b.size(); ++k) {
-      if (a[i][k].is_zero()) continue;
-      for (std::size_t j = 0; j < b[k].size(); ++j) result[i][j] = result[i][j] + a[i][k] * b[k][j];
-    }
-  }
-  return result;
-}
-
-ExprMatrix transposed(const ExprMatrix& a) {
-  ExprMatrix result(a.front().size());
-  for (const auto& row : a) {
-    for (std::size_t j = 0; j < row.size(); ++j) result[j].push_back(row[j]);
-  }
-  return result;
-}
 
 bool jumps_in_space(const Expr& part) {
   const ExprNode& node = part.node();
