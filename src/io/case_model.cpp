@@ -12,48 +12,12 @@
 namespace fisherflow {
 namespace {
 
-/// A list of one may be written without brackets.
-std::vector<Formula> read_vector(const Value& value, const Names& names, std::size_t size,
-                                 std::string_view each) {
-  const std::vector<Value> items = value.one_or_many();
-  if (items.size() != size) value.reject_for(fmt::format("a list of {} (one {})", size, each));
-  std::vector<Formula> formulas;
-  for (const Value& item : items) formulas.push_back(names.formula(item));
-  return formulas;
-}
-
-FormulaMatrix read_matrix(const Value& value, const Names& names, std::size_t rows,
-                          std::size_t columns, std::string_view row, std::string_view column) {
-  const std::vector<Value> items = value.one_or_many();
-  if (items.size() != rows) {
-    value.reject_for(fmt::format("a list of {} row{} (one {})", rows, rows == 1 ? "" : "s", row));
-  }
-  FormulaMatrix matrix;
-  for (const Value& item : items) {
-    // A flat list could mean a diagonal or a column.
-    if (rows > 1 && item.kind != Value::Kind::list) {
-      item.reject_for("a row in brackets, as in [[1, 0], [0, 1]]");
-    }
-    matrix.push_back(read_vector(item, names, columns, column));
-  }
-  return matrix;
-}
-
 constexpr std::string_view per_state = "for each state";
 constexpr std::string_view per_motion = "for each Brownian motion";
 
 FormulaMatrix read_state_matrix(const Value& value, const Names& names) {
   const std::size_t states = names.states().size();
   return read_matrix(value, names, states, states, per_state, per_state);
-}
-
-void reject_beside(const Section& section, std::string_view chosen,
-                   std::initializer_list<std::string_view> others) {
-  for (const std::string_view key : others) {
-    if (const Value* other = section.find(key)) {
-      other->reject(fmt::format("cannot be given together with '{}'", chosen));
-    }
-  }
 }
 
 void read_equation(const Section& section, const Names& names, ModelSpec& spec) {
@@ -148,6 +112,41 @@ InitialSpec read_initial(const Section& section, const Names& names) {
 }
 
 }  // namespace
+
+std::vector<Formula> read_vector(const Value& value, const Names& names, std::size_t size,
+                                 std::string_view each) {
+  const std::vector<Value> items = value.one_or_many();
+  if (items.size() != size) value.reject_for(fmt::format("a list of {} (one {})", size, each));
+  std::vector<Formula> formulas;
+  for (const Value& item : items) formulas.push_back(names.formula(item));
+  return formulas;
+}
+
+FormulaMatrix read_matrix(const Value& value, const Names& names, std::size_t rows,
+                          std::size_t columns, std::string_view row, std::string_view column) {
+  const std::vector<Value> items = value.one_or_many();
+  if (items.size() != rows) {
+    value.reject_for(fmt::format("a list of {} row{} (one {})", rows, rows == 1 ? "" : "s", row));
+  }
+  FormulaMatrix matrix;
+  for (const Value& item : items) {
+    // A flat list could mean a diagonal or a column.
+    if (rows > 1 && item.kind != Value::Kind::list) {
+      item.reject_for("a row in brackets, as in [[1, 0], [0, 1]]");
+    }
+    matrix.push_back(read_vector(item, names, columns, column));
+  }
+  return matrix;
+}
+
+void reject_beside(const Section& section, std::string_view chosen,
+                   std::initializer_list<std::string_view> others) {
+  for (const std::string_view key : others) {
+    if (const Value* other = section.find(key)) {
+      other->reject(fmt::format("cannot be given together with '{}'", chosen));
+    }
+  }
+}
 
 ModelSpec read_model_spec(const Value& root, const Names& names) {
   ModelSpec spec{.state = names.states()};

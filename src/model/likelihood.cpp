@@ -19,6 +19,12 @@ using std::numbers::pi;
 
 Expr log_of(const Expr& x) { return call(Function::log, {x}); }
 
+/// The logarithm of a variance or a scale, taken through products and exponentials. It is plus
+/// infinity for a negative one.
+Expr log_of_spread(const Expr& spread) {
+  return expanded_log(spread) + (1.0 / call(Function::step, {spread}) - 1.0);
+}
+
 /// Builds the log-likelihood as a sum, and keeps apart the terms that are free of the state.
 class LikelihoodBuilder {
  public:
@@ -69,7 +75,7 @@ class LikelihoodBuilder {
     for (const std::size_t j : channels) {
       const Expr variance = covariance[j][j];
       add(-0.5 * power(misses[j], 2.0) / (variance * interval_));
-      add(-0.5 * expanded_log(variance));
+      add(-0.5 * log_of_spread(variance));
       add(-0.5 * log_of(2.0 * pi * interval_));
       const auto is_tied = [&](std::size_t i) {
         return i != j && !observation_.covariance[i][j].is_zero();
@@ -128,7 +134,7 @@ class LikelihoodBuilder {
       const Expr& nu = law.freedom.expr;
       const Expr squares = power(miss(j) / law.scale.expr, 2.0);
       add(-0.5 * (nu + 1.0) * call(Function::log1p, {squares / nu}));
-      add(-expanded_log(law.scale.expr));
+      add(-log_of_spread(law.scale.expr));
       add(call(Function::lgamma, {0.5 * (nu + 1.0)}) - call(Function::lgamma, {0.5 * nu}) -
           0.5 * log_of(pi * nu));
     }

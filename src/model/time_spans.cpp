@@ -113,9 +113,8 @@ bool is_stepwise(const Model& model) {
 
 std::vector<double> spans_between_breaks(const Model& model, double from, double to) {
   const double least = 1e-12 * std::max(to - from, std::abs(to));
-  std::vector<double> stops(std::ranges::upper_bound(model.breaks, from + least),
-                            model.breaks.end());
-  std::erase_if(stops, [&](double t) { return t > to - least; });
+  const auto first = std::ranges::upper_bound(model.breaks, from + least);
+  std::vector<double> stops(first, std::upper_bound(first, model.breaks.end(), to - least));
   stops.push_back(to);
   return stops;
 }
@@ -123,6 +122,7 @@ std::vector<double> spans_between_breaks(const Model& model, double from, double
 std::vector<double> time_spans(const Model& model, double from, double to) {
   if (!model.depends_on_time()) return {to};
   const Program signals = signals_of(model);
+  if (signals.outputs() == 0) return stops;
   std::vector<double> times;
   Matrix clock(1, samples + 1);
   Matrix values;

@@ -1,0 +1,275 @@
+#include "filter/marginal.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Series = std::array<double, Marginal::order + 1>;
+
+/// Legendre's polynomials at u, by their recurrence.
+Series legendre_values(double u) {
+  Series p{1.0, u};
+  for (std::size_t k = 1; k < Marginal::order; ++k) {
+    const auto n = static_cast<double>(k);
+    p[k + 1] = (2.0 * n + 1.0) / (n + 1.0) * u * p[k] - n / (n + 1.0) * p[k - 1];
+  }
+  return p;
+}
+
+/// Integrates a posterior's density over all states but one, by the midpoint rule. Its nodes follow
+/// the regression of the other states on that one, and fill the box that the cloud's rest fills.
+class Slices final : public MarginalSource {
+ public:
+  Slices(const Posterior& posterior, const Cloud& cloud, std::size_t state)
+      : posterior_(posterior), order_(cloud.points.rows()) {
+    const std::size_t d = order_.size();
+    std::iota(order_.begin(), order_.end(), 0);
+    std::swap(order_[0], order_[state]);
+    if (d == 1) return;
+    Matrix z(d, cloud.weights.size());
+    for (std::size_t i = 0; i < d; ++i) {
+      std::ranges::copy(cloud.points.row(order_[i]), z.row(i).begin());
+    }
+    const Moments moments = cloud_moments(z, cloud.weights);
+    mean_ = moments.mean;
+    root_ = covariance_root(moments.covariance);
+    std::vector<Rule> rules;
+    for (std::size_t i = 0; i < d; ++i) {
+      for (std::size_t k = 0; k < z.columns(); ++k) {
+        z(i, k) -= mean_[i];
+        for (std::size_t j = 0; j < i; ++j) z(i, k) -= root_(i, j) * z(j, k);
+        z(i, k) /= root_(i, i);
+      }
+      if (i > 0) rules.push_back(covering_rule(z.row(i), cloud.weights));
+    }
+    rest_ = tensor_product(rules);
+  }
+
+  [[nodiscard]] std::vector<double> marginal_density(std::size_t /*state*/,
+                                                     std::span<const double> x) const override {
+    const std::size_t d = order_.size();
+    const std::size_t count = rest_.weights.size();
+    Matrix points(d, x.size() * count);
+    for (std::size_t k = 0; k < points.columns(); ++k) {
+      points(order_[0], k) = x[k / count];
+      for (std::size_t i = 1; i < d; ++i) {
+        double value = mean_[i] + root_(i, 0) * (x[k / count] - mean_[0]) / root_(0, 0);
+        for (std::size_t j = 1; j <= i; ++j) value += root_(i, j) * rest_.nodes(j - 1, k % count);
+        points(order_[i], k) = value;
+      }
+    }
+    const std::vector<double> logs = posterior_.log_density(points);
+    double volume = rest_.weights[0];
+    for (std::size_t i = 1; i < d; ++i) volume *= root_(i, i);
+    std::vector<double> density(x.size());
+    for (std::size_t k = 0; k < logs.size(); ++k) density[k / count] += volume * std::exp(logs[k]);
+    return density;
+  }
+
+ private:
+  [[nodiscard]] Rule covering_rule(std::span<const double> z,
+                                   std::span<const double> weights) const {
+    const std::size_t count = order_.size() == 2 ? 32 : order_.size() == 3 ? 14 : 9;
+    const double least = 1e-5 * std::ranges::max(weights);
+    double lower = -3.0;
+    double upper = 3.0;
+    for (std::size_t k = 0; k < z.size(); ++k) {
+      if (weights[k] < least) continue;
+      lower = std::min(lower, z[k]);
+      upper = std::max(upper, z[k]);
+    }
+    const double step = (upper - lower) / static_cast<double>(count - 1);
+    Rule rule{Matrix(1, count), std::vector<double>(count, step)};
+    for (std::size_t k = 0; k < count; ++k) rule.nodes(0, k) = lower + step * static_cast<double>(k);
+    return rule;
+  }
+
+  const Posterior& posterior_;
+  std::vector<std::size_t> order_;  ///< The states, with the kept one first.
+  std::vector<double> mean_;
+  Matrix root_;
+  Rule rest_{Matrix(), {1.0}};
+};
+
+/// Ends of panels that lie within each bump of the cloud, and beyond its tails.
+std::vector<double> first_edges(const Cloud& cloud, std::size_t state) {
+  std::vector<double> edges =
+      cloud_quantiles(cloud, state, std::array{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9});
+  const double margin = 0.1 * (edges.back() - edges.front());
+  edges.front() -= margin;
+  edges.back() += margin;
+  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
+  return edges;
+}
+
+/// Row k takes a function's values at Gauss's nodes to its Legendre coefficient k.
+const Matrix& legendre_analysis() {
+  static const Matrix analysis = [] {
+    const Rule gauss = gauss_legendre(Marginal::order);
+    Matrix result(Marginal::order, Marginal::order);
+    for (std::size_t j = 0; j < Marginal::order; ++j) {
+      const Series p = legendre_values(gauss.nodes(0, j));
+      for (std::size_t k = 0; k < Marginal::order; ++k) {
+        result(k, j) = (static_cast<double>(k) + 0.5) * gauss.weights[j] * p[k];
+      }
+    }
+    return result;
+  }();
+  return analysis;
+}
+
+}  // namespace
+
+Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t state) {
+  constexpr int most_rounds = 24;
+  static const Rule gauss = gauss_legendre(order);
+  const auto* source = dynamic_cast<const MarginalSource*>(&posterior);
+  std::optional<Slices> slices;
+  if (source == nullptr) source = &slices.emplace(posterior, cloud, state);
+  // The last coefficients are about a hundred times the error of the distribution function.
+  const double allowed = slices && cloud.points.rows() > 1 ? 1e-2 : 1e-4;
+
+  std::vector<Panel> open;
+  const std::vector<double> ends = first_edges(cloud, state);
+  for (std::size_t k = 1; k < ends.size(); ++k) open.push_back({ends[k - 1], ends[k]});
+  for (int round = 1; !open.empty(); ++round) {
+    std::vector<double> x;
+    for (const Panel& panel : open) {
+      for (const double u : gauss.nodes.row(0)) {
+        x.push_back(panel.lower + 0.5 * (u + 1.0) * (panel.upper - panel.lower));
+      }
+    }
+    const std::vector<double> values = source->marginal_density(state, x);
+    std::vector<Panel> halves;
+    auto first = values.begin();
+    for (Panel& panel : open) {
+      for (std::size_t k = 0; k < order; ++k) {
+        const auto row = legendre_analysis().row(k);
+        panel.series[k] =
+            (panel.upper - panel.lower) * std::inner_product(row.begin(), row.end(), first, 0.0);
+      }
+      first += order;
+      if (std::abs(panel.series[order - 1]) + std::abs(panel.series[order - 2]) > allowed &&
+          round < most_rounds) {
+        const double middle = std::midpoint(panel.lower, panel.upper);
+        halves.insert(halves.end(), {{panel.lower, middle}, {middle, panel.upper}});
+        continue;
+      }
+      panels_.push_back(panel);
+      total_ += panel.series[0];
+    }
+    open = std::move(halves);
+  }
+  if (!(total_ > 0.0)) throw NumericalError("the posterior's marginal density has no mass");
+  std::ranges::sort(panels_, {}, &Panel::lower);
+}
+
+std::vector<double> Marginal::edges() const {
+  std::vector<double> edges{panels_.front().lower};
+  for (const Panel& panel : panels_) edges.push_back(panel.upper);
+  return edges;
+}
+
+double Marginal::density(double x) const {
+  const auto panel = std::ranges::lower_bound(panels_, x, {}, &Panel::upper);
+  if (panel == panels_.end() || x < panel->lower) return 0.0;
+  const double width = panel->upper - panel->lower;
+  const Series p = legendre_values(2.0 * (x - panel->lower) / width - 1.0);
+  return std::inner_product(panel->series.begin(), panel->series.end(), p.begin(), 0.0) /
+         (width * total_);
+}
+
+double Marginal::quantile(double level) const {
+  double wanted = level * total_;
+  auto panel = panels_.begin();
+  for (; panel + 1 != panels_.end() && wanted > panel->series[0]; ++panel) {
+    wanted -= panel->series[0];
+  }
+  // Newton's method within a bracket. The integral of P_k is (P_(k+1) - P_(k-1)) / (2k + 1).
+  double low = -1.0;
+  double high = 1.0;
+  double u = 0.0;
+  for (int step = 0; step < 50; ++step) {
+    const Series p = legendre_values(u);
+    double miss = panel->series[0] * (u + 1.0) - 2.0 * wanted;
+    double slope = panel->series[0];
+    for (std::size_t k = 1; k < order; ++k) {
+      miss += panel->series[k] * (p[k + 1] - p[k - 1]) / (2.0 * static_cast<double>(k) + 1.0);
+      slope += panel->series[k] * p[k];
+    }
+    if (std::abs(miss) < 1e-10 * total_) break;
+    (miss < 0.0 ? low : high) = u;
+    u -= miss / slope;
+    if (!(u > low && u < high)) u = std::midpoint(low, high);
+  }
+  return std::lerp(panel->lower, panel->upper, 0.5 * (u + 1.0));
+}
+
+std::vector<double> cloud_quantiles(const Cloud& cloud, std::size_t state,
+                                    std::span<const double> levels) {
+  std::vector<std::pair<double, double>> sorted;
+  sorted.reserve(cloud.weights.size());
+  for (std::size_t k = 0; k < cloud.weights.size(); ++k) {
+    const double x = cloud.points(state, k);
+    if (!sorted.empty() && sorted.back().first == x) {
+      sorted.back().second += cloud.weights[k];
+    } else if (std::abs(cloud.weights[k]) > 1e-14) {
+      sorted.emplace_back(x, cloud.weights[k]);
+    }
+  }
+  if (sorted.empty()) throw NumericalError("the posterior has no mass");
+  std::ranges::sort(sorted, {}, &std::pair<double, double>::first);
+  std::vector<double> quantiles;
+  auto point = sorted.begin();
+  double sum = point->second;
+  for (const double level : levels) {
+    while (sum < level && point + 1 != sorted.end()) sum += (++point)->second;
+    quantiles.push_back(point->first);
+  }
+  return quantiles;
+}
+
+Moments cloud_moments(const Matrix& points, std::span<const double> weights) {
+  const std::size_t d = points.rows();
+  Moments moments{std::vector<double>(d), Matrix(d, d)};
+  for (std::size_t i = 0; i < d; ++i) {
+    const double* const x = points.row(i).data();
+    double shift = 0.0;
+#pragma omp simd reduction(+ : shift)
+    for (std::size_t k = 0; k < weights.size(); ++k) shift += weights[k] * x[k];
+    moments.mean[i] = shift;
+    for (std::size_t j = 0; j <= i; ++j) {
+      const double* const y = points.row(j).data();
+      const double centre = moments.mean[j];
+      double sum = 0.0;
+#pragma omp simd reduction(+ : sum)
+      for (std::size_t k = 0; k < weights.size(); ++k) {
+        sum += weights[k] * (x[k] - shift) * (y[k] - centre);
+      }
+      moments.covariance(i, j) = moments.covariance(j, i) = sum;
+    }
+  }
+  return moments;
+}
+
+Matrix covariance_root(const Matrix& covariance) {
+  const std::size_t d = covariance.rows();
+  Matrix root(d, d);
+  for (std::size_t j = 0; j < d; ++j) {
+    for (std::size_t i = j; i < d; ++i) {
+      double rest = covariance(i, j);
+      for (std::size_t k = 0; k < j; ++k) rest -= root(i, k) * root(j, k);
+      if (i == j && !(rest > 1e-14 * std::abs(covariance(j, j)))) break;
+      root(i, j) = i == j ? std::sqrt(rest) : rest / root(j, j);
+    }
+  }
+  return root;
+}
+
+}  // namespace fisherflow

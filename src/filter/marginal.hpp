@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "fisherflow/filter/filter.hpp"
+
+namespace fisherflow {
+
+/// A posterior that knows its marginal densities, which are otherwise found by quadrature.
+class MarginalSource {
+ public:
+  virtual ~MarginalSource() = default;
+  [[nodiscard]] virtual std::vector<double> marginal_density(std::size_t state,
+                                                             std::span<const double> x) const = 0;
+};
+
+/// The density of one state of a posterior, as a Legendre series on each of some panels.
+class Marginal {
+ public:
+  /// `cloud` is the posterior's, and must have a density.
+  Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t state);
+
+  /// The increasing ends of the panels.
+  [[nodiscard]] std::vector<double> edges() const;
+  [[nodiscard]] double density(double x) const;
+  [[nodiscard]] double quantile(double level) const;
+
+  static constexpr std::size_t order = 8;
+
+ private:
+  struct Panel {
+    double lower = 0.0;
+    double upper = 0.0;
+    std::array<double, order> series{};  ///< The first coefficient is the panel's mass.
+  };
+
+  std::vector<Panel> panels_;
+  double total_ = 0.0;
+};
+
+/// For each of the increasing `levels`, the least value of a state at which the cloud's weights
+/// add up to it.
+[[nodiscard]] std::vector<double> cloud_quantiles(const Cloud& cloud, std::size_t state,
+                                                  std::span<const double> levels);
+
+[[nodiscard]] Moments cloud_moments(const Matrix& points, std::span<const double> weights);
+
+/// The lower factor of a covariance. A state that the earlier ones determine has a zero column.
+[[nodiscard]] Matrix covariance_root(const Matrix& covariance);
+
+}  // namespace fisherflow

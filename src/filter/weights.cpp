@@ -1,0 +1,55 @@
+#include "filter/weights.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <xsimd/xsimd.hpp>
+
+#include "fisherflow/core/errors.hpp"
+
+namespace fisherflow {
+
+double reweigh(std::span<double> logs, std::span<double> weights) {
+  using Batch = xsimd::batch<double>;
+  constexpr double none = -std::numeric_limits<double>::infinity();
+  const std::size_t count = logs.size();
+  double top = none;
+#pragma omp simd reduction(max : top)
+  for (std::size_t k = 0; k < count; ++k) {
+    logs[k] = weights[k] == 0.0 ? none : logs[k];
+    top = logs[k] > top ? logs[k] : top;
+  }
+  if (!std::isfinite(top)) return top;
+
+  Batch sums(0.0);
+  std::size_t k = 0;
+  for (; k + Batch::size <= count; k += Batch::size) {
+    const Batch weight =
+        Batch::load_unaligned(&weights[k]) * xsimd::exp(Batch::load_unaligned(&logs[k]) - top);
+    weight.store_unaligned(&weights[k]);
+    sums += weight;
+  }
+  double sum = xsimd::reduce_add(sums);
+  for (; k < count; ++k) sum += weights[k] *= std::exp(logs[k] - top);
+  const double scale = 1.0 / sum;
+  if (!std::isfinite(scale)) return none;
+#pragma omp simd
+  for (std::size_t j = 0; j < count; ++j) weights[j] *= scale;
+  return top + std::log(sum);
+}
+
+double effective_count(std::span<const double> weights) {
+  double squares = 0.0;
+#pragma omp simd reduction(+ : squares)
+  for (std::size_t k = 0; k < weights.size(); ++k) squares += weights[k] * weights[k];
+  return 1.0 / squares;
+}
+
+void reject_datum(double t, std::string_view where) {
+  throw NumericalError(fmt::format(
+      "the likelihood of the datum at t = {:g} is zero or not finite at {}", t, where));
+}
+
+}  // namespace fisherflow
