@@ -36,6 +36,10 @@ Moments Posterior::moments() const {
   return cloud_moments(cloud.points, cloud.weights);
 }
 
+void Posterior::write_mean(std::span<double> mean) const {
+  std::ranges::copy(moments().mean, mean.begin());
+}
+
 Matrix Posterior::quantiles(std::span<const double> levels) const {
   thread_local Cloud cloud;
   fill_cloud(cloud);
@@ -66,7 +70,7 @@ void Filter::run(std::span<const FilterInput> inputs, std::span<const std::size_
         track.log_likelihood += correction.log_evidence;
         track.flags |= correction.flags;
         track.flagged += correction.flags != 0 ? 1 : 0;
-        std::ranges::copy(moments().mean, track.means.row(k).begin());
+        write_mean(track.means.row(k));
         track.done = k + 1;
         for (; stop < stops.size() && stops[stop] == k; ++stop) visit(input, stop, *this);
       }
@@ -80,7 +84,7 @@ std::unique_ptr<Filter> make_filter(const FilterProblem& problem, const FilterMe
   if (problem.observation.is_correlated()) {
     throw std::invalid_argument("a problem with correlated noise must go through condition_on");
   }
-  if (method.kind == FilterKind::projection) return make_projection_filter(problem, method);
+  if (method.kind == FilterKind::projection) throw InputError("no projection filter yet");
   if (method.kind == FilterKind::grid) return make_grid_filter(problem, method);
   if (method.kind == FilterKind::particle) return make_particle_filter(problem, method);
   return make_kalman_filter(problem, method);

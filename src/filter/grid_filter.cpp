@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "filter/grid_steps.hpp"
 #include "filter/kinds.hpp"
@@ -37,8 +38,8 @@ double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const do
 /// Solves the filtering equations on meshes that follow the posterior.
 ///
 /// Data can magnify an error of the distant past, such as a tail that was cut off. So the filter
-/// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it goes
-/// back to the older anchor and takes the same data again with more care.
+/// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it
+/// goes back to the older anchor and takes the same data again with more care.
 class GridFilter final : public Filter, public MarginalSource {
  public:
   GridFilter(const FilterProblem& problem, double tolerance)
@@ -119,7 +120,8 @@ class GridFilter final : public Filter, public MarginalSource {
     std::vector<double> logs;
     for (std::size_t k = 0; k < points.columns(); ++k) {
       for (std::size_t i = 0; i < states_; ++i) {
-        if (k == 0 || points(i, k) != points(i, k - 1)) weights[i] = pair->fine.density_at(i, points(i, k));
+        if (k == 0 || points(i, k) != points(i, k - 1))
+          weights[i] = pair->fine.density_at(i, points(i, k));
       }
       logs.push_back(std::log(std::max(contract(pair->fine, weights, state_.fine.data(), 0), 0.0)));
     }
@@ -244,7 +246,8 @@ class GridFilter final : public Filter, public MarginalSource {
 
 std::unique_ptr<Filter> make_grid_filter(const FilterProblem& problem, const FilterMethod& method) {
   if (problem.signal.model.dimension() > max_grid_filter_dimension) {
-    throw InputError(fmt::format("the grid filter takes up to {} states", max_grid_filter_dimension));
+    throw InputError(
+        fmt::format("the grid filter takes up to {} states", max_grid_filter_dimension));
   }
   return std::make_unique<GridFilter>(problem, method.tolerance);
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "filter/gaussian_flow.hpp"
 #include "filter/weights.hpp"
@@ -43,10 +44,12 @@ Extents first_extents(const Model& model, MeshSurvey found, std::span<const doub
                       const MeshTargets& targets) {
   Extents unit;
   for (std::size_t i = 0; i < found.size(); ++i) {
-    if (!(cells[i] > 1e-14 * std::abs(found[i].upper) && std::isfinite(found[i].upper - found[i].lower))) {
-      throw NumericalError(fmt::format("a grid cannot hold {}: it needs some noise or some initial "
-                                       "spread, and a finite variance",
-                                       model.state[i]));
+    if (!(cells[i] > 1e-14 * std::abs(found[i].upper) &&
+          std::isfinite(found[i].upper - found[i].lower))) {
+      throw NumericalError(
+          fmt::format("a grid cannot hold {}: it needs some noise or some initial "
+                      "spread, and a finite variance",
+                      model.state[i]));
     }
     unit.push_back({0.0, cells[i], 1});
     found[i].roughness = 0.2 * targets.roughness;
@@ -113,7 +116,7 @@ GridState GridSteps::start(const MeshTargets& targets) {
 }
 
 std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& mesh, bool twin) {
-  if (state.extents.empty()) return mesh.initial_weights(true);
+  if (state.extents.empty()) return mesh.initial_weights(model_.initial, true);
   if (!state.at_start) {
     const auto pair = meshes(state);
     const Mesh& own = twin ? pair->twin : pair->fine;
@@ -126,7 +129,7 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
     weakly = (axis.end(0) != End::far || axis.node(0)[0] <= lower) &&
              (axis.end(1) != End::far || axis.node(axis.size() - 1)[0] >= upper);
   }
-  std::vector<double> weights = mesh.initial_weights(weakly);
+  std::vector<double> weights = mesh.initial_weights(model_.initial, weakly);
   double log_sum = -state.log_likelihood;
   logs_.resize(mesh.size());
   for (std::size_t first = 0; first < state.start_data.size(); first += channels_ + 2) {
@@ -185,7 +188,8 @@ GridSteps::Stage GridSteps::plan_stage(const GridState& state, double most, doub
   MeshSurvey ahead = state.found;
   for (std::size_t i = 0; i < d; ++i) {
     const double half = 0.5 * (ahead[i].upper - ahead[i].lower);
-    const double growth = std::sqrt(half * half + 2.0 * targets.depth * rates[d + i] * length) - half;
+    const double growth =
+        std::sqrt(half * half + 2.0 * targets.depth * rates[d + i] * length) - half;
     ahead[i].lower += std::min(rates[i] * length, 0.0) - growth;
     ahead[i].upper += std::max(rates[i] * length, 0.0) + growth;
   }
@@ -215,7 +219,8 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
   const double leak_limit = std::max(targets.step_error, 1e-11) * targets.steps;
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Extent& extent = stage.extents[i];
-    const AxisSurvey& before = state.found.empty() ? AxisSurvey{extent.lower, extent.upper} : state.found[i];
+    const AxisSurvey& before =
+        state.found.empty() ? AxisSurvey{extent.lower, extent.upper} : state.found[i];
     wanted[i].lower = std::min(wanted[i].lower, before.lower);
     wanted[i].upper = std::max(wanted[i].upper, before.upper);
     const double more = 0.3 * (extent.upper - extent.lower);
@@ -257,8 +262,8 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
                                  : plan_stage(state, t - state.time, boost, targets);
     for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
     if (stages == most_stages || state.leaked > 0.1) {
-      throw NumericalError(
-          fmt::format("no grid keeps up with the density at t = {:g}; the model may explode", state.time));
+      throw NumericalError(fmt::format(
+          "no grid keeps up with the density at t = {:g}; the model may explode", state.time));
     }
     // A density that stays on its mesh is coming to rest.
     boost = state.extents == before ? 4.0 * boost : 1.0;
@@ -294,7 +299,8 @@ double GridSteps::correct(GridState& state, const Datum& datum, const MeshTarget
     for (AxisSurvey& axis : wanted) axis.roughness = is_seen ? axis.roughness : 1.0;
     if (tries < most_tries && is_too_coarse(extents, wanted, targets)) {
       if (is_seen) locate_peaks(mesh, prior, logs, targets, wanted);
-      for (AxisSurvey& axis : wanted) axis.roughness = std::max(axis.roughness, 0.2 * targets.roughness);
+      for (AxisSurvey& axis : wanted)
+        axis.roughness = std::max(axis.roughness, 0.2 * targets.roughness);
       const Extents finer = lay_extents(model_, extents, wanted, targets);
       if (std::exchange(extents, finer) != finer) continue;
     }
@@ -318,8 +324,9 @@ double GridSteps::error_estimate(const GridState& state) {
   if (state.extents.empty() || (state.at_start && !start_is_smooth_)) return 0.0;
   const auto pair = meshes(state);
   const std::vector<double> fine = pair->fine.apply(pair->to_twin, state.fine);
-  double distance = std::transform_reduce(fine.begin(), fine.end(), state.twin.begin(), 0.0,
-                                          std::plus(), [](double a, double b) { return std::abs(a - b); });
+  double distance =
+      std::transform_reduce(fine.begin(), fine.end(), state.twin.begin(), 0.0, std::plus(),
+                            [](double a, double b) { return std::abs(a - b); });
   for (const AxisSurvey& axis : state.found) distance += axis.edge[0] + axis.edge[1];
   return std::isfinite(distance) ? error_per_distance * distance + state.leaked : 1.0;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
@@ -84,10 +85,7 @@ class Slices final : public MarginalSource {
       lower = std::min(lower, z[k]);
       upper = std::max(upper, z[k]);
     }
-    const double step = (upper - lower) / static_cast<double>(count - 1);
-    Rule rule{Matrix(1, count), std::vector<double>(count, step)};
-    for (std::size_t k = 0; k < count; ++k) rule.nodes(0, k) = lower + step * static_cast<double>(k);
-    return rule;
+    return equal_steps(lower, upper, count);
   }
 
   const Posterior& posterior_;
@@ -256,6 +254,13 @@ Moments cloud_moments(const Matrix& points, std::span<const double> weights) {
     }
   }
   return moments;
+}
+
+Rule equal_steps(double lower, double upper, std::size_t count) {
+  const double step = (upper - lower) / static_cast<double>(count - 1);
+  Rule rule{Matrix(1, count), std::vector<double>(count, step)};
+  for (std::size_t k = 0; k < count; ++k) rule.nodes(0, k) = lower + step * static_cast<double>(k);
+  return rule;
 }
 
 Matrix covariance_root(const Matrix& covariance) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fisherflow/filter/filter.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
 
 namespace fisherflow {
 
@@ -47,6 +48,9 @@ class Marginal {
                                                   std::span<const double> levels);
 
 [[nodiscard]] Moments cloud_moments(const Matrix& points, std::span<const double> weights);
+
+/// `count` equally spaced nodes from `lower` to `upper`, each with their distance as its weight.
+[[nodiscard]] Rule equal_steps(double lower, double upper, std::size_t count);
 
 /// The lower factor of a covariance. A state that the earlier ones determine has a zero column.
 [[nodiscard]] Matrix covariance_root(const Matrix& covariance);

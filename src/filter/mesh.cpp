@@ -6,6 +6,7 @@
 
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/initial_law.hpp"
 
 namespace fisherflow {
 namespace {
@@ -41,7 +42,8 @@ void apply_along(const Axis& axis, const Taps& taps, std::size_t inner, std::spa
     const double* const line = in.data() + block * n * inner;
     for (const NodeWeights& row : taps) {
       if (inner == 1 && row.first >= 0 && row.first + NodeWeights::most <= n) {
-        *to++ = std::transform_reduce(row.weights.begin(), row.weights.end(), line + row.first, 0.0);
+        *to++ =
+            std::transform_reduce(row.weights.begin(), row.weights.end(), line + row.first, 0.0);
         continue;
       }
       for (int k = 0; k < row.count; ++k) {
@@ -88,18 +90,8 @@ Extent lay_extent(const Range& range, double lower, double upper, double cell) {
   return {lower, upper, static_cast<std::size_t>(points)};
 }
 
-Mesh::Mesh(const Model& model, const Extents& extents)
-    : model_(model),
-      from_point_{model.state,  model.drift, model.noise, model.diffusion, model.killing,
-                  model.domain, {},          model.start, {},              model.sources},
-      extents_(extents) {
-  std::vector<double> centre;
-  for (std::size_t i = 0; i < extents.size(); ++i) {
-    const double middle = std::midpoint(extents[i].lower, extents[i].upper);
-    centre.push_back(Coordinate(model.domain[i]).state(middle)[0]);
-  }
-  from_point_.initial.moments = {centre, Matrix(centre.size(), centre.size())};
-  solver_ = std::make_unique<GridSolver>(Communicator::self(), from_point_, plan(), TimeBudget{});
+Mesh::Mesh(const Model& model, const Extents& extents) : model_(model), extents_(extents) {
+  solver_ = std::make_unique<GridSolver>(Communicator::self(), model, plan(), TimeBudget{});
   const Layout& layout = solver_->layout();
   points_ = layout.points(layout.whole());
   layout.whole().for_each([&](const Index& node) {
@@ -145,7 +137,8 @@ GridPlan Mesh::plan() const {
     }
     const std::vector<double> values = coefficients.at(model_.start, x);
     for (std::size_t i = 0; i < d; ++i) {
-      plan[i].damped |= 2.0 * std::abs(values[i]) * cells[i] > undamped_peclet * values[d + i * d + i];
+      plan[i].damped |=
+          2.0 * std::abs(values[i]) * cells[i] > undamped_peclet * values[d + i * d + i];
     }
   }
   return plan;
@@ -162,16 +155,18 @@ double Mesh::spacing(std::size_t state) const {
          (axis(state).end_position(1) - axis(state).end_position(0));
 }
 
-std::vector<double> Mesh::initial_weights(bool weakly) const {
+std::vector<double> Mesh::initial_weights(const InitialLaw& law, bool weakly) const {
   std::vector<double> weights(size());
   if (weakly) {
-    const GridSolver start(Communicator::self(), model_, plan(), TimeBudget{});
+    Model started = model_;
+    started.initial = law;
+    const GridSolver start(Communicator::self(), started, plan(), TimeBudget{});
     start.layout().pack(start.masses(), weights);
     std::ranges::transform(weights, quadrature_, weights.begin(), std::multiplies());
     return weights;
   }
   Matrix density;
-  Program({model_.initial.density}).evaluate(model_.start, points_, density);
+  Program({law.density}).evaluate(model_.start, points_, density);
   for (std::size_t k = 0; k < size(); ++k) {
     weights[k] = std::isfinite(density(0, k)) ? density(0, k) * volumes_[k] : 0.0;
   }
@@ -288,6 +283,10 @@ MeshPair::MeshPair(const Model& model, const Extents& extents)
     : fine(model, extents),
       twin(model, twin_extents(model, extents)),
       to_twin(fine.interpolation_to(twin)) {}
+
+MeshStore::MeshStore(Model model) : model_(std::move(model)) {
+  model_.initial = point_law(model_.initial.moments.mean);
+}
 
 std::shared_ptr<MeshPair> MeshStore::find(const Extents& extents) {
   // A node takes about 200 bytes in the plane, and ten times that on a line.

@@ -31,7 +31,8 @@ using Taps = std::vector<NodeWeights>;
 /// probabilities of the nodes.
 class Mesh {
  public:
-  /// The model must outlive the mesh.
+  /// @param model  must outlive the mesh. It starts from a point, which costs nothing to lay on a
+  ///               grid.
   Mesh(const Model& model, const Extents& extents);
 
   [[nodiscard]] const Extents& extents() const { return extents_; }
@@ -45,9 +46,9 @@ class Mesh {
   /// The distance, in a vector of weights, between neighbours along a state.
   [[nodiscard]] std::size_t stride(std::size_t state) const;
 
-  /// The weights of the initial law.
+  /// The weights of an initial law.
   /// @param weakly  whether to keep its moments rather than its values; the box must then hold it
-  [[nodiscard]] std::vector<double> initial_weights(bool weakly) const;
+  [[nodiscard]] std::vector<double> initial_weights(const InitialLaw& law, bool weakly) const;
 
   /// Solves the Fokker-Planck equation in `steps` equal parts, with an L1 error of `error` in each.
   /// @return the mass that left through the far ends
@@ -77,7 +78,6 @@ class Mesh {
   [[nodiscard]] NodeWeights density_in_coordinate(std::size_t state, double y, double factor) const;
 
   const Model& model_;
-  Model from_point_;  ///< The model with a start that costs nothing to lay on the grid.
   Extents extents_;
   std::unique_ptr<GridSolver> solver_;
   Matrix points_;
@@ -99,12 +99,12 @@ struct MeshPair {
 /// Keeps the meshes that a filter has used, up to a limit on their size.
 class MeshStore {
  public:
-  explicit MeshStore(const Model& model) : model_(model) {}
+  explicit MeshStore(Model model);
 
   [[nodiscard]] std::shared_ptr<MeshPair> find(const Extents& extents);
 
  private:
-  const Model& model_;
+  Model model_;
   std::map<Extents, std::shared_ptr<MeshPair>> pairs_;
   std::size_t nodes_ = 0;
 };

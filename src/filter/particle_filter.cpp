@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "filter/kinds.hpp"
 #include "filter/pace.hpp"
@@ -84,7 +85,9 @@ class ParticleFilter final : public Filter, public Lineage {
   [[nodiscard]] std::string save() const override {
     return pack_bytes(state_, paths_.state, weights_);
   }
-  void load(std::string_view bytes) override { unpack_bytes(bytes, state_, paths_.state, weights_); }
+  void load(std::string_view bytes) override {
+    unpack_bytes(bytes, state_, paths_.state, weights_);
+  }
 
   [[nodiscard]] const std::vector<std::uint32_t>& parents() const override { return parents_; }
 
@@ -92,8 +95,9 @@ class ParticleFilter final : public Filter, public Lineage {
   /// The seed of the next draw, for all particles.
   std::uint64_t next_key() {
     const std::uint64_t draw = state_.draws++;
-    RandomStream stream({seed_, state_.path, filter_purpose + static_cast<std::uint32_t>(draw >> 32U)},
-                        static_cast<std::uint32_t>(draw));
+    RandomStream stream(
+        {seed_, state_.path, filter_purpose + static_cast<std::uint32_t>(draw >> 32U)},
+        static_cast<std::uint32_t>(draw));
     return stream();
   }
 
@@ -123,8 +127,8 @@ class ParticleFilter final : public Filter, public Lineage {
     for (double left = span; left > 0.0;) {
       const double steps = std::max(1.0, std::ceil(left * rate / longest_));
       if (!(steps < most_steps)) {
-        throw NumericalError(fmt::format("the particles need over {:g} steps to reach t = {:g}",
-                                         most_steps, stop));
+        throw NumericalError(
+            fmt::format("the particles need over {:g} steps to reach t = {:g}", most_steps, stop));
       }
       const double h = left / steps;
       const Step step{.middle = stop - left + 0.5 * h, .length = h};

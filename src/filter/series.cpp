@@ -48,12 +48,14 @@ class SeriesRun {
     filter_ = make_filter(problem_, method_);
     if (const auto saved = checkpoint.find("state")) {
       std::string state;
-      unpack_bytes(*saved, state, filtered_, log_likelihoods_, residuals_, flags_, earlier_seconds_);
+      unpack_bytes(*saved, state, filtered_, log_likelihoods_, residuals_, flags_,
+                   earlier_seconds_);
       filter_->load(state);
     }
     const Communicator self = Communicator::self();
     const Checkpoint::Bytes state = [&] {
-      return pack_bytes(filter_->save(), filtered_, log_likelihoods_, residuals_, flags_, seconds());
+      return pack_bytes(filter_->save(), filtered_, log_likelihoods_, residuals_, flags_,
+                        seconds());
     };
     for (std::size_t k = flags_.size(); k < data_.size(); ++k) {
       checkpoint.offer(self, "state", state);
@@ -102,7 +104,8 @@ class SeriesRun {
       report.flags |= static_cast<FilterFlags>(flags_[k]);
       if (flags_[k] != 0) report.flagged.push_back(k);
     }
-    for (const std::int64_t flags : forecast_flags_) report.flags |= static_cast<FilterFlags>(flags);
+    for (const std::int64_t flags : forecast_flags_)
+      report.flags |= static_cast<FilterFlags>(flags);
     if (report.done > 0) {
       report.last = filtered_.summary(report.done - 1);
       report.log_likelihood = log_likelihoods_.back();
@@ -119,7 +122,8 @@ class SeriesRun {
     record.datasets.push_back({"log_likelihood", {time}, log_likelihoods_});
     record.datasets.push_back({"flags", {time}, flags_});
     if (problem_.observation.is_continuous()) {
-      record.datasets.push_back({"log_likelihood_ratio", {time},
+      record.datasets.push_back({"log_likelihood_ratio",
+                                 {time},
                                  likelihood_ratios(problem_.observation, data_, log_likelihoods_)});
     }
     if (method_.kind == FilterKind::projection || method_.kind == FilterKind::grid) {
@@ -131,11 +135,11 @@ class SeriesRun {
       record.groups.back().datasets.push_back({"flags", {{"time", rows}}, forecast_flags_});
     }
     if (smoothed_) record.groups.push_back(estimator_.record("smoothed", *smoothed_, report.done));
-    const char* status = !report.failure.empty() ? "failed" : report.flags != 0 ? "flagged" : "ok";
-    record.attributes = {{"status", status},
-                         {"compute_seconds", report.compute_seconds},
-                         {"flag_meanings", "1 tail, 2 unresolved, 4 unfitted, 8 depleted"}};
-    if (!report.failure.empty()) record.attributes.push_back({"failure", report.failure});
+    record.attributes = {
+        {"status", report.failure.empty() ? "complete" : "failed: " + report.failure},
+        {"compute_seconds", report.compute_seconds},
+        {"flagged", std::ssize(report.flagged)},
+        {"flag_meanings", "1 tail, 2 unresolved, 4 unfitted, 8 depleted"}};
     return record;
   }
 

@@ -1,7 +1,8 @@
-// The smoothed density is q = p b, where p is the filter's and b(t, x) is the likelihood of the later
-// data, given the state x at time t. Going backward, b is multiplied by each datum's likelihood, and
-// between data b(t - h, x) = E[b(t, X_t) | X_(t-h) = x]. Its logarithm is kept on nodes that follow
-// q. That logarithm is quadratic in a linear Gaussian model, where interpolation is then exact.
+// The smoothed density is q = p b, where p is the filter's and b(t, x) is the likelihood of the
+// later data, given the state x at time t. Going backward, b is multiplied by each datum's
+// likelihood, and between data b(t - h, x) = E[b(t, X_t) | X_(t-h) = x]. Its logarithm is kept on
+// nodes that follow q. That logarithm is quadratic in a linear Gaussian model, where interpolation
+// is then exact.
 
 #include <fmt/format.h>
 
@@ -9,6 +10,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "filter/marginal.hpp"
 #include "filter/pace.hpp"
@@ -28,11 +30,11 @@ constexpr int most_taps = 6;
 
 /// What can be afforded with a given number of states.
 struct Effort {
-  double depth;      ///< Nodes with less than exp(-depth) of the largest weight are left out.
-  double cell;       ///< In widths of the finest detail of q.
+  double depth;       ///< Nodes with less than exp(-depth) of the largest weight are left out.
+  double cell;        ///< In widths of the finest detail of q.
   double most_nodes;  ///< On an axis.
-  int taps;          ///< Of the interpolation.
-  double pace;       ///< The most that a step's length times the model's pace may be.
+  int taps;           ///< Of the interpolation.
+  double pace;        ///< The most that a step's length times the model's pace may be.
 };
 constexpr std::array<Effort, max_filter_dimension> efforts{{{25.0, 0.25, 4000.0, 6, 0.02},
                                                             {20.0, 0.45, 160.0, 6, 0.05},
@@ -92,7 +94,8 @@ double sum_over(std::span<const Stencil> stencils, const double* values) {
   values += own.first * own.stride;
   double sum = 0.0;
   for (int k = 0; k < own.count; ++k, values += own.stride) {
-    sum += own.weights[k] * (stencils.size() == 1 ? *values : sum_over(stencils.subspan(1), values));
+    sum +=
+        own.weights[k] * (stencils.size() == 1 ? *values : sum_over(stencils.subspan(1), values));
   }
   return sum;
 }
@@ -145,10 +148,12 @@ class DensitySmoother final : public Posterior {
         typical(i, j) = table_.centre[i] + (j < d_ ? 1.0 : -1.0) * table_.root(i, j % d_);
       }
     }
-    const double rate = std::max(blurring / widening_, pace_.rate(inside, left, typical) / effort_.pace);
+    const double rate =
+        std::max(blurring / widening_, pace_.rate(inside, left, typical) / effort_.pace);
     const double steps = std::ceil(left * rate);
     const double next = steps > 1.0 ? time_ - left / steps : stop;
-    if (!(next < time_)) throw NumericalError(fmt::format("the steps shrink to nothing at t = {:g}", time_));
+    if (!(next < time_))
+      throw NumericalError(fmt::format("the steps shrink to nothing at t = {:g}", time_));
     return next;
   }
 
@@ -192,9 +197,14 @@ class DensitySmoother final : public Posterior {
   }
 
   /// The variance of each z under a covariance of x.
-  [[nodiscard]] std::vector<double> in_frame(const NodeTable& table, const Matrix& covariance) const {
+  [[nodiscard]] std::vector<double> in_frame(const NodeTable& table,
+                                             const Matrix& covariance) const {
     Matrix columns = covariance_root(covariance);
-    whiten({.centre = std::vector<double>(d_), .root = table.root, .axes = {}, .nodes = {}, .values = {}},
+    whiten({.centre = std::vector<double>(d_),
+            .root = table.root,
+            .axes = {},
+            .nodes = {},
+            .values = {}},
            std::vector<Range>(d_), columns);
     std::vector<double> variances(d_);
     for (std::size_t i = 0; i < d_; ++i) {
@@ -209,7 +219,8 @@ class DensitySmoother final : public Posterior {
     const std::size_t heaviest = std::ranges::max_element(weights) - weights.begin();
     for (std::size_t i = 0; i < d_; ++i) {
       const double origin = points(i, heaviest);
-      for (double& x : points.row(i)) x = origin + shortest_difference(model_.domain[i], x - origin);
+      for (double& x : points.row(i))
+        x = origin + shortest_difference(model_.domain[i], x - origin);
     }
     Moments moments = cloud_moments(points, weights);
     // An axis of its own lets a bounded state's nodes end on the bounds.
@@ -242,7 +253,8 @@ class DensitySmoother final : public Posterior {
   }
 
   [[nodiscard]] Rule lay_axis(const NodeTable& table, std::size_t i, std::span<const double> z,
-                              std::span<const double> weights, double least, double variance) const {
+                              std::span<const double> weights, double least,
+                              double variance) const {
     double lower = 0.0;
     double upper = 0.0;
     for (std::size_t k = 0; k < z.size(); ++k) {
@@ -301,13 +313,15 @@ class DensitySmoother final : public Posterior {
       Paths paths = origins;
       paths.seed = ++draws_;
       stepper_.advance(step, increments, paths);
-      for (std::size_t k = 0; k < count; ++k) sums[k] = paths.weight[k] == 1.0 ? 0.0 : std::log(paths.weight[k]);
+      for (std::size_t k = 0; k < count; ++k)
+        sums[k] = paths.weight[k] == 1.0 ? 0.0 : std::log(paths.weight[k]);
       add_interpolated(paths.state, sums);
       for (const Datum& datum : passed_) {
         likelihood_.evaluate(datum, paths.state, part);
         std::ranges::transform(sums, part, sums.begin(), std::plus());
       }
-      for (std::size_t k = 0; k < count; ++k) logs(k, g) = std::isnan(sums[k]) ? -infinity : sums[k];
+      for (std::size_t k = 0; k < count; ++k)
+        logs(k, g) = std::isnan(sums[k]) ? -infinity : sums[k];
     }
     double least = infinity;
     for (std::size_t k = 0; k < count; ++k) {
@@ -335,7 +349,8 @@ class DensitySmoother final : public Posterior {
     for (double& value : logs_) value -= log_mass;
 
     // Fisher's information along each axis is 4 times the integral of (d sqrt(q) / dz)^2.
-    std::ranges::transform(weights_, scratch.begin(), [](double weight) { return std::sqrt(weight); });
+    std::ranges::transform(weights_, scratch.begin(),
+                           [](double weight) { return std::sqrt(weight); });
     for (std::size_t i = d_, stride = 1; i-- > 0; stride *= table_.axes[i].weights.size()) {
       const std::vector<double>& cells = table_.axes[i].weights;
       double sum = 0.0;
@@ -361,8 +376,8 @@ class DensitySmoother final : public Posterior {
 
   double time_ = 0.0;
   std::uint64_t draws_ = 0;
-  NodeTable table_;             ///< Of log b.
-  std::vector<Datum> passed_;   ///< The data of this time that the table does not hold yet.
+  NodeTable table_;              ///< Of log b.
+  std::vector<Datum> passed_;    ///< The data of this time that the table does not hold yet.
   std::vector<double> weights_;  ///< Of q.
   std::vector<double> logs_;
   std::vector<double> information_;

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <xsimd/xsimd.hpp>
 
 #include "fisherflow/core/errors.hpp"
@@ -31,7 +33,9 @@ double reweigh(std::span<double> logs, std::span<double> weights) {
     weight.store_unaligned(&weights[k]);
     sums += weight;
   }
-  double sum = xsimd::reduce_add(sums);
+  std::array<double, Batch::size> lanes{};
+  sums.store_unaligned(lanes.data());
+  double sum = std::reduce(lanes.begin(), lanes.end());
   for (; k < count; ++k) sum += weights[k] *= std::exp(logs[k] - top);
   const double scale = 1.0 / sum;
   if (!std::isfinite(scale)) return none;
@@ -48,8 +52,8 @@ double effective_count(std::span<const double> weights) {
 }
 
 void reject_datum(double t, std::string_view where) {
-  throw NumericalError(fmt::format(
-      "the likelihood of the datum at t = {:g} is zero or not finite at {}", t, where));
+  throw NumericalError(
+      fmt::format("the likelihood of the datum at t = {:g} is zero or not finite at {}", t, where));
 }
 
 }  // namespace fisherflow

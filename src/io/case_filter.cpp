@@ -49,20 +49,10 @@ std::vector<Value> listed_channels(const Value& list) {
   return items;
 }
 
-/// As given, or else y, or y1, y2 and so on.
 std::vector<std::string> read_columns(const Section& section, std::size_t channels) {
-  std::vector<std::string> columns;
-  const Value* list = section.find("columns");
-  if (list == nullptr) {
-    for (std::size_t j = 1; j <= channels; ++j) columns.push_back(fmt::format("y{}", j));
-    return channels == 1 ? std::vector<std::string>{"y"} : columns;
-  }
-  for (const Value& item : listed_channels(*list)) {
-    if (std::ranges::count(columns, item.text()) > 0) item.reject("this column is listed twice");
-    columns.push_back(item.text());
-  }
+  std::vector<std::string> columns = observation_columns(section);
   if (columns.size() != channels) {
-    list->reject_for(fmt::format("a list of {} (one {})", channels, per_channel));
+    section.get("columns").reject_for(fmt::format("a list of {} (one {})", channels, per_channel));
   }
   return columns;
 }
@@ -243,6 +233,22 @@ std::size_t read_density(const Value& value, const Names& names) {
 
 }  // namespace
 
+std::vector<std::string> observation_columns(const Section& section) {
+  std::vector<std::string> columns;
+  const Value* channels =
+      section.find(section.find("sensor") != nullptr ? "sensor" : "distribution");
+  if (section.find("columns") == nullptr && channels != nullptr) {
+    const std::size_t count = listed_channels(*channels).size();
+    for (std::size_t j = 1; j <= count; ++j) columns.push_back(fmt::format("y{}", j));
+    return count == 1 ? std::vector<std::string>{"y"} : columns;
+  }
+  for (const Value& item : listed_channels(section.get("columns"))) {
+    if (std::ranges::count(columns, item.text()) > 0) item.reject("this column is listed twice");
+    columns.push_back(item.text());
+  }
+  return columns;
+}
+
 std::vector<KeyTable> filter_keys() {
   // clang-format off
   return {
@@ -257,7 +263,7 @@ std::vector<KeyTable> filter_keys() {
     {"log_likelihood", "formula, or list of formulas", "", "in the states, t and the columns; a term is left out where a column in it is missing"},
     {"file", file_name, "", "a CSV file with a row for each time"},
     {"time_column", "text", R"("t")", "the column of the times or dates"},
-    {"columns", "list of texts", "", "the column of each channel"},
+    {"columns", "list of texts", "", "the column of each channel; by default y, or y1, y2 and so on"},
     {"values", "text", "", R"(what a continuous sensor's file holds: "increments" or "path")"}}},
   {"observation.distribution", "The law of one channel. Its keys are formulas in the states and t.", {
     {"kind", "text", "", R"("bernoulli", "poisson", "normal" or "student")"},
@@ -285,9 +291,11 @@ FilterCase read_filter_case(const Case& input) {
   const Section section = Section::of(input.source->root, "filter");
   FilterCase result{.observation = read_observation(input)};
   result.methods = read_methods(section, input, result.observation);
-  result.levels = read_levels(section.get("quantiles"), names);
-  result.smooth = section.get("smooth").truth();
-  result.density_points = read_density(section.get("density"), names);
+  result.outputs = {read_levels(section.get("quantiles"), names), section.get("smooth").truth(),
+                    read_density(section.get("density"), names)};
+  if (const Value* file = input.source->root.find("observation")->find("file")) {
+    result.file = input.source->folder / file->text();
+  }
   return result;
 }
 

@@ -11,6 +11,9 @@ namespace fisherflow {
 /// @throws InputError with the place and the cause.
 [[nodiscard]] ModelSpec read_model_spec(const Value& root, const Names& names);
 
+/// The channels' names in [observation]: as given, or else y, or y1, y2 and so on.
+[[nodiscard]] std::vector<std::string> observation_columns(const Section& section);
+
 /// A list of one may be written without brackets.
 /// @param each  for messages, as in "for each state"
 [[nodiscard]] std::vector<Formula> read_vector(const Value& value, const Names& names,

@@ -10,6 +10,7 @@
 #include "fisherflow/io/csv.hpp"
 #include "fisherflow/io/observation_file.hpp"
 #include "io/case_calendar.hpp"
+#include "io/case_model.hpp"
 #include "io/case_tables.hpp"
 
 namespace fisherflow {
@@ -86,13 +87,10 @@ ObservationFileSpec observation_file_spec(const CaseSource& source) {
   const TimeTable time(source);
   ObservationFileSpec spec{.file = source.folder / section.get("file").text(),
                            .time_column = section.get("time_column").text(),
-                           .columns = {},
+                           .columns = observation_columns(section),
                            .start = time.limit("start"),
                            .end = time.limit("end"),
                            .unit = read_unit(time.section())};
-  for (const Value& column : section.get("columns").one_or_many()) {
-    spec.columns.push_back(column.text());
-  }
   if (section.get("mode").choice({"discrete", "continuous"}) == 1) {
     const bool is_path = section.get("values").choice({"increments", "path"}) == 1;
     spec.values = is_path ? Values::path : Values::increments;

@@ -230,29 +230,42 @@ DatumSampler::DatumSampler(const ObservationModel& observation) : observation_(o
 void DatumSampler::draw(double t, double interval, const Matrix& states, const Matrix& brownian,
                         const StreamName& first, std::uint32_t event, Matrix& values) {
   const std::size_t m = observation_.channels();
-  const std::size_t motions = observation_.is_correlated() ? observation_.coupling[0].size() : 0;
-  const double length = observation_.is_continuous() ? interval : 1.0;
+  const std::size_t count = states.columns();
   coefficients_.evaluate(t, states, evaluated_);
-  values.reshape(m, states.columns());
-  std::array<double, max_channels> noise{};
-  for (std::size_t k = 0; k < states.columns(); ++k) {
+  values.reshape(m, count);
+  if (observation_.is_gaussian()) {
+    NormalStreams normals({first.seed, first.path, first.purpose + event}, count);
+    draw_gaussian(observation_.is_continuous() ? interval : 1.0, normals, brownian, values);
+  }
+  for (std::size_t k = 0; k < count && !observation_.is_gaussian(); ++k) {
     RandomStream random({first.seed, first.path + k, first.purpose}, event);
-    std::normal_distribution<double> normal(0.0, std::sqrt(length));
     for (std::size_t j = 0; j < m; ++j) {
-      double y = evaluated_(j, k) * length;
-      if (observation_.is_gaussian()) {
-        noise.at(j) = normal(random);
-        for (std::size_t i = 0; i <= j; ++i) y += evaluated_(m + j * m + i, k) * noise.at(i);
-        for (std::size_t i = 0; i < motions; ++i) {
-          y += evaluated_(m + m * m + j * motions + i, k) * brownian(i, k);
-        }
-      } else {
-        y = draw_from(observation_.distributions[j].kind, y, evaluated_(m + 2 * j, k),
-                      evaluated_(m + 2 * j + 1, k), random);
-      }
-      const double period = observation_.period[j];
-      values(j, k) = period > 0.0 ? std::remainder(y, period) : y;
+      values(j, k) = draw_from(observation_.distributions[j].kind, evaluated_(j, k),
+                               evaluated_(m + 2 * j, k), evaluated_(m + 2 * j + 1, k), random);
     }
+  }
+  for (std::size_t j = 0; j < m; ++j) {
+    if (observation_.period[j] == 0.0) continue;
+    for (double& y : values.row(j)) y = std::remainder(y, observation_.period[j]);
+  }
+}
+
+void DatumSampler::draw_gaussian(double length, NormalStreams& normals, const Matrix& brownian,
+                                 Matrix& values) {
+  const std::size_t m = values.rows();
+  const std::size_t motions = observation_.is_correlated() ? observation_.coupling[0].size() : 0;
+  noise_.reshape(m, values.columns());
+  for (std::size_t j = 0; j < m; ++j) {
+    const std::span<double> y = values.row(j);
+    const auto add = [&](std::size_t coefficient, std::span<const double> noise) {
+      const double* const factor = evaluated_.row(coefficient).data();
+#pragma omp simd
+      for (std::size_t k = 0; k < y.size(); ++k) y[k] = std::fma(factor[k], noise[k], y[k]);
+    };
+    std::ranges::transform(evaluated_.row(j), y.begin(), [=](double h) { return h * length; });
+    normals.next(std::sqrt(length), noise_.row(j));
+    for (std::size_t i = 0; i <= j; ++i) add(m + j * m + i, noise_.row(i));
+    for (std::size_t i = 0; i < motions; ++i) add(m + m * m + j * motions + i, brownian.row(i));
   }
 }
 

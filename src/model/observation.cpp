@@ -7,6 +7,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
+#include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
 
 namespace fisherflow {

@@ -122,7 +122,7 @@ std::vector<double> spans_between_breaks(const Model& model, double from, double
 std::vector<double> time_spans(const Model& model, double from, double to) {
   if (!model.depends_on_time()) return {to};
   const Program signals = signals_of(model);
-  if (signals.outputs() == 0) return stops;
+  if (signals.outputs() == 0) return spans_between_breaks(model, from, to);
   std::vector<double> times;
   Matrix clock(1, samples + 1);
   Matrix values;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -46,7 +47,8 @@ Posed pose(const Case& input, const FilterCase& settings) {
                                       usual_interval(posed.data, posed.file.start));
   for (std::size_t k = 0; k < posed.data.size(); ++k) {
     if (const auto fault = datum_fault(posed.problem.observation, posed.data[k])) {
-      throw InputError(fmt::format("{}:{}: {}", settings.file.string(), posed.file.lines[k], *fault));
+      throw InputError(
+          fmt::format("{}:{}: {}", settings.file.string(), posed.file.lines[k], *fault));
     }
   }
   const double bytes = result_bytes(posed.problem, settings.outputs, posed.data.size());
@@ -139,9 +141,10 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
       share_tasks(context.comm, costs, run_method, context.checkpoint.within("methods"));
 
   context.sink.write("/", data_record(posed));
-  std::vector<TextRow> rows{join_cells({{"method", "t"},
-                                        summary_titles(signal),
-                                        {"log-likelihood", "residual or error", "flagged", "seconds"}})};
+  std::vector<TextRow> rows{
+      join_cells({{"method", "t"},
+                  summary_titles(signal),
+                  {"log-likelihood", "residual or error", "flagged", "seconds"}})};
   std::string notices;
   std::vector<std::string> failures;
   for (std::size_t number = 0; number < results.size(); ++number) {
@@ -169,11 +172,11 @@ std::string describe_channels(const ObservationModel& observation, const Model& 
     const char* kind = observation.is_gaussian()
                            ? "normal"
                            : kinds.at(static_cast<std::size_t>(observation.distributions[j].kind));
-    text += fmt::format("{}: {} with mean {} and variance {}{}{}\n", observation.columns[j], kind,
-                        to_string(observation.sensor[j], names),
-                        to_string(observation.covariance[j][j], names),
-                        observation.is_continuous() ? ", per unit of time" : "",
-                        observation.period[j] > 0.0 ? fmt::format(", modulo {:g}", observation.period[j]) : "");
+    text += fmt::format(
+        "{}: {} with mean {} and variance {}{}{}\n", observation.columns[j], kind,
+        to_string(observation.sensor[j], names), to_string(observation.covariance[j][j], names),
+        observation.is_continuous() ? ", per unit of time" : "",
+        observation.period[j] > 0.0 ? fmt::format(", modulo {:g}", observation.period[j]) : "");
   }
   for (const Expr& term : observation.terms) {
     text += fmt::format("the log-likelihood has the term {}\n", to_string(term, names));
@@ -226,20 +229,20 @@ std::string describe_observation(const Case& input, const Problem& problem) {
   std::vector<std::string> names;
   for (const FilterMethod& method : settings.methods) names.push_back(method_name(method));
   const std::string text =
-      describe_channels(
-          make_observation_model(settings.observation, input.model, problem.model, input.parameters),
-          problem.model) +
+      describe_channels(make_observation_model(settings.observation, input.model, problem.model,
+                                               input.parameters),
+                        problem.model) +
       fmt::format("methods: {}\n", fmt::join(names, ", "));
   if (settings.file.empty()) return text;
   const Posed posed = pose(input, settings);
   const Observations& data = posed.data;
   const auto is_missing = [](double value) { return std::isnan(value); };
-  return text +
-         fmt::format("{} rows from t = {:g} to {:g}, usually {:g} apart; values missing: {}\n"
-                     "each method's result takes about {:.2g} MB\n",
-                     data.size(), data.times.front(), data.times.back(), posed.problem.interval,
-                     std::ranges::count_if(data.values.values(), is_missing),
-                     result_bytes(posed.problem, settings.outputs, data.size()) / 1e6);
+  return text + fmt::format(
+                    "{} rows from t = {:g} to {:g}, usually {:g} apart; values missing: {}\n"
+                    "each method's result takes about {:.2g} MB\n",
+                    data.size(), data.times.front(), data.times.back(), posed.problem.interval,
+                    std::ranges::count_if(data.values.values(), is_missing),
+                    result_bytes(posed.problem, settings.outputs, data.size()) / 1e6);
 }
 
 }  // namespace fisherflow

@@ -58,6 +58,9 @@ class Posterior {
   /// By default, those of the cloud.
   [[nodiscard]] virtual Moments moments() const;
 
+  /// The mean alone, for a method that can give it without allocating.
+  virtual void write_mean(std::span<double> mean) const;
+
   /// The logarithm of the density at each column of `points`; minus infinity where there is none.
   /// Empty for particles and for a point mass.
   [[nodiscard]] virtual std::vector<double> log_density(const Matrix& points) const = 0;

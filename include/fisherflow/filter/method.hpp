@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "fisherflow/family/options.hpp"
 
@@ -31,6 +32,13 @@ struct FilterMethod {
 
   std::size_t particles = 1000;
   std::uint64_t seed = 1;
+};
+
+/// What is wanted of a filter beside moments, expectations and the likelihood.
+struct FilterOutputs {
+  std::vector<double> levels{};  ///< Of the quantiles; increasing.
+  bool smooth = false;
+  std::size_t density_points = 0;  ///< On each axis; 0 if the density is not asked for.
 };
 
 /// As in "tamed_8", "grid", "particle_1000", "ekf" and "ukf".

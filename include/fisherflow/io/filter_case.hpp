@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <filesystem>
 #include <vector>
 
 #include "fisherflow/filter/method.hpp"
@@ -13,10 +13,8 @@ namespace fisherflow {
 struct FilterCase {
   ObservationSpec observation{};
   std::vector<FilterMethod> methods{};  ///< One for each member and each number of particles.
-
-  std::vector<double> levels{};  ///< Of the quantiles; increasing.
-  bool smooth = false;
-  std::size_t density_points = 0;  ///< On each axis; 0 if the density is not asked for.
+  FilterOutputs outputs{};
+  std::filesystem::path file{};  ///< Of the observations; empty if the case names none.
 };
 
 /// Reads no data file.

@@ -45,7 +45,8 @@ class DatumSampler {
   explicit DatumSampler(const ObservationModel& observation);
 
   /// Writes a datum for each column of `states` into that column of `values`, which is reshaped to
-  /// a row for each channel. Column i depends only on path `first.path + i` and on `event`.
+  /// a row for each channel. Column i depends only on path `first.path + i` and on `event`. It
+  /// takes the purposes from `first.purpose` to that plus `event`.
   ///
   /// For continuous observations it is the increment over a step of length `interval`, short enough
   /// for the sensor to count as constant; add such steps to make a longer increment. With
@@ -55,9 +56,12 @@ class DatumSampler {
             const StreamName& first, std::uint32_t event, Matrix& values);
 
  private:
+  void draw_gaussian(double length, NormalStreams& normals, const Matrix& brownian, Matrix& values);
+
   ObservationModel observation_;
   Program coefficients_;
   Matrix evaluated_;
+  Matrix noise_;
 };
 
 }  // namespace fisherflow
