@@ -12,6 +12,7 @@
 #include "fisherflow/core/task_pool.hpp"
 #include "fisherflow/filter/series.hpp"
 #include "fisherflow/run/command.hpp"
+#include "fisherflow/run/estimation.hpp"
 #include "fisherflow/run/report.hpp"
 
 namespace fisherflow {
@@ -221,7 +222,14 @@ Outcome run_filter(const Context& context) {
     settings = read_filter_case(context.input);
     posed = pose(context.input, settings);
   });
-  return run_methods(context, settings, posed);
+  if (!context.input.has("estimation")) return run_methods(context, settings, posed);
+
+  const FittedCase fitted = fit_case(context, settings, posed.data);
+  context.comm.agree([&] { posed = pose(fitted.input, settings); });
+  const Outcome filtered = run_methods(context, settings, posed);
+  const std::string& shortfall = fitted.outcome.failure;
+  return {fitted.outcome.report + filtered.report,
+          shortfall.empty() ? filtered.failure : shortfall};
 }
 
 std::string describe_observation(const Case& input, const Problem& problem) {

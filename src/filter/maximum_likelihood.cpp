@@ -1,0 +1,128 @@
+#include "fisherflow/filter/maximum_likelihood.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <limits>
+
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/core/task_pool.hpp"
+#include "fisherflow/numerics/optimise.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// A log-likelihood this far below its maximum puts the estimate 0.014 standard errors from it.
+constexpr double tolerance = 1e-4;
+
+/// Minus the log-likelihood, at batches of points that the ranks share.
+class Objective {
+ public:
+  Objective(const Communicator& comm, const EstimationProblem& problem, Checkpoint checkpoint)
+      : comm_(comm), problem_(problem), checkpoint_(std::move(checkpoint)) {}
+
+  Matrix operator()(const Matrix& points) {
+    const bool at_start = batches_++ == 0;
+    const auto work = [&](std::size_t row) {
+      return pack_bytes(at_start && row == 0 ? value(points.row(row))
+                                             : value_or_nan(points.row(row)));
+    };
+    // The search is deterministic, so a resumed one asks for the same batches.
+    const std::vector<std::string> results =
+        share_tasks(comm_, std::vector<double>(points.rows()), work,
+                    checkpoint_.within(std::to_string(batches_)));
+    Matrix values(points.rows(), 1);
+    for (std::size_t row = 0; row < points.rows(); ++row)
+      unpack_bytes(results[row], values(row, 0));
+    return values;
+  }
+
+ private:
+  [[nodiscard]] double value(std::span<const double> point) const {
+    const std::vector<double> parameters = problem_.free.into(problem_.start, point);
+    return -log_likelihood(problem_.problem_at(parameters), problem_.method, problem_.data);
+  }
+
+  /// The search backs away from NaN.
+  [[nodiscard]] double value_or_nan(std::span<const double> point) const {
+    try {
+      return value(point);
+    } catch (const InputError&) {
+      return std::numeric_limits<double>::quiet_NaN();
+    } catch (const NumericalError&) {
+      return std::numeric_limits<double>::quiet_NaN();
+    }
+  }
+
+  const Communicator& comm_;
+  const EstimationProblem& problem_;
+  Checkpoint checkpoint_;
+  std::size_t batches_ = 0;
+};
+
+}  // namespace
+
+double ParameterEstimate::standard_error(std::size_t i) const {
+  return std::sqrt(covariance(i, i));
+}
+
+ParameterEstimate maximise_likelihood(const Communicator& comm, const EstimationProblem& problem,
+                                      const Progress& progress, const Checkpoint& checkpoint) {
+  const Stopwatch watch;
+  ParameterEstimate estimate;
+  SearchOptions options{
+      .lower = problem.free.lower, .upper = problem.free.upper, .tolerance = tolerance};
+  options.on_iterate = [&](std::span<const double> /*point*/, double value) {
+    estimate.history.push_back(-value);
+    constexpr double usual_iterations = 8.0;
+    const auto done = static_cast<double>(estimate.history.size());
+    progress(fmt::format("log-likelihood {:.4f}", -value), done / (done + usual_iterations));
+    return true;
+  };
+  const Optimum optimum =
+      minimise(Objective(comm, problem, checkpoint), problem.free.of(problem.start), options);
+
+  estimate.values = optimum.point;
+  estimate.covariance = inverse_hessian(optimum);
+  estimate.on_bound = optimum.on_bound;
+  estimate.log_likelihood = -optimum.value;
+  estimate.evaluations = optimum.evaluations;
+  estimate.compute_seconds = comm.max(watch.seconds());
+  estimate.failure = optimum.shortfall;
+  return estimate;
+}
+
+Record estimate_record(const EstimationProblem& problem, const ParameterEstimate& estimate) {
+  const std::vector<std::string>& names = problem.free.names;
+  const Dimension parameter{"parameter", names.size()};
+  const Dimension parameter_2{"parameter_2", names.size()};
+  Record values{.name = "parameters"};
+  Record errors{.name = "standard_error"};
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    values.datasets.push_back({names[i], {}, std::vector{estimate.values[i]}});
+    errors.datasets.push_back({names[i], {}, std::vector{estimate.standard_error(i)}});
+  }
+  const std::span<const double> covariance = estimate.covariance.values();
+  return {
+      .name = "estimation",
+      .attributes = {{"status",
+                      estimate.failure.empty() ? "complete" : "failed: " + estimate.failure},
+                     {"method", method_name(problem.method)},
+                     {"evaluations", static_cast<std::int64_t>(estimate.evaluations)},
+                     {"compute_seconds", estimate.compute_seconds}},
+      .datasets = {{"parameter", {parameter}, names},
+                   {"parameter_2", {parameter_2}, names},
+                   {"covariance",
+                    {parameter, parameter_2},
+                    std::vector(covariance.begin(), covariance.end())},
+                   {"on_bound",
+                    {parameter},
+                    std::vector<std::int64_t>(estimate.on_bound.begin(), estimate.on_bound.end())},
+                   {"log_likelihood", {}, std::vector{estimate.log_likelihood}},
+                   {"history", {{"iteration", estimate.history.size()}}, estimate.history}},
+      .groups = {values, errors}};
+}
+
+}  // namespace fisherflow
