@@ -84,7 +84,7 @@ std::unique_ptr<Filter> make_filter(const FilterProblem& problem, const FilterMe
   if (problem.observation.is_correlated()) {
     throw std::invalid_argument("a problem with correlated noise must go through condition_on");
   }
-  if (method.kind == FilterKind::projection) throw InputError("no projection filter yet");
+  if (method.kind == FilterKind::projection) return make_projection_filter(problem, method);
   if (method.kind == FilterKind::grid) return make_grid_filter(problem, method);
   if (method.kind == FilterKind::particle) return make_particle_filter(problem, method);
   return make_kalman_filter(problem, method);

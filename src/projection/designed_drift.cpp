@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "family/mixture.hpp"
-#include "fisherflow/formula/table.hpp"
+#include "fisherflow/formula/interpolation.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/model/time_spans.hpp"
@@ -73,60 +73,48 @@ Numbers line_velocity(const Range& range, const FlowState& state, std::span<cons
   return result;
 }
 
-/// A table that formulas see as smooth and flat. The sampler needs no slope of the drift but in
-/// Newton's method, for which that of the model's own drift is enough.
-class OpaqueTable final : public Table {
+/// One component of the steering, as a function of the states and t: linear in time between
+/// slices. Formulas see it as flat. The sampler needs the drift's slope only in Newton's method,
+/// for which that of the model's own drift is enough.
+class SteeringTable final : public Table {
  public:
-  using Values = std::function<void(std::span<const double* const>, std::span<double>)>;
+  SteeringTable(std::shared_ptr<const std::vector<Steering>> slices, std::size_t states,
+                std::size_t component)
+      : slices_(std::move(slices)), states_(states), component_(component) {}
 
-  OpaqueTable(std::string name, std::size_t arity, Values values)
-      : name_(std::move(name)), arity_(arity), values_(std::move(values)) {}
-
-  [[nodiscard]] std::string name() const override { return name_; }
-  [[nodiscard]] std::size_t arity() const override { return arity_; }
-  void evaluate(std::span<const double* const> arguments, std::span<double> values) const override {
-    values_(arguments, values);
-  }
+  [[nodiscard]] std::string name() const override { return fmt::format("steering_{}", component_); }
+  [[nodiscard]] std::size_t arity() const override { return states_ + 1; }
   [[nodiscard]] std::shared_ptr<const Table> derivative(std::size_t /*argument*/) const override {
     return nullptr;
   }
   [[nodiscard]] Numbers breaks(std::size_t /*argument*/) const override { return {}; }
 
+  void evaluate(std::span<const double* const> arguments, std::span<double> values) const override {
+    const double* const times = arguments[states_];
+    auto next = slices_->begin();
+    for (std::size_t n = 0; n < values.size(); ++n) {
+      if (n == 0 || times[n] != times[n - 1]) {
+        next = std::ranges::upper_bound(slices_->begin(), slices_->end() - 1, times[n], {},
+                                        &Steering::time);
+      }
+      values[n] = 0.0;
+      if (next == slices_->begin()) continue;
+      const std::array x{arguments[0][n], arguments[states_ - 1][n]};
+      const double share = (times[n] - next[-1].time()) / (next->time() - next[-1].time());
+      values[n] = std::lerp(next[-1].at(x)[component_], next->at(x)[component_], share);
+    }
+  }
+
  private:
-  std::string name_;
-  std::size_t arity_;
-  Values values_;
+  std::shared_ptr<const std::vector<Steering>> slices_;
+  std::size_t states_;
+  std::size_t component_;
 };
 
 std::vector<Expr> states_of(const Model& model) {
   std::vector<Expr> states;
   for (std::size_t i = 0; i < model.dimension(); ++i) states.push_back(Expr::variable(i));
   return states;
-}
-
-/// One component of the steering, as a formula of the states and t: linear in time between slices.
-Expr steering_formula(const Model& model, std::shared_ptr<const std::vector<Steering>> slices,
-                      std::size_t component) {
-  const std::size_t d = model.dimension();
-  const auto values = [slices, component, d](std::span<const double* const> in,
-                                             std::span<double> out) {
-    auto next = slices->begin();
-    for (std::size_t n = 0; n < out.size(); ++n) {
-      const double t = in[d][n];
-      if (n == 0 || t != in[d][n - 1]) {
-        next = std::ranges::upper_bound(slices->begin(), slices->end() - 1, t, {}, &Steering::time);
-      }
-      out[n] = 0.0;
-      if (next == slices->begin()) continue;
-      const std::array x{in[0][n], in[d - 1][n]};
-      const double share = (t - next[-1].time()) / (next->time() - next[-1].time());
-      out[n] = std::lerp(next[-1].at(x)[component], next->at(x)[component], share);
-    }
-  };
-  std::vector<Expr> arguments = states_of(model);
-  arguments.push_back(Expr::time());
-  return call(std::make_shared<OpaqueTable>("steering_" + model.state[component], d + 1, values),
-              arguments);
 }
 
 /// The model's initial law if the family holds it, or if it is a point that the flow spreads.
@@ -143,19 +131,21 @@ InitialLaw projected_start(const Model& model, const FlowState& first) {
     }
     if (excess < 1e-6) return model.initial;
   }
-  const auto values = [density](std::span<const double* const> in, std::span<double> out) {
-    Matrix points(in.size(), out.size());
-    for (std::size_t i = 0; i < in.size(); ++i)
-      std::copy_n(in[i], out.size(), points.row(i).begin());
-    std::ranges::transform(density->log_density(points), out.begin(),
-                           [](double l) { return std::exp(l); });
-  };
-  InitialLaw law{InitialLaw::Kind::density, moments_of(density->quadrature()),
-                 call(std::make_shared<OpaqueTable>("projected_start", model.dimension(), values),
-                      states_of(model))};
+  // The square of a spline through the root of the density is never negative.
+  InitialLaw law{InitialLaw::Kind::density, moments_of(density->quadrature())};
   law.bumps = {law.moments};
-  for (const Extent& extent : extents_of(*density, model.domain))
+  PanelEdges knots;
+  std::vector<Rule> lines;
+  for (const Extent& extent : extents_of(*density, model.domain)) {
     law.panels.push_back(extent.edges(64));
+    const Numbers& axis = knots.emplace_back(extent.edges(model.dimension() == 1 ? 2048 : 256));
+    lines.push_back({to_matrix(as_vector(axis).transpose()), axis});
+  }
+  Numbers roots = density->log_density(tensor_product(lines).nodes);
+  for (double& root : roots) root = std::exp(0.5 * root);
+  law.density = power(
+      call(interpolate("projected_start", knots, roots, Interpolation::cubic), states_of(model)),
+      2.0);
   return law;
 }
 
@@ -258,6 +248,7 @@ Problem designed_problem(const Problem& problem, const FamilyOptions& family) {
   const Model& model = problem.model;
   require_designable(model);
   if (std::isinf(problem.times.back())) throw InputError("paths need a finite end time");
+  if (family.tolerance) throw InputError(family.place + ": designed paths need a fixed degree");
   const std::unique_ptr<Flow> flow = make_flow(problem, family);
   while (true) {
     try {
@@ -266,8 +257,12 @@ Problem designed_problem(const Problem& problem, const FamilyOptions& family) {
       designed.model.initial = projected_start(model, flow->state());
       const auto slices =
           std::make_shared<const std::vector<Steering>>(follow_steering(problem, *flow));
+      std::vector<Expr> arguments = states_of(model);
+      arguments.push_back(Expr::time());
       for (std::size_t i = 0; i < model.dimension(); ++i) {
-        designed.model.drift[i] = model.drift[i] + steering_formula(model, slices, i);
+        designed.model.drift[i] =
+            model.drift[i] +
+            call(std::make_shared<SteeringTable>(slices, model.dimension(), i), arguments);
       }
       return designed;
     } catch (const NumericalError& error) {
