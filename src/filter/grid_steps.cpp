@@ -93,7 +93,10 @@ GridState GridSteps::start(const MeshTargets& targets) {
       deviation = std::min(deviation, std::sqrt(bump.covariance(i, i)));
     }
     deviation /= coordinate.state(centre)[1];
-    const auto [lower, upper] = initial_extent(law, i, std::exp(-measured_depth));
+    const double half = std::sqrt(2.0 * measured_depth * law.moments.covariance(i, i));
+    const auto [lower, upper] = law.kind == InitialLaw::Kind::gaussian
+                                    ? std::pair{mean - half, mean + half}
+                                    : initial_extent(law, i, std::exp(-measured_depth));
     const double stretch = std::sqrt(std::max(targets.depth / measured_depth, 1.0));
     const auto reach = [&](double x, double side) {
       const double y = coordinate.of_state(x);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <numbers>
@@ -54,14 +55,22 @@ class KalmanFilter final : public GaussianPosterior<Filter>, public GaussianPred
     const double length = datum.interval;
     joint_ = sensors_.regress(datum.time, gaussian);
     for (std::size_t a = 0; a < m; ++a) {
-      for (std::size_t b = 0; b < m; ++b) joint_.with_self(a, b) += joint_.mean[m + a * m + b] / length;
+      for (std::size_t b = 0; b < m; ++b)
+        joint_.with_self(a, b) += joint_.mean[m + a * m + b] / length;
       const double miss = datum.values[a] / length - joint_.mean[a];
       const double period = observation_.period[a];
       joint_.mean[a] = period > 0.0 ? std::remainder(miss, period) : miss;
     }
     Correction result;
     for (std::size_t a = 0; a < m; ++a) {
-      if (!std::isnan(datum.values[a])) result.log_evidence += condition(a) - std::log(length);
+      if (std::isnan(datum.values[a])) continue;
+      const double log_density = condition(a) - std::log(length);
+      const bool is_binary = !observation_.distributions.empty() &&
+                             observation_.distributions[a].kind == ChannelLaw::Kind::bernoulli;
+      // A normal density says nothing of the chance of a 0 or a 1, but their mean does.
+      result.log_evidence += is_binary
+                                 ? std::log(std::clamp(1.0 - std::abs(joint_.mean[a]), 1e-16, 1.0))
+                                 : log_density;
     }
     keep_inside();
     if (!observation_.terms.empty()) {
@@ -138,7 +147,8 @@ std::unique_ptr<Filter> make_kalman_filter(const FilterProblem& problem,
     throw InputError("a Kalman filter needs a sensor or a distribution, not a log-likelihood");
   }
   if (problem.signal.model.absorbs()) {
-    throw InputError(R"(a Kalman filter cannot follow an absorbing bound; use "grid" or "particle")");
+    throw InputError(
+        R"(a Kalman filter cannot follow an absorbing bound; use "grid" or "particle")");
   }
   return std::make_unique<KalmanFilter>(problem, method.kind == FilterKind::ukf);
 }
