@@ -1,92 +1,78 @@
 #include "family/basis.hpp"
 
+#include <algorithm>
 #include <cmath>
-#include <map>
+
+#include "family/listing.hpp"
 
 namespace fisherflow {
 namespace {
 
-/// Nodes of an unbounded axis are spaced evenly up to about this z, and geometrically beyond.
-constexpr double core = 2.0;
-
-constexpr std::size_t panel_order = 8;
-
-/// A density can be narrower against a wall or a period than in a frame that follows it.
-std::size_t nodes_on(Span span, std::size_t nodes) {
-  if (span == Span::line) return nodes;
-  return span == Span::half_line ? 2 * nodes : 3 * nodes / 2;
+double factor(const BasisEnd& end, double z) {
+  const double distance = std::abs(z - end.at);
+  if (end.power == 0.0) return 1.0;
+  return end.power == 1.0 ? distance : std::pow(distance, end.power);
 }
 
-/// Moves a rule on [-1, 1] to an axis.
-Rule stretched(Rule rule, const Basis& basis, std::size_t axis) {
-  if (basis.axes[axis].is_bounded()) return rule;
-  const double first = std::asinh(basis.lower(axis) / core);
-  const double half = (std::asinh(basis.upper(axis) / core) - first) / 2.0;
-  for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-    const double u = first + half * (rule.nodes(0, n) + 1.0);
-    rule.nodes(0, n) = core * std::sinh(u);
-    rule.weights[n] *= half * core * std::cosh(u);
-  }
-  return rule;
+/// The power over the signed distance, to the given order.
+double pole(const BasisEnd& end, double z, int order) {
+  if (end.power == 0.0) return 0.0;
+  return end.power / (order == 1 ? z - end.at : (z - end.at) * (z - end.at));
 }
 
-/// The midpoints of `count` equal parts of [-1, 1].
-Rule midpoints(std::size_t count) {
-  const double step = 2.0 / static_cast<double>(count);
-  Rule rule{Matrix(1, count), std::vector(count, step)};
-  for (std::size_t n = 0; n < count; ++n) {
-    rule.nodes(0, n) = step * (static_cast<double>(n) + 0.5) - 1.0;
-  }
-  return rule;
+/// The rows of both.
+Surfaces joined(const Surfaces& first, const Surfaces& second) {
+  if (!first || !second) return first ? first : second;
+  return [=](const Matrix& z, Matrix& values) {
+    Matrix above;
+    Matrix below;
+    first(z, above);
+    second(z, below);
+    values.reshape(above.rows() + below.rows(), z.columns());
+    std::ranges::copy(below.values(),
+                      std::ranges::copy(above.values(), values.values().begin()).out);
+  };
 }
-
-const Rule& remembered_gauss_legendre(std::size_t count) {
-  thread_local std::map<std::size_t, Rule> rules;
-  const auto [entry, is_new] = rules.try_emplace(count);
-  if (is_new) entry->second = gauss_legendre(count);
-  return entry->second;
-}
-
-std::vector<double> panel_edges(const Basis& basis, std::size_t axis, std::size_t nodes) {
-  const std::size_t cuts = nodes_on(basis.axes[axis].span, nodes) / panel_order;
-  const Rule inner = stretched(midpoints(cuts), basis, axis);
-  std::vector edges{basis.lower(axis)};
-  edges.insert(edges.end(), inner.nodes.values().begin(), inner.nodes.values().end());
-  edges.push_back(basis.upper(axis));
-  return edges;
-}
-
-double above_lower(const BasisAxis& axis, double z) { return axis.is_bounded() ? 1.0 + z : z; }
 
 }  // namespace
 
-double BasisAxis::background(double z) const {
-  return (absorbs_lower ? above_lower(*this, z) : 1.0) * (absorbs_upper ? 1.0 - z : 1.0);
+BasisAxis BasisAxis::spanning(Span span, double reach, BasisEnd lower, BasisEnd upper) {
+  if (span == Span::interval || span == Span::circle) {
+    lower.at = -1.0;
+    upper.at = 1.0;
+    return {span, lower, upper};
+  }
+  if (span == Span::line) return {span, {-reach, true}, {reach, true}};
+  lower.at = 0.0;
+  return {span, lower, {span == Span::half_line ? reach : reach * reach, true}};
 }
 
+double BasisAxis::background(double z) const { return factor(lower, z) * factor(upper, z); }
+
 double BasisAxis::log_background_slope(double z) const {
-  return (absorbs_lower ? 1.0 / above_lower(*this, z) : 0.0) -
-         (absorbs_upper ? 1.0 / (1.0 - z) : 0.0);
+  return pole(lower, z, 1) + pole(upper, z, 1);
 }
 
 double BasisAxis::log_background_bend(double z) const {
-  return -(absorbs_lower ? std::pow(above_lower(*this, z), -2) : 0.0) -
-         (absorbs_upper ? std::pow(1.0 - z, -2) : 0.0);
+  return -pole(lower, z, 2) - pole(upper, z, 2);
+}
+
+bool BasisAxis::on_rim(double z) const {
+  const double share = span == Span::root_half_line ? 0.81 : 0.9;
+  return (lower.is_open && z < share * lower.at) || (upper.is_open && z > share * upper.at);
+}
+
+std::size_t Basis::size() const {
+  return listing ? listing->size() : count_statistics(dimension(), degree);
 }
 
 std::size_t Basis::count_statistics(std::size_t dimension, std::size_t degree) {
   return dimension == 1 ? degree : degree * (degree + 3) / 2;
 }
 
-double Basis::lower(std::size_t axis) const {
-  return axes[axis].span == Span::half_line ? 0.0 : -upper(axis);
-}
-
-double Basis::upper(std::size_t axis) const { return axes[axis].is_bounded() ? 1.0 : reach; }
-
 bool Basis::contains(const Matrix& z, std::size_t point) const {
   for (std::size_t i = 0; i < dimension(); ++i) {
-    if (!(z(i, point) >= lower(i) && z(i, point) <= upper(i))) return false;
+    if (!(z(i, point) >= axes[i].lower.at && z(i, point) <= axes[i].upper.at)) return false;
   }
   return true;
 }
@@ -99,25 +85,17 @@ double Basis::background(const Matrix& z, std::size_t point) const {
 
 bool Basis::on_rim(const Matrix& z, std::size_t point) const {
   for (std::size_t i = 0; i < dimension(); ++i) {
-    if (std::abs(z(i, point)) > 0.9 * reach) return true;
+    if (axes[i].on_rim(z(i, point))) return true;
   }
   return false;
 }
 
-Rule Basis::axis_rule(std::size_t axis, std::size_t nodes) const {
-  const std::size_t count = nodes_on(axes[axis].span, nodes);
-  if (axes[axis].span == Span::circle) return midpoints(count);
-  return stretched(remembered_gauss_legendre(count), *this, axis);
-}
-
 Rule Basis::rule(std::size_t nodes, const Surfaces& surfaces) const {
-  if (surfaces) {
-    std::vector<std::vector<double>> edges;
-    for (std::size_t i = 0; i < dimension(); ++i) edges.push_back(panel_edges(*this, i, nodes));
-    return piecewise_rule(edges, panel_order, surfaces);
+  if (const Surfaces all = joined(surfaces, listing ? listing->kinks() : Surfaces{})) {
+    return split_rule(axes, nodes, all);
   }
   std::vector<Rule> factors;
-  for (std::size_t i = 0; i < dimension(); ++i) factors.push_back(axis_rule(i, nodes));
+  for (const BasisAxis& axis : axes) factors.push_back(axis.rule(nodes));
   return tensor_product(factors);
 }
 

@@ -2,6 +2,7 @@
 
 #include <Eigen/Cholesky>
 #include <Eigen/LU>
+#include <Eigen/QR>
 #include <cmath>
 
 namespace fisherflow {
@@ -49,6 +50,11 @@ MatrixXd Cholesky::inverse_factor() const {
   MatrixXd inverse = MatrixXd::Identity(lower_.rows(), lower_.cols());
   lower_.triangularView<Eigen::Lower>().solveInPlace(inverse);
   return inverse;
+}
+
+MatrixXd triangular_factor(MatrixXd matrix) {
+  const Eigen::HouseholderQR<Eigen::Ref<MatrixXd>> factors(matrix);
+  return factors.matrixQR().topRows(matrix.cols()).triangularView<Eigen::Upper>();
 }
 
 MatrixXd solve_general(const MatrixXd& matrix, const MatrixXd& right) {

@@ -38,6 +38,9 @@ class Cholesky {
   MatrixXd lower_;
 };
 
+/// The upper triangular R of matrix = Q R, for a matrix with no fewer rows than columns.
+[[nodiscard]] MatrixXd triangular_factor(MatrixXd matrix);
+
 /// The solution of a small general system.
 [[nodiscard]] MatrixXd solve_general(const MatrixXd& matrix, const MatrixXd& right);
 

@@ -1,9 +1,12 @@
 #include "family/family.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "family/listing.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
@@ -25,18 +28,58 @@ Matrix side_by_side(const Matrix& left, const Matrix& right) {
 }
 
 void add_face(Nodes& nodes, const Basis& basis, std::size_t count, std::size_t axis, bool upper) {
+  Basis rest = basis;
+  BasisEnd& end = upper ? rest.axes[axis].upper : rest.axes[axis].lower;
+  if (!end.absorbs) return;
+  // Formulas may be 0 / 0 on the face itself.
+  const double inset = end.is_singular || basis.listing ? 1e-10 * (1.0 + std::abs(end.at)) : 0.0;
   std::vector<Rule> factors;
-  for (std::size_t i = 0; i < basis.dimension(); ++i) factors.push_back(basis.axis_rule(i, count));
-  const double end = upper ? basis.upper(axis) : basis.lower(axis);
-  factors[axis] = {Matrix(1, 1, end), {1.0}};
+  for (const BasisAxis& each : basis.axes) factors.push_back(each.rule(count));
+  factors[axis] = {Matrix(1, 1, upper ? end.at - inset : end.at + inset), {1.0}};
   const Rule face = tensor_product(factors);
   // Without the factor that vanishes, the background is its own inward slope.
-  Basis rest = basis;
-  (upper ? rest.axes[axis].absorbs_upper : rest.axes[axis].absorbs_lower) = false;
+  end.power = 0.0;
   for (std::size_t n = 0; n < face.weights.size(); ++n) {
-    nodes.exits.push_back({axis, upper, face.weights[n] * rest.background(face.nodes, n)});
+    nodes.exits.push_back(
+        {axis, upper, end.is_singular, face.weights[n] * rest.background(face.nodes, n)});
   }
   nodes.z = side_by_side(nodes.z, face.nodes);
+}
+
+void add_offsets(Nodes& nodes, const Listing& listing) {
+  const std::size_t last = listing.size();
+  nodes.offsets = as_vector(listing.derivatives(0, nodes.z).front().row(last));
+  for (const Matrix& slopes : listing.derivatives(1, nodes.z)) {
+    nodes.offset_slopes.emplace_back(as_vector(slopes.row(last)));
+  }
+  const FixedFamily& family = listing.family();
+  if (!nodes.offsets.allFinite()) {
+    throw InputError(fmt::format("{}: the background is negative or not finite in part of the domain",
+                                 family.log_background.place));
+  }
+  for (std::size_t k = 0; k < last; ++k) {
+    const auto is_finite = [k](const MatrixXd& table) { return table.row(k).allFinite(); };
+    if (is_finite(nodes.values) && std::ranges::all_of(nodes.slopes, is_finite)) continue;
+    throw InputError(fmt::format("{}: this statistic or its slope is not finite in part of the domain",
+                                 family.statistics[k].place));
+  }
+}
+
+MatrixXd covariance(const MatrixXd& values, const VectorXd& masses) {
+  return gram(values, values * masses, masses);
+}
+
+/// The monomials of z of degree 1 and 2, a row each.
+MatrixXd low_monomials(const Matrix& z) {
+  const MatrixXd linear = as_columns(z);
+  MatrixXd all(Basis::count_statistics(z.rows(), 2), linear.cols());
+  all.topRows(linear.rows()) = linear;
+  for (Eigen::Index i = 0; i < linear.rows(); ++i) {
+    for (Eigen::Index j = 0; j <= i; ++j) {
+      all.row(linear.rows() + i + j) = linear.row(i).cwiseProduct(linear.row(j));
+    }
+  }
+  return all;
 }
 
 /// Takes from the first `low` rows all of them, and from the others their regression on those.
@@ -53,6 +96,7 @@ MatrixXd leftover(const MatrixXd& covariance, Eigen::Index low) {
 Weighing weigh(const Nodes& nodes, const VectorXd& theta) {
   Weighing result;
   result.heights.noalias() = nodes.values.transpose() * theta;
+  if (nodes.offsets.size() > 0) result.heights += nodes.offsets;
   const double top = result.heights.maxCoeff();
   // The floor keeps subnormal numbers, which are slow, out of every later product.
   result.heights = (result.heights.array() - top).max(-300.0).exp();
@@ -63,17 +107,29 @@ Weighing weigh(const Nodes& nodes, const VectorXd& theta) {
   return result;
 }
 
-Family::Family(Basis basis, std::size_t nodes_per_axis)
-    : basis_(std::move(basis)), nodes_per_axis_(nodes_per_axis), nodes_(tabulate_basis({})) {
+Family::Family(Basis basis, std::size_t nodes_per_axis, double weight)
+    : basis_(std::move(basis)),
+      nodes_per_axis_(nodes_per_axis),
+      weight_(weight),
+      nodes_(tabulate_basis({})),
+      reference_(VectorXd::Zero(nodes_.values.rows())) {
+  if (basis_.listing) {
+    condition_listed();
+  } else {
+    condition_tamed();
+  }
+}
+
+void Family::condition_tamed() {
+  for (std::size_t i = 0; i < basis_.dimension(); ++i) {
+    if (!basis_.axes[i].is_bounded()) reference_[basis_.quadratic(i, i)] = -0.5;
+  }
   const auto low = static_cast<Eigen::Index>(Basis::count_statistics(basis_.dimension(), 2));
-  const auto covariance = [this](const VectorXd& masses) {
-    return gram(nodes_.values, nodes_.values * masses, masses);
-  };
-  const MatrixXd uniform = covariance(nodes_.weights / nodes_.weights.sum());
+  const MatrixXd uniform = covariance(nodes_.values, nodes_.weights / nodes_.weights.sum());
   const MatrixXd remove = leftover(uniform, low);
 
   // Any mixing gives the same family, so a ridge that secures the factorisation does no harm.
-  MatrixXd metric = covariance(weigh(nodes_, reference()).masses) +
+  MatrixXd metric = covariance(nodes_.values, weigh(nodes_, reference()).masses) +
                     penalty_weight * outer(outer(remove, uniform), remove);
   metric.diagonal() *= 1.0 + 1e-13;
   Cholesky cholesky;
@@ -86,13 +142,50 @@ Family::Family(Basis basis, std::size_t nodes_per_axis)
   mix(nodes_);
 }
 
+// The statistics become orthonormal under the standard normal law. A QR factorisation keeps the
+// digits that their covariance would lose.
+void Family::condition_listed() {
+  const Eigen::Index size = nodes_.values.rows();
+  VectorXd normal = VectorXd::Zero(nodes_.weights.size());
+  for (std::size_t i = 0; i < basis_.dimension(); ++i) {
+    if (basis_.axes[i].span != Span::circle) normal -= 0.5 * as_vector(nodes_.z.row(i)).cwiseAbs2();
+  }
+  VectorXd masses = normal.array().max(-300.0).exp() * nodes_.weights.array();
+  masses = (nodes_.offsets.array() > no_background).select(masses, 0.0);
+  masses /= masses.sum();
+  const VectorXd roots = masses.cwiseSqrt();
+  const MatrixXd centred = nodes_.values.colwise() - nodes_.values * masses;
+  const MatrixXd factor = triangular_factor(roots.asDiagonal() * centred.transpose()).transpose();
+  constexpr double least_novelty = 1e-12;  // Rounding leaves such a statistic four digits.
+  const VectorXd sizes = (nodes_.values * roots.asDiagonal()).rowwise().norm();
+  if (!(factor.diagonal().array().abs() > least_novelty * sizes.array()).all()) {
+    throw NumericalError(
+        "the statistics cannot be told apart in double precision where the density lies");
+  }
+  mixing_ = factor.triangularView<Eigen::Lower>().solve(MatrixXd::Identity(size, size));
+  mix(nodes_);
+  const VectorXd wanted = normal - nodes_.offsets;
+  reference_ = nodes_.values * (masses.array() * (wanted.array() - wanted.dot(masses))).matrix();
+  // Statistics that mimic a Gaussian in the bulk may run wild in the tails.
+  const auto misfit = [&](const VectorXd& theta) {
+    return weigh(nodes_, theta).log_normaliser - theta.dot(nodes_.values * masses);
+  };
+  if (!(misfit(reference_) < misfit(VectorXd::Zero(size)))) reference_.setZero();
+
+  const MatrixXd low = low_monomials(nodes_.z);
+  MatrixXd both(low.rows() + size, low.cols());
+  both << low, nodes_.values;
+  const VectorXd uniform = nodes_.weights / nodes_.weights.sum();
+  const MatrixXd remove = leftover(covariance(both, uniform), low.rows()).bottomRows(size);
+  penalty_ = covariance(product(remove, both), uniform);
+}
+
 Nodes Family::tabulate_basis(const Surfaces& surfaces) const {
   const Rule rule = basis_.rule(nodes_per_axis_, surfaces);
   Nodes nodes;
   nodes.z = rule.nodes;
   for (std::size_t i = 0; i < basis_.dimension(); ++i) {
-    if (basis_.axes[i].absorbs_lower) add_face(nodes, basis_, nodes_per_axis_, i, false);
-    if (basis_.axes[i].absorbs_upper) add_face(nodes, basis_, nodes_per_axis_, i, true);
+    for (const bool upper : {false, true}) add_face(nodes, basis_, nodes_per_axis_, i, upper);
   }
   nodes.weights.setZero(static_cast<Eigen::Index>(nodes.z.columns()));
   for (std::size_t n = 0; n < rule.weights.size(); ++n) {
@@ -101,6 +194,7 @@ Nodes Family::tabulate_basis(const Surfaces& surfaces) const {
   const std::vector<Matrix> tables = basis_.values_and_slopes(nodes.z);
   nodes.values = as_columns(tables[0]);
   for (std::size_t i = 1; i < tables.size(); ++i) nodes.slopes.push_back(as_columns(tables[i]));
+  if (basis_.listing) add_offsets(nodes, *basis_.listing);
   return nodes;
 }
 
@@ -115,17 +209,13 @@ Nodes Family::tabulate(const Surfaces& surfaces) const {
   return nodes;
 }
 
-VectorXd Family::reference() const {
-  VectorXd theta = VectorXd::Zero(nodes_.values.rows());
-  for (std::size_t i = 0; i < basis_.dimension(); ++i) {
-    if (!basis_.axes[i].is_bounded()) theta[basis_.quadratic(i, i)] = -0.5;
-  }
-  return theta;
-}
+MatrixXd Family::mixed(const Matrix& values) const { return product(mixing_, as_columns(values)); }
 
 VectorXd Family::basis_means(const VectorXd& eta) const {
   return mixing_.triangularView<Eigen::Lower>().solve(eta);
 }
+
+VectorXd Family::from_basis_means(const VectorXd& means) const { return mixing_ * means; }
 
 VectorXd Family::to_basis(const VectorXd& theta) const { return mixing_.transpose() * theta; }
 
@@ -134,8 +224,7 @@ VectorXd Family::from_basis(const VectorXd& coefficients) const {
 }
 
 bool Family::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor,
-                     double weight) const {
-  constexpr int most_steps = 200;
+                     double weight, int most_steps) const {
   const auto objective = [&](const VectorXd& at, const Weighing& weighing) {
     const VectorXd offset = at - anchor;
     return weighing.log_normaliser - at.dot(eta) + 0.5 * weight * offset.dot(penalty_ * offset);
@@ -169,22 +258,31 @@ bool Family::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& ancho
 }
 
 VectorXd Family::fit(const VectorXd& means) const {
-  const VectorXd eta = mixing_ * means;
-  const VectorXd origin = VectorXd::Zero(eta.size());
-  VectorXd theta = reference();
-  // A heavy penalty holds the tails down while the bulk takes shape.
-  for (double weight = 1e-2; weight > penalty_weight; weight /= 100.0) {
-    descend(theta, eta, origin, weight);
-  }
-  if (!descend(theta, eta, origin, penalty_weight)) {
+  VectorXd theta = reference_;
+  if (!approach(theta, from_basis_means(means))) {
     throw NumericalError("no density of the family could be fitted");
   }
   return theta;
 }
 
+// A heavy penalty holds the tails down while the bulk takes shape.
+bool Family::approach(VectorXd& theta, const VectorXd& eta) const {
+  const VectorXd origin = VectorXd::Zero(eta.size());
+  const VectorXd anchor = basis_.listing ? theta : origin;
+  const double least = std::max(weight_, 1e-14 / (1.0 + penalty_.trace()));
+  for (double weight = 1e-2; weight > least; weight /= 100.0) descend(theta, eta, anchor, weight);
+  return descend(theta, eta, origin, weight_);
+}
+
+bool Family::match(VectorXd& theta, const VectorXd& eta) const {
+  constexpr int most_steps = 30;  // From the solution for a nearby eta, three are usual.
+  return descend(theta, eta, VectorXd::Zero(eta.size()), weight_, most_steps);
+}
+
 VectorXd Family::polish(const VectorXd& means, VectorXd start) const {
   const VectorXd eta = mixing_ * means;
   if (!eta.allFinite()) throw NumericalError("the moments to be fitted are not finite");
+  if (VectorXd exact = start; basis_.listing && descend(exact, eta, start, 0.0)) return exact;
   for (const double weight : {1e-6, 1e-9, 1e-12, 1e-15}) {
     const VectorXd anchor = start;
     if (descend(start, eta, anchor, weight)) continue;

@@ -92,8 +92,11 @@ namespace {
 Matrix place(const Matrix& y, const MovingFrame& frame, const Basis& basis) {
   Matrix z = frame.from_chart(y);
   for (std::size_t i = 0; i < z.rows(); ++i) {
-    if (!basis.axes[i].is_bounded()) continue;
-    for (double& value : z.row(i)) value = std::clamp(value, -1.0, 1.0);
+    const auto& [span, lower, upper] = basis.axes[i];
+    for (double& value : z.row(i)) {
+      if (!lower.is_open && value < lower.at) value = lower.at;
+      if (!upper.is_open && value > upper.at) value = upper.at;
+    }
   }
   return z;
 }
@@ -149,7 +152,7 @@ std::vector<double> Member::score(const MemberRates& rates, const Matrix& points
   const Basis& basis = setting_->basis();
   const Matrix z = place(coordinates(points), frame_, basis);
   const Matrix slopes = log_slopes(z);
-  std::vector<double> scores = basis.exponent(rates.theta, z);
+  std::vector<double> scores = basis.combination(rates.theta, z);
   for (std::size_t n = 0; n < scores.size(); ++n) {
     scores[n] += rates.level;
     for (std::size_t i = 0; i < z.rows(); ++i) {

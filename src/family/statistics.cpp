@@ -6,6 +6,7 @@
 
 #include "family/basis.hpp"
 #include "family/jet.hpp"
+#include "family/listing.hpp"
 
 namespace fisherflow {
 namespace {
@@ -68,7 +69,7 @@ class Evaluator {
     return std::sqrt(1.0 / (taming * taming) + 1.0 / (basis_.reach * basis_.reach));
   }
 
-  void fill_axis(std::size_t axis, const Number& z) {
+  void fill_axis(std::size_t axis, Number z) {
     Table& alone = alone_[axis];
     Table& mixed = mixed_[axis];
     const Span span = basis_.axes[axis].span;
@@ -79,6 +80,9 @@ class Evaluator {
         alone[2 * k] = cos(angle);
       }
       return;
+    }
+    if (span == Span::root_half_line) {
+      z = sqrt(z + (root_softening * root_softening) * one_) + -root_softening * one_;
     }
     if (span == Span::interval) {
       legendre(z, alone);
@@ -157,9 +161,20 @@ void contract(const Basis& basis, std::span<const double> theta, const Matrix& z
   }
 }
 
+Matrix without_offset(const Matrix& table) {
+  Matrix statistics(table.rows() - 1, table.columns());
+  std::copy_n(table.values().begin(), statistics.values().size(), statistics.values().begin());
+  return statistics;
+}
+
+std::vector<double> only_row(const Matrix& table) {
+  return {table.values().begin(), table.values().end()};
+}
+
 }  // namespace
 
 Matrix Basis::values(const Matrix& z) const {
+  if (listing) return without_offset(listing->derivatives(0, z).front());
   Matrix table(size(), z.columns());
   Evaluator<Lanes> evaluator(*this);
   for (std::size_t first = 0; first < z.columns(); first += Lanes::size) {
@@ -170,6 +185,11 @@ Matrix Basis::values(const Matrix& z) const {
 }
 
 std::vector<Matrix> Basis::values_and_slopes(const Matrix& z) const {
+  if (listing) {
+    std::vector all{values(z)};
+    for (const Matrix& slopes : listing->derivatives(1, z)) all.push_back(without_offset(slopes));
+    return all;
+  }
   std::vector tables(1 + dimension(), Matrix(size(), z.columns()));
   Evaluator<Jet> evaluator(*this);
   for (std::size_t first = 0; first < z.columns(); first += Lanes::size) {
@@ -182,6 +202,11 @@ std::vector<Matrix> Basis::values_and_slopes(const Matrix& z) const {
 }
 
 std::vector<double> Basis::exponent(std::span<const double> theta, const Matrix& z) const {
+  return listing ? only_row(listing->contract(theta, 0, z, true)) : combination(theta, z);
+}
+
+std::vector<double> Basis::combination(std::span<const double> theta, const Matrix& z) const {
+  if (listing) return only_row(listing->contract(theta, 0, z, false));
   std::vector<double> sums(z.columns());
   contract<Lanes>(*this, theta, z,
                   [&](std::size_t first, const Lanes& sum) { store(sum, sums, first); });
@@ -189,6 +214,7 @@ std::vector<double> Basis::exponent(std::span<const double> theta, const Matrix&
 }
 
 Matrix Basis::exponent_slopes(std::span<const double> theta, const Matrix& z) const {
+  if (listing) return listing->contract(theta, 1, z, true);
   Matrix slopes(dimension(), z.columns());
   contract<Jet>(*this, theta, z, [&](std::size_t first, const Jet& sum) {
     for (std::size_t i = 0; i < slopes.rows(); ++i) store(sum.slope[i], slopes.row(i), first);
@@ -197,6 +223,7 @@ Matrix Basis::exponent_slopes(std::span<const double> theta, const Matrix& z) co
 }
 
 Matrix Basis::exponent_bends(std::span<const double> theta, const Matrix& z) const {
+  if (listing) return listing->contract(theta, 2, z, true);
   Matrix bends(2 * dimension() - 1, z.columns());
   contract<Jet>(*this, theta, z, [&](std::size_t first, const Jet& sum) {
     for (std::size_t k = 0; k < bends.rows(); ++k) store(sum.bend[k], bends.row(k), first);

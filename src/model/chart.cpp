@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/line_search.hpp"
@@ -15,17 +16,37 @@ using Kind = AxisMap::Kind;
 
 bool noise_vanishes(const Side& side) { return side.noise_power > 0.0; }
 
-void check_edge(const Model& model, std::size_t axis, const Side& side) {
-  if (!noise_vanishes(side)) return;
-  // Feller's test: the edge is out of reach if 2 f s / a tends to 1 or more.
-  const bool reached =
-      side.boundary == Boundary::absorbing || side.shape + side.noise_power < 2.0 - 1e-9;
-  if (!reached && model.initial.moments.mean[axis] != side.at) return;
+bool is_touched(const Model& model, std::size_t axis, const Side& side) {
+  return is_reached(side) || (noise_vanishes(side) && model.initial.moments.mean[axis] == side.at);
+}
+
+void refuse_if_touched(const Model& model, std::size_t axis, const Side& side) {
+  if (!is_touched(model, axis, side)) return;
   throw InputError(fmt::format(
-      "the projection cannot treat the singular edge {} = {}: the noise vanishes there, and {}; "
+      "this projection cannot treat the singular edge {} = {}: the noise vanishes there, and {}; "
       "use solve or sample",
       model.state[axis], side.at,
-      reached ? "paths reach it (Feller's condition fails)" : "paths start on it"));
+      is_reached(side) ? "paths reach it (Feller's condition fails)" : "paths start on it"));
+}
+
+/// If the squared noise goes as s^p, that of y = s^(2 - p) goes as y.
+std::optional<AxisMap> keeping_map(const Model& model, std::size_t axis) {
+  const auto& [lower, upper] = model.domain[axis];
+  const auto is_kept = [&](const Side& side) {
+    static const double limit = getenv("FELLER") ? atof(getenv("FELLER")) : 1.0;
+    return is_touched(model, axis, side) || (side.noise_power == 1.0 && side.shape < limit);
+  };
+  if (!is_kept(lower) && !is_kept(upper)) return std::nullopt;
+  const auto needs_no_map = [](const Side& side) {
+    return side.noise_power == 0.0 || side.noise_power == 1.0;
+  };
+  if (needs_no_map(lower) && needs_no_map(upper)) return AxisMap{};
+  const Side& edge = noise_vanishes(lower) ? lower : upper;
+  if ((noise_vanishes(lower) && noise_vanishes(upper)) || edge.noise_power >= 2.0) {
+    return std::nullopt;
+  }
+  return AxisMap{Kind::power, edge.at, noise_vanishes(lower) ? 1.0 : -1.0,
+                 1.0 / (2.0 - edge.noise_power)};
 }
 
 /// The distance from the edge at the start, or that to which the drift carries paths if larger.
@@ -42,8 +63,8 @@ double typical_distance(const Model& model, std::size_t axis, double edge, doubl
 AxisMap choose_map(const Model& model, std::size_t axis, double horizon) {
   const auto& [lower, upper] = model.domain[axis];
   if (model.domain[axis].is_periodic()) return {Kind::periodic, lower.at, upper.at - lower.at};
-  check_edge(model, axis, lower);
-  check_edge(model, axis, upper);
+  refuse_if_touched(model, axis, lower);
+  refuse_if_touched(model, axis, upper);
   if (noise_vanishes(lower) && noise_vanishes(upper)) {
     return {Kind::logistic, lower.at, upper.at - lower.at};
   }
@@ -59,6 +80,12 @@ AxisMap choose_map(const Model& model, std::size_t axis, double horizon) {
 
 }  // namespace
 
+// Feller's test: the edge is out of reach if 2 f s / a tends to 1 or more.
+bool is_reached(const Side& side) {
+  return noise_vanishes(side) &&
+         (side.boundary == Boundary::absorbing || side.shape + side.noise_power < 2.0 - 1e-9);
+}
+
 Expr AxisMap::state(const Expr& y) const {
   const Expr growth = call(Function::exp, {std::copysign(1.0, scale) * y});
   switch (kind) {
@@ -70,6 +97,8 @@ Expr AxisMap::state(const Expr& y) const {
       return origin + scale / (1.0 + call(Function::exp, {-y}));
     case Kind::periodic:
       return y - scale * call(Function::floor, {(y - origin) / scale});
+    case Kind::power:  // A box may reach past the edge while no mass is there.
+      return origin + scale * fisherflow::power(call(Function::abs, {y}), power);
     default:
       return y;
   }
@@ -87,6 +116,8 @@ double AxisMap::coordinate(double x) const {
     }
     case Kind::logistic:
       return std::log(distance) - std::log1p(-distance);
+    case Kind::power:
+      return sign * std::pow(distance, 1.0 / power);
     default:
       return x;
   }
@@ -102,6 +133,8 @@ double AxisMap::slope(double y) const {
              (1.0 + std::exp(-inward));
     case Kind::logistic:
       return scale / (2.0 + 2.0 * std::cosh(y));
+    case Kind::power:
+      return std::abs(scale) * power * std::pow(inward, power - 1.0);
     default:
       return 1.0;
   }
@@ -118,20 +151,27 @@ double AxisMap::log_slope_rate(double y) const {
     }
     case Kind::logistic:
       return -std::tanh(y / 2.0);
+    case Kind::power:
+      return (power - 1.0) / y;
     default:
       return 0.0;
   }
 }
 
-Chart make_chart(const Model& model, double horizon) {
+Chart make_chart(const Model& model, double horizon, ReachedEdges edges) {
   const std::size_t d = model.dimension();
   Chart chart;
   std::vector<Expr> slopes;
   for (std::size_t i = 0; i < d; ++i) {
-    const AxisMap& map = chart.maps.emplace_back(choose_map(model, i, horizon));
+    const std::optional<AxisMap> kept =
+        edges == ReachedEdges::keep ? keeping_map(model, i) : std::nullopt;
+    const AxisMap& map = chart.maps.emplace_back(kept ? *kept : choose_map(model, i, horizon));
     chart.state.push_back(map.state(Expr::variable(i)));
     slopes.push_back(derivative(chart.state[i], Expr::variable(i)));
     const auto mapped = [&](const Side& side, const Side& open) {
+      if (kept && noise_vanishes(side)) {
+        return Side{map.coordinate(side.at), side.boundary, 1.0, side.shape * map.power};
+      }
       if (noise_vanishes(side) || side.boundary == Boundary::open) return open;
       return Side{map.coordinate(side.at), side.boundary};
     };

@@ -18,16 +18,18 @@ Pair times(const Square& matrix, const Pair& v) {
 }  // namespace
 
 /// The weak form holds the divergence of the diffusion matrix, which a jump would make infinite.
-void refuse_jumps(const Expr& diffusion) {
-  for (const Expr& part : parts_of(diffusion)) {
+bool jumps_in_space(const Expr& formula) {
+  return std::ranges::any_of(parts_of(formula), [](const Expr& part) {
     const ExprNode& node = part.node();
-    if (node.kind == ExprNode::Kind::call && part.depends_on_variables() &&
-        (node.function == Function::step || node.function == Function::sign ||
-         node.function == Function::floor)) {
-      throw InputError(
-          "the projection cannot treat noise that jumps in space; smooth the jump with tanh");
-    }
-  }
+    return node.kind == ExprNode::Kind::call && part.depends_on_variables() &&
+           (node.function == Function::step || node.function == Function::sign ||
+            node.function == Function::floor);
+  });
+}
+
+void refuse_jumps(const Expr& diffusion) {
+  if (!jumps_in_space(diffusion)) return;
+  throw InputError("the projection cannot treat noise that jumps in space; smooth the jump with tanh");
 }
 
 ChartCoefficients::ChartCoefficients(const Model& model, Chart chart)

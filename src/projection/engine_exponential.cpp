@@ -4,17 +4,23 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <typeinfo>
 #include <utility>
 
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "projection/exponential.hpp"
+#include "projection/fixed_family.hpp"
+#include "projection/stage.hpp"
 
 namespace fisherflow {
 namespace {
 
 Resolution first_resolution(const Model& model, const FamilyOptions& family) {
   const std::size_t n = family.degree;
+  if (family.kind != FamilyKind::tamed) {
+    return {n, model.dimension() == 1 ? 192 + 4 * n : 64};
+  }
   return {n, model.dimension() == 1
                  ? 128 + 4 * n
                  : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
@@ -28,6 +34,7 @@ class Remedies {
 
   [[nodiscard]] std::optional<Resolution> choose(const NumericalError& error,
                                                  const Resolution& now) {
+    if (dynamic_cast<const LeavesFamily*>(&error) != nullptr) return std::nullopt;
     if (dynamic_cast<const TooCoarse*>(&error) != nullptr) return refine(now);
     if (dynamic_cast<const TooNarrow*>(&error) != nullptr) return widen(now);
     if (dynamic_cast<const TailsTurnUp*>(&error) != nullptr) return change_tails(now);
@@ -71,33 +78,48 @@ class ExponentialFlow final : public Flow {
  public:
   ExponentialFlow(const Problem& problem, const FamilyOptions& family)
       : problem_(problem),
+        family_(family),
         coefficients_(problem.model, chart_of(problem)),
         resolution_(first_resolution(problem.model, family)),
         remedies_(problem.model.dimension(), resolution_),
-        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {}
+        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {
+    if (family.kind == FamilyKind::tamed) {
+      fitter_ = make_tamed_fitter(coefficients_.chart(), family.penalty.value_or(penalty_weight));
+      return;
+    }
+    fixed_ = typed_family(problem.model, family);
+    fitter_ = make_fixed_fitter(coefficients_, *fixed_, family);
+  }
 
   void start() override {
-    replace_stage(nullptr);
-    begin(first_start(coefficients_, resolution_.degree, problem_.times.at(1)));
+    drop_stage();
+    Start start = first_start(coefficients_, resolution_.degree, problem_.times.at(1));
+    if (family_.theta.empty() && family_.eta.empty()) return begin(std::move(start));
+    begin(fitter_->place(start, resolution_), problem_.model.start, {});
   }
 
   void start_from(double t, const Rule& law) override {
-    replace_stage(nullptr);
+    drop_stage();
     begin({t, in_chart(*coefficients_.chart(), law)});
   }
 
   void advance_to(double t) override {
-    constexpr int most_stages = 1000;
+    constexpr int most_stages = 2000;
     for (int stages = 0; !stage_->advance_to(t); ++stages) {
       if (stages == most_stages) {
-        throw NumericalError(fmt::format(
-            "the density keeps meeting and leaving a wall at t = {:.6g}", stage_->time()));
+        throw NumericalError(fmt::format("the density keeps outgrowing its box at t = {:.6g}", stage_->time()));
       }
-      replace_stage(stage_->successor());
+      const FlowState last = stage_->snapshot();
+      begin(fitter_->refit(dynamic_cast<const Member&>(*last.density), stage_->theta(), last.time, resolution_),
+            last.time, stage_->budget());
     }
   }
 
-  [[nodiscard]] FlowState state() override { return stage_->snapshot(); }
+  [[nodiscard]] FlowState state() override {
+    FlowState result = stage_->snapshot();
+    fitter_->report(result);
+    return result;
+  }
 
   [[nodiscard]] bool remedy(const NumericalError& error) override {
     if (++failures_ >= 2 && may_explode()) return false;
@@ -114,6 +136,12 @@ class ExponentialFlow final : public Flow {
   }
 
   [[nodiscard]] std::string explain(const NumericalError& error) const override {
+    const bool has_no_cause = typeid(error) == typeid(NumericalError) || typeid(error) == typeid(TooCoarse);
+    if (fixed_ && stage_ && has_no_cause && !may_explode()) {
+      return fmt::format(
+          "the density seems to leave the family at t = {:.6g}, as its moments near ones that cannot be attained: {}",
+          stage_->time(), error.what());
+    }
     if (!may_explode()) return error.what();
     return fmt::format(
         "the equation seems to explode, as its drift grows outward faster than linearly: {}",
@@ -126,44 +154,63 @@ class ExponentialFlow final : public Flow {
 
   void annotate(Record& record, std::span<const FlowState> states) const override {
     annotate_exponential(record, *coefficients_.chart(), resolution_, states);
+    if (fixed_) annotate_fixed(record, problem_.model, *fixed_, states);
   }
 
  private:
   [[nodiscard]] bool may_explode() const { return stage_ && stage_->may_explode(); }
 
-  void replace_stage(std::unique_ptr<Stage> next) {
+  void drop_stage() {
     evaluations_ = evaluations();
-    stage_ = std::move(next);
+    stage_.reset();
   }
 
   void begin(Start start) {
-    const BySide<bool> contacts = nearby_walls(*coefficients_.chart(), start.law);
-    const Budget budget{.lifetime = start.time - problem_.model.start};
-    stage_ = std::make_unique<Stage>(coefficients_, resolution_, std::move(start), budget, stops_,
-                                     contacts);
+    const double t = start.time;
+    begin(fitter_->fit(std::move(start), resolution_), t, {.lifetime = t - problem_.model.start});
+  }
+
+  void begin(Footing footing, double t, const Budget& budget) {
+    drop_stage();
+    stage_ = std::make_unique<Stage>(coefficients_, *fitter_, std::move(footing), family_.coordinates, t, budget, stops_);
+    static_cast<void>(stage_->snapshot());
   }
 
   const Problem& problem_;
+  FamilyOptions family_;
   ChartCoefficients coefficients_;
   Resolution resolution_;
   Remedies remedies_;
   std::vector<double> stops_;
+  std::optional<FixedFamily> fixed_;
+  std::unique_ptr<Fitter> fitter_;
   std::unique_ptr<Stage> stage_;
   std::size_t evaluations_ = 0;  ///< Of the stages before this one.
   int failures_ = 0;
 };
 
 std::size_t dimension(const Model& model, const FamilyOptions& family) {
-  return Basis::count_statistics(model.dimension(), family.degree);
+  return count_statistics(family, model.dimension());
+}
+
+void check(const Model& model, const FamilyOptions& family) {
+  if (model.dimension() > max_projection_dimension) {
+    throw InputError(fmt::format(R"({}: a "{}" family takes up to {} states, not {}; "tamed" takes more)",
+                                 family.place, kind_name(family.kind), max_projection_dimension, model.dimension()));
+  }
+  if (family.kind == FamilyKind::polynomial || family.kind == FamilyKind::custom) {
+    check_typed_family(model, family);
+  }
 }
 
 std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {
-  if (family.kind != FamilyKind::tamed) throw InputError("this version has no such family");
+  check(problem.model, family);
   return std::make_unique<ExponentialFlow>(problem, family);
 }
 
 std::string describe(const Problem& problem, const FamilyOptions& family) {
   const Model& model = problem.model;
+  check(model, family);
   const ChartCoefficients coefficients(model, chart_of(problem));
   std::string coordinates;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
@@ -185,7 +232,7 @@ std::string describe(const Problem& problem, const FamilyOptions& family) {
 }  // namespace
 
 Chart chart_of(const Problem& problem) {
-  return make_chart(problem.model, problem.times.back() - problem.model.start);
+  return make_chart(problem.model, problem.times.back() - problem.model.start, ReachedEdges::keep);
 }
 
 FlowEngine exponential_engine() { return {make, dimension, describe, read_exponential}; }

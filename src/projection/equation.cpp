@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace fisherflow {
 namespace {
@@ -13,16 +14,18 @@ double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
 }  // namespace
 
 Equation::Equation(const ChartCoefficients& coefficients, const Family& family,
-                   const MovingFrame& first_frame, std::size_t leader)
+                   const MovingFrame& first_frame, std::size_t leader, FamilyCoordinates coordinates)
     : coefficients_(coefficients),
       family_(family),
       first_frame_(first_frame),
       dimension_(family.basis().dimension()),
       size_(family.nodes().values.rows()),
-      absorbs_(coefficients.model().absorbs()) {
+      absorbs_(coefficients.model().absorbs()),
+      in_moments_(coordinates == FamilyCoordinates::moment) {
   const Basis& basis = family.basis();
+  if (basis.listing) return;  // The frame of a fixed family stands still.
   const auto add = [&](std::size_t axis, std::optional<std::size_t> with) {
-    const std::size_t statistic = with ? basis.quadratic(axis, *with) : basis.linear(axis);
+    const std::size_t statistic = with ? basis.quadratic(axis, *with) : Basis::linear(axis);
     motions_.push_back({axis, with, static_cast<Eigen::Index>(statistic)});
   };
   for (std::size_t i = 0; i < dimension_; ++i) {
@@ -37,8 +40,14 @@ Equation::Equation(const ChartCoefficients& coefficients, const Family& family,
 
 // The frame's unknowns are, in units of the first frame: the squares of its widths, which grow
 // evenly under diffusion; the shift of its origin; and the change in the slope of its shear.
-std::vector<double> Equation::pack(const VectorXd& theta, const Budget& budget) const {
+std::vector<double> Equation::pack(const VectorXd& theta, const Budget& budget) {
   std::vector<double> y(theta.begin(), theta.end());
+  if (in_moments_) {
+    matched_theta_ = theta;
+    matched_eta_ = family_.nodes().values * weigh(family_.nodes(), theta).masses +
+                   family_.weight() * (family_.penalty() * theta);
+    std::ranges::copy(matched_eta_, y.begin());
+  }
   for (const Motion& motion : motions_) y.push_back(motion.with == motion.axis ? 1.0 : 0.0);
   if (absorbs_) {
     y.push_back(budget.log_mass);
@@ -48,7 +57,17 @@ std::vector<double> Equation::pack(const VectorXd& theta, const Budget& budget) 
   return y;
 }
 
-VectorXd Equation::theta(std::span<const double> y) const { return as_vector(y).head(size_); }
+VectorXd Equation::theta(std::span<const double> y) {
+  const auto head = as_vector(y).head(size_);
+  if (!in_moments_) return head;
+  if (head == matched_eta_) return matched_theta_;
+  VectorXd found = matched_theta_;
+  if (!family_.match(found, head)) {
+    return VectorXd::Constant(size_, std::numeric_limits<double>::quiet_NaN());
+  }
+  matched_eta_ = head;
+  return matched_theta_ = found;
+}
 
 MovingFrame Equation::frame(std::span<const double> y) const {
   const Square& first = first_frame_.matrix;
@@ -140,19 +159,28 @@ void Equation::select_nodes() {
       levers_(n, i) = rule_.nodes(i, n) = all.z(i, counted_[n]);
     }
   }
+  linears_ = levers_;
+  linear_slopes_.setOnes(std::ssize(counted_), 2);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    if (family_.basis().axes[i].span != Span::root_half_line) continue;
+    linears_.col(i) = (levers_.col(i) + root_softening * root_softening).sqrt() - root_softening;
+    linear_slopes_.col(i) = 0.5 / (linears_.col(i) + root_softening);
+  }
 }
 
 bool Equation::set_density(double t, std::span<const double> y) {
   time_ = t;
   frame_ = frame(y);
   if (!std::isnormal(frame_.volume()) || !as_vector(y).allFinite()) return false;
+  const VectorXd now = theta(y);
+  if (!now.allFinite()) return false;
   if (const Surfaces kinks = coefficients_.surfaces(t)) {
     split_ = family_.tabulate(in_frame(kinks, frame_));
-  } else if (theta_.size() == size_ && theta_ == as_vector(y).head(size_)) {
+  } else if (theta_.size() == size_ && theta_ == now) {
     return true;
   }
   const Nodes& all = nodes();
-  theta_ = theta(y);
+  theta_ = now;
   weighing_ = weigh(all, theta_);
 
   select_nodes();
@@ -161,13 +189,14 @@ bool Equation::set_density(double t, std::span<const double> y) {
   for (std::size_t i = 0; i < dimension_; ++i) {
     log_slopes_.col(i) = apply(all.slopes[i], theta_);
     const BasisAxis& axis = family_.basis().axes[i];
-    if (!axis.absorbs_lower && !axis.absorbs_upper) continue;
+    if (family_.basis().listing) log_slopes_.col(i) += all.offset_slopes[i](counted_).array();
+    if (!axis.has_background()) continue;
     for (std::size_t n = 0; n + all.exits.size() < counted_.size(); ++n) {
       log_slopes_(n, i) += axis.log_background_slope(rule_.nodes(i, n));
     }
   }
   if (metric_.factor(gram(all.values, eta_, weighing_.masses, negligible_mass) +
-                     penalty_weight * family_.penalty())) {
+                     family_.weight() * family_.penalty())) {
     return true;
   }
   theta_.resize(0);
@@ -189,8 +218,11 @@ void Equation::set_velocities() {
     }
     losses_[n] = rule_.weights[n] * local.killing;
     if (n >= inner) {
-      const auto& [axis, upper, weight] = exits[n - inner];
-      losses_[n] = weight * weighing_.heights[counted_[n]] * local.spread[axis][axis];
+      const auto& [axis, upper, is_singular, weight] = exits[n - inner];
+      // Noise takes probability through a wall, and the push alone through a singular edge.
+      const double outward = upper ? local.push[axis] : -local.push[axis];
+      losses_[n] = weight * weighing_.heights[counted_[n]] *
+                   (is_singular ? std::max(outward, 0.0) : local.spread[axis][axis]);
       exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += losses_[n];
     }
   }
@@ -220,7 +252,7 @@ MatrixXd Equation::matched_rows(const MatrixXd& matrix) const {
   return rows;
 }
 
-// The weak form and its response for the matched statistics alone. Each is z_axis times its lever.
+// The weak form and its response for the matched statistics alone. Each is a product of linear ones.
 void Equation::move_frame() {
   if (motions_.empty()) return;
   VectorXd rates(motions_.size());
@@ -228,12 +260,12 @@ void Equation::move_frame() {
   Eigen::ArrayX2d slopes(counted_.size(), 2);
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     const auto& [axis, with, statistic] = motions_[k];
-    slopes.col(axis) = masses() * lever(with);
+    slopes.col(axis) = masses() * linear_slopes_.col(axis) * linear(with);
     slopes.col(1 - axis).setZero();
-    if (with) slopes.col(*with) += masses() * lever(axis);
+    if (with) slopes.col(*with) += masses() * linear_slopes_.col(*with) * linear(axis);
     rates[k] = (slopes * velocities_).sum();
     if (loss_ != 0.0)
-      rates[k] += (losses_.array() * (eta_[statistic] - lever(axis) * lever(with))).sum();
+      rates[k] += (losses_.array() * (eta_[statistic] - linear(axis) * linear(with))).sum();
     for (std::size_t l = 0; l < motions_.size(); ++l) {
       response(k, l) = (slopes.col(motions_[l].axis) * lever(motions_[l].with)).sum();
     }
@@ -246,7 +278,7 @@ void Equation::move_frame() {
 
 void Equation::write_rates(std::span<const double> y, std::span<double> result) const {
   Eigen::Map<VectorXd> rates(result.data(), std::ssize(result));
-  rates.head(size_) = theta_rate_;
+  rates.head(size_) = in_moments_ ? eta_rate_ : theta_rate_;
   rates.segment(size_, speeds_.size()) = frame_rates(y) * speeds_;
   if (!absorbs_) return;
   const double mass = std::exp(budget(y).log_mass);
@@ -257,7 +289,8 @@ bool Equation::rate(double t, std::span<const double> y, std::span<double> resul
   if (!set_density(t, y)) return false;
   set_velocities();
   move_frame();
-  theta_rate_ = metric_.solve(weak_form());
+  eta_rate_ = weak_form();
+  theta_rate_ = metric_.solve(eta_rate_);
   write_rates(y, result);
   return true;
 }
@@ -295,12 +328,17 @@ void Equation::theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& ja
     response -= product(moved, speeds);
     jacobian.block(size_, 0, speeds.rows(), size_) = product(frame_rates(y), speeds);
   }
+  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -centred * losses_;
+  if (in_moments_) {
+    jacobian.topLeftCorner(size_, size_) = response;
+    jacobian.leftCols(size_) = metric_.solve(jacobian.leftCols(size_).transpose()).transpose();
+    return;
+  }
 
   for (Eigen::Index n = 0; n < count; ++n) {
     left.col(n) = (rule_.weights[n] * centred.col(n).dot(theta_rate_)) * centred.col(n);
   }
   jacobian.topLeftCorner(size_, size_) = metric_.solve(response - outer(left, centred));
-  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -centred * losses_;
 }
 
 // Nothing depends on the absorbed masses, so Newton's method needs no derivatives of their rates.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "family/member.hpp"
+#include "fisherflow/family/options.hpp"
 #include "projection/coefficients.hpp"
 
 namespace fisherflow {
@@ -22,11 +23,15 @@ struct Budget {
 class Equation {
  public:
   /// @param leader  the axis along which the frame is not sheared
+  /// @param coordinates  with `moment`, the means of the statistics plus the penalty's gradient
+  ///                     take the place of theta
   Equation(const ChartCoefficients& coefficients, const Family& family,
-           const MovingFrame& first_frame, std::size_t leader);
+           const MovingFrame& first_frame, std::size_t leader, FamilyCoordinates coordinates);
 
-  [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const Budget& budget) const;
-  [[nodiscard]] VectorXd theta(std::span<const double> y) const;
+  [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const Budget& budget);
+
+  /// NaN if no member has the moments in `y`.
+  [[nodiscard]] VectorXd theta(std::span<const double> y);
   [[nodiscard]] MovingFrame frame(std::span<const double> y) const;
   [[nodiscard]] Budget budget(std::span<const double> y) const;
 
@@ -83,6 +88,11 @@ class Equation {
     return levers_.col(axis.value_or(2));
   }
 
+  /// The linear statistic of an axis, or 1 for none.
+  [[nodiscard]] auto linear(std::optional<std::size_t> axis) const {
+    return linears_.col(axis.value_or(2));
+  }
+
   bool set_density(double t, std::span<const double> y);
   void select_nodes();
   void set_velocities();
@@ -111,6 +121,9 @@ class Equation {
   Eigen::Index size_;
   std::vector<Motion> motions_;
   bool absorbs_;
+  bool in_moments_;
+  VectorXd matched_eta_;  ///< The last moments that were solved for, and their parameters.
+  VectorXd matched_theta_;
 
   double time_ = 0.0;
   MovingFrame frame_;
@@ -123,12 +136,15 @@ class Equation {
   std::vector<Run> runs_;
   std::vector<Eigen::Index> counted_;
   Eigen::Array<double, Eigen::Dynamic, 3> levers_;
+  Eigen::Array<double, Eigen::Dynamic, 3> linears_;
+  Eigen::ArrayX2d linear_slopes_;
   Eigen::ArrayX2d log_slopes_;
 
   Eigen::ArrayX2d velocities_;  ///< Relative to the frame.
   VectorXd losses_;             ///< Probability for each unit of time.
   std::vector<Local> locals_;
   VectorXd speeds_;
+  VectorXd eta_rate_;
   VectorXd theta_rate_;
   double loss_ = 0.0;
   std::array<double, 4> exit_rates_{};

@@ -10,48 +10,11 @@
 namespace fisherflow {
 namespace {
 
-/// So much probability, within this fraction of the way from a wall to the mean.
-struct Nearness {
-  double depth;
-  double mass;
-};
-
-// A Gaussian meets these at 7, 8.5 and 14 deviations from a wall. The gaps prevent dithering.
-constexpr Nearness touching{0.1, 1e-9};
-constexpr Nearness nearby{0.25, 1e-10};
-constexpr Nearness clear{0.5, 1e-12};
-
 // The guards' thresholds.
-constexpr double most_rim_mass = 1e-6;
 // Mass on a rim that the equation is emptying is a ripple of the family. It may make up
 // this much of the variance.
 constexpr double most_ripple = 6e-4;
 constexpr double most_quadrature_error = 1e-4;
-
-/// The means of the statistics under the part of `law` that lies in the box.
-VectorXd means_in_box(const Basis& basis, const MovingFrame& frame, const Rule& law, double t) {
-  constexpr std::size_t batch = 1024;
-  const Matrix z = frame.from_chart(law.nodes);
-  VectorXd sums = VectorXd::Zero(static_cast<Eigen::Index>(basis.size()));
-  double mass = 0.0;
-  for (std::size_t n = 0; n < z.columns();) {
-    Matrix points(z.rows(), batch);
-    VectorXd weights = VectorXd::Zero(batch);
-    for (std::size_t k = 0; k < batch && n < z.columns(); ++n) {
-      if (law.weights[n] < negligible_mass || !basis.contains(z, n)) continue;
-      for (std::size_t i = 0; i < z.rows(); ++i) points(i, k) = z(i, n);
-      weights[k++] = law.weights[n];
-    }
-    const Matrix values = basis.values(points);
-    for (std::size_t k = 0; k < values.rows(); ++k)
-      sums[k] += as_vector(values.row(k)).dot(weights);
-    mass += weights.sum();
-  }
-  if (mass < 1.0 - most_rim_mass) {
-    throw TooNarrow(fmt::format("at t = {:.6g} the tails are too heavy for the family's box", t));
-  }
-  return sums / mass;
-}
 
 /// For each axis, the means of the push, of z times the push, of the spread, and of their size.
 Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector<Local>& locals) {
@@ -67,10 +30,13 @@ Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector
   return means;
 }
 
-/// A Gaussian is held tightly, since it can be exact. In two dimensions, the further a density is
-/// from one, the more the family's own error hides that of the steps.
-double step_tolerance(const Basis& basis, std::span<const double> y) {
+/// A Gaussian is held tightly, since it can be exact, and so is a fixed family, whose parameters are
+/// what its user wants. In two dimensions, the further a tamed density is from a Gaussian, the more
+/// the family's own error hides that of the steps.
+double step_tolerance(const Basis& basis, FamilyCoordinates coordinates, std::span<const double> y) {
   constexpr double tight = 1e-8;
+  if (coordinates == FamilyCoordinates::moment) return 1e-3 * tight;
+  if (basis.listing) return 1e-2 * tight;
   const std::size_t low = Basis::count_statistics(basis.dimension(), 2);
   const double shape = as_vector(y.subspan(low, basis.size() - low)).norm();
   return std::clamp(1e-4 * shape, tight, basis.dimension() == 1 ? 3e-8 : 1e-6);
@@ -78,82 +44,39 @@ double step_tolerance(const Basis& basis, std::span<const double> y) {
 
 }  // namespace
 
-BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
-  BySide<bool> contacts{};
-  std::ranges::transform(mass_near_walls(chart, law, nearby.depth), contacts.begin(),
-                         [](double mass) { return mass > nearby.mass; });
-  return contacts;
-}
-
-Stage::Stage(const ChartCoefficients& coefficients, const Resolution& resolution, Start start,
-             const Budget& budget, const std::vector<double>& stops, const BySide<bool>& contacts)
+Stage::Stage(const ChartCoefficients& coefficients, const Fitter& fitter, Footing footing,
+             FamilyCoordinates coordinates, double t, const Budget& budget,
+             const std::vector<double>& stops)
     : coefficients_(coefficients),
-      resolution_(resolution),
+      fitter_(fitter),
+      footing_(std::move(footing)),
+      family_(*footing_.family),
+      coordinates_(coordinates),
       stops_(stops),
-      contacts_(contacts),
-      first_time_(start.time),
-      paced_time_(start.time) {
-  const Chart& chart = *coefficients.chart();
-  has_walls_ = std::ranges::any_of(chart.domain, [](const Range& range) {
-    return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
-  });
-  // The fit can have longer tails than the law, and so touch more walls.
-  std::vector<double> y = fit(start, budget);
-  for (BySide<bool> wanted = wanted_contacts(y); wanted != contacts_; wanted = wanted_contacts(y)) {
-    contacts_ = wanted;
-    y = fit(start, budget);
-  }
-  std::ranges::transform(mass_near_walls(chart, law(y), clear.depth), release_mass_.begin(),
-                         [](double mass) { return std::min(clear.mass, 1e-3 * mass); });
-  solver_.emplace(
-      system(), start.time, y,
-      OdeOptions{.max_evaluations = std::numeric_limits<std::size_t>::max(), .stops = stops});
-  static_cast<void>(snapshot());
-}
+      equation_(coefficients, family_, footing_.frame, footing_.leader, coordinates),
+      first_time_(t),
+      paced_time_(t),
+      solver_(system(), t, equation_.pack(footing_.theta, budget),
+              {.max_evaluations = std::numeric_limits<std::size_t>::max(), .stops = stops}) {}
 
-std::vector<double> Stage::fit(Start& start, const Budget& budget) {
-  const FrameLayout layout = lay_out(*coefficients_.chart(), start.law, contacts_);
-  const Basis basis{layout.axes, resolution_.degree, resolution_.reach, resolution_.linear_tails};
-  family_.emplace(basis, resolution_.nodes);
-  setting_ = std::make_shared<Setting>(coefficients_.chart(), basis, resolution_.fine_nodes());
-  equation_.emplace(coefficients_, *family_, layout.frame, layout.leader);
-  const bool is_exact = start.is_gaussian && contacts_ == BySide<bool>{};
-  return equation_->pack(
-      is_exact ? family_->reference()
-               : family_->fit(means_in_box(basis, layout.frame, start.law, start.time)),
-      budget);
-}
-
-Rule Stage::law(std::span<const double> y) const {
-  const VectorXd masses = weigh(family_->nodes(), equation_->theta(y)).masses;
-  return {equation_->frame(y).to_chart(family_->nodes().z), {masses.begin(), masses.end()}};
-}
-
-BySide<bool> Stage::wanted_contacts(std::span<const double> y) const {
-  if (!has_walls_) return contacts_;
-  const Rule now = law(y);
-  const BySide<double> near = mass_near_walls(*coefficients_.chart(), now, touching.depth);
-  const BySide<double> wide = mass_near_walls(*coefficients_.chart(), now, clear.depth);
-  BySide<bool> wanted{};
-  for (std::size_t side = 0; side < wanted.size(); ++side) {
-    wanted[side] = contacts_[side] ? wide[side] >= release_mass_[side] : near[side] > touching.mass;
-  }
-  return wanted;
+bool Stage::is_outgrown(std::span<const double> y) {
+  const VectorXd now = equation_.theta(y);
+  return now.allFinite() && fitter_.is_outgrown(equation_.frame(y), now);
 }
 
 void Stage::check_coefficients(double t, std::span<const double> y) {
   constexpr double most_mass = 1e-7;
-  if (std::ranges::all_of(equation_->locals(), &Local::finite)) return;
+  if (std::ranges::all_of(equation_.locals(), &Local::finite)) return;
   std::vector<double> rates(y.size());
-  if (!equation_->rate(t, y, rates)) return;
-  const Rule& rule = equation_->rule();
+  if (!equation_.rate(t, y, rates)) return;
+  const Rule& rule = equation_.rule();
   std::vector<double> masses = rule.weights;
   for (std::size_t n = 0; n < masses.size(); ++n) {
-    if (equation_->locals()[n].finite) masses[n] = 0.0;
+    if (equation_.locals()[n].finite) masses[n] = 0.0;
   }
   if (as_vector(masses).sum() < most_mass) return;
   const auto worst = static_cast<std::size_t>(std::ranges::max_element(masses) - masses.begin());
-  const Matrix points = equation_->frame(y).to_chart(rule.nodes);
+  const Matrix points = equation_.frame(y).to_chart(rule.nodes);
   std::vector<double> point;
   for (std::size_t i = 0; i < points.rows(); ++i) point.push_back(points(i, worst));
   coefficients_.reject(t, point);
@@ -177,14 +100,14 @@ OdeSystem Stage::system() {
   return {.rate =
               [this](double t, In y, Out rate) {
                 check_pace(t);
-                return equation_->rate(t, y, rate);
+                return equation_.rate(t, y, rate);
               },
           .jacobian = [this](double t, In y, In /*rate*/,
-                             Out result) { return equation_->jacobian(t, y, result); },
+                             Out result) { return equation_.jacobian(t, y, result); },
           .tolerances =
               [this](In y, Out allowed) {
-                equation_->scales(y, allowed);
-                const double tolerance = step_tolerance(family_->basis(), y);
+                equation_.scales(y, allowed);
+                const double tolerance = step_tolerance(family_.basis(), coordinates_, y);
                 for (std::size_t k = 0; k < y.size(); ++k) {
                   allowed[k] = tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
                 }
@@ -192,45 +115,50 @@ OdeSystem Stage::system() {
           .halts =
               [this](double t, In y) {
                 check_coefficients(t, y);
-                return wanted_contacts(y) != contacts_;
+                return is_outgrown(y);
               }};
 }
 
 bool Stage::advance_to(double t) {
   try {
-    solver_->advance_to(t);
+    solver_.advance_to(t);
   } catch (const NumericalError&) {
     static_cast<void>(snapshot());  // A guard may know the cause, and so the cure.
     throw;
   }
-  return wanted_contacts(solver_->state()) == contacts_ && time() >= t;
+  return !is_outgrown(solver_.state()) && time() >= t;
 }
 
-void Stage::check_guards(const Member& density) const {
+void Stage::check_nodes(const Member& density) const {
   const Rule fine = density.rule(coefficients_.surfaces(time()));
   const auto expected =
       coefficient_means(fine, coefficients_.at(time(), density.frame(), fine.nodes));
-  const auto found = coefficient_means(equation_->rule(), equation_->locals());
+  const auto found = coefficient_means(equation_.rule(), equation_.locals());
   const double error = std::max(
-      std::abs(density.log_normaliser() - equation_->log_normaliser()),
+      std::abs(density.log_normaliser() - equation_.log_normaliser()),
       0.1 * (found - expected).topRows(3).abs().maxCoeff() / (expected.row(3).sum() + 1e-300));
   if (!(error <= most_quadrature_error)) {
     throw TooCoarse(
         fmt::format("at t = {:.6g} the density or a coefficient is too sharp for {} nodes an axis",
-                    time(), resolution_.nodes));
+                    time(), family_.nodes_per_axis()));
   }
+}
+
+void Stage::check_rim(const Member& density) const {
+  const Rule fine = density.rule();
+  const double reach = family_.basis().reach;
   double rim = 0.0;
   for (std::size_t n = 0; n < fine.weights.size(); ++n) {
-    if (family_->basis().on_rim(fine.nodes, n)) rim += fine.weights[n];
+    if (family_.basis().on_rim(fine.nodes, n)) rim += fine.weights[n];
   }
-  const auto [loose, confined] = equation_->rim();
+  const auto [loose, confined] = equation_.rim();
   const double share = confined > 0.0 ? confined / (loose + confined) : 0.0;
   if (rim * (1.0 - share) > most_rim_mass) {
     throw TooNarrow(fmt::format(
         "at t = {:.6g} a mass of {:.1e} lies over {:.3g} deviations out: the tails are too heavy",
-        time(), rim, 0.9 * resolution_.reach));
+        time(), rim, 0.9 * reach));
   }
-  if (rim * resolution_.reach * resolution_.reach > most_ripple) {
+  if (rim * reach * reach > most_ripple) {
     throw TailsTurnUp(
         fmt::format("at t = {:.6g} the family cannot follow the tails, and puts a mass of {:.1e} "
                     "on the rim of its box; try another degree",
@@ -239,40 +167,43 @@ void Stage::check_guards(const Member& density) const {
 }
 
 FlowState Stage::snapshot() {
-  const std::span<const double> y = solver_->state();
+  const std::span<const double> y = solver_.state();
+  fitter_.check(time(), equation_.theta(y));
   std::vector<double> rates(y.size());
-  if (!equation_->rate(time(), y, rates)) {
+  if (!equation_.rate(time(), y, rates)) {
     throw NumericalError(fmt::format("at t = {:.6g} the Fisher matrix is singular", time()));
   }
   check_coefficients(time(), y);
-  const VectorXd theta = family_->to_basis(equation_->theta(y));
-  const VectorXd eta = family_->basis_means(equation_->eta());
-  const Budget budget = equation_->budget(y);
+  const VectorXd theta = family_.to_basis(equation_.theta(y));
+  const VectorXd eta = family_.basis_means(equation_.eta());
+  const Budget budget = equation_.budget(y);
   const double mass = std::exp(budget.log_mass);
   const auto density = std::make_shared<const Member>(
-      setting_, equation_->frame(y), std::vector(theta.begin(), theta.end()), mass);
-  check_guards(*density);
+      footing_.setting, equation_.frame(y), std::vector(theta.begin(), theta.end()), mass);
+  check_nodes(*density);
+  if (!family_.basis().listing) check_rim(*density);
   FlowState result{
       .time = time(),
       .density = density,
       .theta = density->theta(),
       .eta = {eta.begin(), eta.end()},
-      .residual = equation_->residual(),
-      .score = [density, change = equation_->member_rates()](
+      .residual = equation_.residual(),
+      .score = [density, change = equation_.member_rates()](
                    const Matrix& points) { return density->score(change, points); },
       .absorbed = {budget.absorbed.begin(), budget.absorbed.end()},
       .lifetime = budget.lifetime};
-  for (const double rate : equation_->exit_rates()) result.flux.push_back(mass * rate);
-  result.mixing_time = 1.0 / coefficient_means(equation_->rule(), equation_->locals()).row(2).sum();
+  for (const double rate : equation_.exit_rates()) result.flux.push_back(mass * rate);
+  result.mixing_time = 1.0 / coefficient_means(equation_.rule(), equation_.locals()).row(2).sum();
   return result;
 }
 
 bool Stage::may_explode() const {
-  const Basis& basis = family_->basis();
-  const MovingFrame frame = equation_->frame(solver_->state());
+  const Basis& basis = family_.basis();
+  const MovingFrame frame = equation_.frame(solver_.state());
   for (std::size_t i = 0; i < basis.dimension(); ++i) {
-    if (basis.axes[i].is_bounded()) continue;
-    for (const double end : {basis.lower(i), basis.upper(i)}) {
+    for (const BasisEnd& side : {basis.axes[i].lower, basis.axes[i].upper}) {
+      if (!side.is_open) continue;
+      const double end = side.at;
       Matrix z(basis.dimension(), 3);
       z(i, 1) = end;
       z(i, 2) = 100.0 * end;
@@ -283,18 +214,6 @@ bool Stage::may_explode() const {
     }
   }
   return false;
-}
-
-std::unique_ptr<Stage> Stage::successor() {
-  const FlowState last = snapshot();
-  const auto& density = dynamic_cast<const Member&>(*last.density);
-  Start start{time(), density.rule()};
-  start.law.nodes = density.frame().to_chart(start.law.nodes);
-  const BySide<bool> wanted = wanted_contacts(solver_->state());
-  BySide<bool> contacts = nearby_walls(*coefficients_.chart(), start.law);
-  for (std::size_t side = 0; side < contacts.size(); ++side) contacts[side] |= wanted[side];
-  return std::make_unique<Stage>(coefficients_, resolution_, std::move(start), equation_->budget(solver_->state()), stops_,
-                                 contacts);
 }
 
 }  // namespace fisherflow

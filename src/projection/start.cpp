@@ -90,7 +90,7 @@ class PointSpread {
   [[nodiscard]] bool is_on_wall() const {
     for (std::size_t i = 0; i < dimension_; ++i) {
       for (const Side& side : {chart_.domain[i].lower, chart_.domain[i].upper}) {
-        if (side.at != point_[i] || !side.is_wall()) continue;
+        if (side.at != point_[i] || side.boundary == Boundary::periodic) continue;
         if (side.boundary == Boundary::reflecting) return true;
         throw NumericalError("the start lies on an absorbing wall, so no mass is left to project");
       }
@@ -153,9 +153,10 @@ Rule gaussian_rule(const Gaussian& g, const Chart& chart) {
   rule.nodes = frame.to_chart(rule.nodes);
   for (std::size_t i = 0; i < d; ++i) {
     const auto& [lower, upper] = chart.domain[i];
+    if (chart.domain[i].is_periodic()) continue;
     for (double& y : rule.nodes.row(i)) {
-      if (lower.is_wall() && y < lower.at) y = 2.0 * lower.at - y;
-      if (upper.is_wall() && y > upper.at) y = 2.0 * upper.at - y;
+      if (y < lower.at) y = 2.0 * lower.at - y;
+      if (y > upper.at) y = 2.0 * upper.at - y;
     }
   }
   return rule;

@@ -1,0 +1,152 @@
+// A tamed family's frame follows the density by itself. It is laid out anew only when the density
+// meets or leaves a wall.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "projection/fitter.hpp"
+#include "projection/layout.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// So much probability, within this fraction of the way from a wall to the mean.
+struct Nearness {
+  double depth;
+  double mass;
+};
+
+// A Gaussian meets these at 7, 8.5 and 14 deviations from a wall. The gaps prevent dithering.
+constexpr Nearness touching{0.1, 1e-9};
+constexpr Nearness nearby{0.25, 1e-10};
+constexpr Nearness clear{0.5, 1e-12};
+
+BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
+  BySide<bool> contacts{};
+  std::ranges::transform(mass_near_walls(chart, law, nearby.depth), contacts.begin(),
+                         [](double mass) { return mass > nearby.mass; });
+  return contacts;
+}
+
+class TamedFitter final : public Fitter {
+ public:
+  TamedFitter(std::shared_ptr<const Chart> chart, double penalty)
+      : chart_(std::move(chart)),
+        penalty_(penalty),
+        has_walls_(std::ranges::any_of(chart_->domain, [](const Range& range) {
+          return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
+        })) {}
+
+  Footing fit(Start start, const Resolution& resolution) override {
+    contacts_ = nearby_walls(*chart_, start.law);
+    return fit_to_walls(start, resolution);
+  }
+
+  Footing place(const Start& /*start*/, const Resolution& /*resolution*/) override {
+    throw std::invalid_argument("the parameters of a tamed family mean nothing without a frame");
+  }
+
+  Footing refit(const Member& density, const VectorXd& theta, double t,
+                const Resolution& resolution) override {
+    Start start{t, density.rule()};
+    start.law.nodes = density.frame().to_chart(start.law.nodes);
+    const BySide<bool> wanted = wanted_contacts(density.frame(), theta);
+    contacts_ = nearby_walls(*chart_, start.law);
+    for (std::size_t side = 0; side < contacts_.size(); ++side) contacts_[side] |= wanted[side];
+    return fit_to_walls(start, resolution);
+  }
+
+  [[nodiscard]] bool is_outgrown(const MovingFrame& frame, const VectorXd& theta) const override {
+    return wanted_contacts(frame, theta) != contacts_;
+  }
+
+ private:
+  [[nodiscard]] Rule law(const MovingFrame& frame, const VectorXd& theta) const {
+    const VectorXd masses = weigh(now_.family->nodes(), theta).masses;
+    return {frame.to_chart(now_.family->nodes().z), {masses.begin(), masses.end()}};
+  }
+
+  [[nodiscard]] BySide<bool> wanted_contacts(const MovingFrame& frame,
+                                             const VectorXd& theta) const {
+    if (!has_walls_) return contacts_;
+    const Rule now = law(frame, theta);
+    const BySide<double> near = mass_near_walls(*chart_, now, touching.depth);
+    const BySide<double> wide = mass_near_walls(*chart_, now, clear.depth);
+    BySide<bool> wanted{};
+    for (std::size_t side = 0; side < wanted.size(); ++side) {
+      wanted[side] = contacts_[side] ? wide[side] >= release_mass_[side] : near[side] > touching.mass;
+    }
+    return wanted;
+  }
+
+  // The fit can have longer tails than the law, and so touch more walls.
+  Footing fit_to_walls(Start& start, const Resolution& resolution) {
+    release_mass_ = {};
+    for (fit_once(start, resolution); is_outgrown(now_.frame, now_.theta); fit_once(start, resolution)) {
+      contacts_ = wanted_contacts(now_.frame, now_.theta);
+    }
+    if (has_walls_) {
+      std::ranges::transform(mass_near_walls(*chart_, law(now_.frame, now_.theta), clear.depth),
+                             release_mass_.begin(),
+                             [](double mass) { return std::min(clear.mass, 1e-3 * mass); });
+    }
+    return now_;
+  }
+
+  void fit_once(Start& start, const Resolution& resolution) {
+    const FrameLayout layout = lay_out(*chart_, start.law, contacts_, resolution.reach);
+    const Basis basis{layout.axes, resolution.degree, resolution.reach, resolution.linear_tails};
+    // A filter starts again after each observation, mostly with the same tables.
+    if (!now_.family || now_.family->basis() != basis || now_.family->nodes_per_axis() != resolution.nodes) {
+      now_.family = std::make_shared<Family>(basis, resolution.nodes, penalty_);
+      now_.setting = std::make_shared<Setting>(chart_, basis, resolution.fine_nodes());
+    }
+    now_.frame = layout.frame;
+    now_.leader = layout.leader;
+    const bool is_exact = start.is_gaussian && contacts_ == BySide<bool>{};
+    now_.theta = is_exact ? now_.family->reference()
+                          : now_.family->fit(means_in_box(basis, layout.frame, start.law, start.time));
+  }
+
+  std::shared_ptr<const Chart> chart_;
+  double penalty_;
+  bool has_walls_;
+  Footing now_;
+  BySide<bool> contacts_{};
+  BySide<double> release_mass_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Fitter> make_tamed_fitter(std::shared_ptr<const Chart> chart, double penalty) {
+  return std::make_unique<TamedFitter>(std::move(chart), penalty);
+}
+
+VectorXd means_in_box(const Basis& basis, const MovingFrame& frame, const Rule& law, double t) {
+  constexpr std::size_t batch = 1024;
+  const Matrix z = frame.from_chart(law.nodes);
+  VectorXd sums = VectorXd::Zero(static_cast<Eigen::Index>(basis.size()));
+  double mass = 0.0;
+  for (std::size_t n = 0; n < z.columns();) {
+    Matrix points(z.rows(), batch);
+    VectorXd weights = VectorXd::Zero(batch);
+    for (std::size_t k = 0; k < batch && n < z.columns(); ++n) {
+      if (law.weights[n] < negligible_mass || !basis.contains(z, n)) continue;
+      for (std::size_t i = 0; i < z.rows(); ++i) points(i, k) = z(i, n);
+      weights[k++] = law.weights[n];
+    }
+    const Matrix values = basis.values(points);
+    for (std::size_t k = 0; k < values.rows(); ++k)
+      sums[k] += as_vector(values.row(k)).dot(weights);
+    mass += weights.sum();
+  }
+  if (mass < 1.0 - most_rim_mass) {
+    throw TooNarrow(fmt::format("at t = {:.6g} the tails are too heavy for the family's box", t));
+  }
+  return sums / mass;
+}
+
+}  // namespace fisherflow
