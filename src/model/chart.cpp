@@ -32,11 +32,7 @@ void refuse_if_touched(const Model& model, std::size_t axis, const Side& side) {
 /// If the squared noise goes as s^p, that of y = s^(2 - p) goes as y.
 std::optional<AxisMap> keeping_map(const Model& model, std::size_t axis) {
   const auto& [lower, upper] = model.domain[axis];
-  const auto is_kept = [&](const Side& side) {
-    static const double limit = getenv("FELLER") ? atof(getenv("FELLER")) : 1.0;
-    return is_touched(model, axis, side) || (side.noise_power == 1.0 && side.shape < limit);
-  };
-  if (!is_kept(lower) && !is_kept(upper)) return std::nullopt;
+  if (!is_touched(model, axis, lower) && !is_touched(model, axis, upper)) return std::nullopt;
   const auto needs_no_map = [](const Side& side) {
     return side.noise_power == 0.0 || side.noise_power == 1.0;
   };

@@ -87,15 +87,16 @@ class PointSpread {
     return true;
   }
 
-  [[nodiscard]] bool is_on_wall() const {
+  /// The wall or singular edge that the point lies on; null if none.
+  [[nodiscard]] const Side* side_at_point() const {
     for (std::size_t i = 0; i < dimension_; ++i) {
-      for (const Side& side : {chart_.domain[i].lower, chart_.domain[i].upper}) {
-        if (side.at != point_[i] || side.boundary == Boundary::periodic) continue;
-        if (side.boundary == Boundary::reflecting) return true;
+      for (const Side* side : {&chart_.domain[i].lower, &chart_.domain[i].upper}) {
+        if (side->at != point_[i] || side->boundary == Boundary::periodic) continue;
+        if (side->boundary == Boundary::reflecting) return side;
         throw NumericalError("the start lies on an absorbing wall, so no mass is left to project");
       }
     }
-    return false;
+    return nullptr;
   }
 
  private:
@@ -169,7 +170,13 @@ Start spread_point(const ChartCoefficients& coefficients, double first_output) {
       std::min(first_output, model.breaks.empty() ? first_output : model.breaks.front());
   double span = std::isinf(first_stop) ? 1e-4 : 2e-3 * (first_stop - model.start);
   // Neither a mirror image nor a missed loss of mass is right to second order in the span.
-  const bool on_wall = spread.is_on_wall();
+  const Side* side = spread.side_at_point();
+  const bool on_wall = side != nullptr;
+  // From a singular edge the law is a gamma one at any time, however short, and never Gaussian.
+  if (on_wall && !side->is_wall()) {
+    span *= 1e-4;
+    return {model.start + span, gaussian_rule(spread.after(span), *coefficients.chart())};
+  }
   if (on_wall || !model.killing.is_zero()) span *= 1e-5;
   for (int cut = 0; cut < 24 && !spread.is_accurate(spread.after(span), span); ++cut) span /= 4.0;
   return {model.start + span, gaussian_rule(spread.after(span), *coefficients.chart()), !on_wall};
