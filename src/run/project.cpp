@@ -35,13 +35,15 @@ Outcome run_project(const Context& context) {
   std::vector<TextRow> rows{join_cells({{"member", "dimension", "t"},
                                         summary_titles(problem),
                                         {"residual", "L1 error", "seconds"}})};
-  std::vector<Projection> members;
-  for (const Record& record :
-       project_members(context.comm, problem, context.input.members, context.progress)) {
+  const std::vector<Record> records =
+      project_members(context.comm, problem,
+                      with_automatic_degrees(context.input.members, problem.model.dimension()),
+                      context.progress, context.checkpoint);
+  for (const Record& record : records) {
     context.sink.write("/projection", record);
-    rows.push_back(member_row(problem, record, members.emplace_back(problem, record)));
+    rows.push_back(member_row(problem, record, Projection(problem, record)));
   }
-  return {format_table(rows), describe_failures(members)};
+  return {format_table(rows) + describe_remarks(records), describe_failures(records)};
 }
 
 }  // namespace fisherflow

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 
@@ -33,14 +34,14 @@ class Tabulator {
                                const std::function<double(const Summary&, std::size_t)>& of) const {
     std::size_t entries = 1;
     for (const Dimension& dimension : dimensions) entries *= dimension.size;
-    const std::vector<GridReport>& truths = study_.truth.reports();
+    const std::vector<Summary> truths = study_.truths();
     std::vector<double> values;
     for (const StudyMember& one : study_.members) {
       const std::vector<Summary>& found = one.projection.summaries;
       const std::size_t reached = std::min(found.size(), truths.size());
       for (std::size_t t = 0; t < reached; ++t) {
         for (std::size_t i = 0; i < entries; ++i) {
-          values.push_back(of(found[t], i) - of(truths[t].summary, i));
+          values.push_back(of(found[t], i) - of(truths[t], i));
         }
       }
       values.insert(values.end(), (time.size - reached) * entries, Score::unknown);
@@ -51,8 +52,8 @@ class Tabulator {
 
   template <class Of>
   [[nodiscard]] Dataset by_member(std::string name, Of of) const {
-    std::vector<std::invoke_result_t<Of, const Projection&>> values;
-    for (const StudyMember& one : study_.members) values.push_back(of(one.projection));
+    std::vector<std::invoke_result_t<Of, const StudyMember&>> values;
+    for (const StudyMember& one : study_.members) values.push_back(of(one));
     return {std::move(name), {member}, values};
   }
 
@@ -63,7 +64,30 @@ class Tabulator {
   const Study& study_;
 };
 
+void add_reference_errors(Record& record, const Tabulator& make, const Study& study) {
+  if (study.paths) {
+    record.datasets.push_back(make.scores("moment_error", &Score::moment_error));
+    record.datasets.push_back(make.scores("moment_noise", &Score::moment_noise));
+    return;
+  }
+  record.attributes.push_back({"grid_tolerance", study.options.grid.tolerance});
+  for (const StudyError error : study.options.errors) {
+    const auto [name, field] = field_of(error);
+    record.datasets.push_back(make.scores(name, field));
+    if (error == StudyError::alpha) record.attributes.push_back({"alpha", study.options.alpha});
+  }
+}
+
 }  // namespace
+
+std::pair<std::string, double Score::*> field_of(StudyError error) {
+  constexpr std::array fields{std::pair{"total_variation", &Score::total_variation},
+                              std::pair{"alpha_divergence", &Score::alpha_divergence},
+                              std::pair{"hyvarinen", &Score::hyvarinen},
+                              std::pair{"fisher_rao", &Score::fisher_rao},
+                              std::pair{"eta_error", &Score::eta_error}};
+  return fields.at(static_cast<std::size_t>(error));
+}
 
 Record study_record(const Problem& problem, const Study& study) {
   const Tabulator make(problem, study);
@@ -73,15 +97,17 @@ Record study_record(const Problem& problem, const Study& study) {
   Record record{.name = "study",
                 .attributes = {{"status", failure.empty() ? "complete" : "failed: " + failure},
                                {"compute_seconds", study.compute_seconds},
-                               {"grid_tolerance", study.tolerance}}};
+                               {"reference", study.grid ? "grid" : "sample"}}};
+  using M = const StudyMember&;
   record.datasets = {
-      make.by_member("member", [](const Projection& p) { return member_name(p.family); }),
+      make.by_member("member", [](M m) { return m.record.name; }),
+      make.by_member("kind", [](M m) { return std::string(kind_name(m.projection.family.kind)); }),
       {"time", {make.time}, problem.times},
       {"state", {state}, problem.model.state},
       {"state_2", {state_2}, problem.model.state},
-      make.by_member("degree", [](const Projection& p) -> std::int64_t { return p.family.degree; }),
-      make.by_member("dimension", [](const Projection& p) -> std::int64_t { return p.dimension; }),
-      make.by_member("cost", [](const Projection& p) { return p.compute_seconds; }),
+      make.by_member("degree", [](M m) -> std::int64_t { return m.projection.family.degree; }),
+      make.by_member("dimension", [](M m) -> std::int64_t { return m.projection.dimension; }),
+      make.by_member("cost", [](M m) { return m.projection.compute_seconds; }),
       make.scores("kl", &Score::kl),
       make.scores("best_kl", &Score::best_kl),
       make.scores("hellinger", &Score::hellinger),
@@ -102,6 +128,7 @@ Record study_record(const Problem& problem, const Study& study) {
       make.errors("covariance_error", {state, state_2}, [](const Summary& s, std::size_t i) {
         return s.moments.covariance.values()[i];
       })};
+  add_reference_errors(record, make, study);
   if (problem.expectations.empty()) return record;
 
   std::vector<std::string> names;

@@ -4,9 +4,12 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
+#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/numerics/divergences.hpp"
 #include "study/surroundings.hpp"
 
 namespace fisherflow {
@@ -116,11 +119,12 @@ std::array<double, 2> masses_of(const Communicator& comm, const DensityShare& sh
   return masses;
 }
 
-/// The integral of each of `density`'s statistics times the truth, less `fit` if there is one.
+/// The integral of each of `density`'s statistics times the truth, less `share` times `fit` if
+/// there is one.
 std::vector<double> integrate_statistics(const Communicator& comm,
                                          const std::vector<Batch>& batches,
                                          std::span<const double> truth, const Density& density,
-                                         const Density* fit) {
+                                         const Density* fit, double share = 1.0) {
   Matrix values;
   std::vector<double> sums;
   std::vector<double> masses;
@@ -131,7 +135,7 @@ std::vector<double> integrate_statistics(const Communicator& comm,
     std::ranges::transform(batch.places, masses.begin(), [&](std::size_t k) { return truth[k]; });
     if (fit != nullptr) {
       const std::vector<double> logs = fit->log_density(batch.points);
-      for (std::size_t k = 0; k < count; ++k) masses[k] -= std::exp(logs[k]);
+      for (std::size_t k = 0; k < count; ++k) masses[k] -= share * std::exp(logs[k]);
     }
     std::ranges::transform(masses, batch.weights, masses.begin(), std::multiplies<>());
     density.statistics(batch.points, values);
@@ -176,6 +180,7 @@ Score Scorer::score(const GridSnapshot& truth, double edge_mass, const Density& 
 // with the integrals corrected by what the last fit left over.
 double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score& score) const {
   if (score.kl == 0.0) return 0.0;  // As when all the mass has been absorbed.
+  if (!q.is_exponential()) return scored_kl(truth, q, score);
   const std::span<const double> p = truth.fine.density;
   double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
   std::vector<double> integrals = integrate_statistics(comm_, fine_, p, q, nullptr);
@@ -198,6 +203,78 @@ double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score&
   }
   // q is itself in the family, and below the floor it can come out ahead of the fit.
   return std::min(least, score.kl);
+}
+
+// Each fit is one step of Fisher scoring, from the scores at the last.
+double Scorer::scored_kl(const GridSnapshot& truth, const Density& q, const Score& score) const {
+  constexpr int most_steps = 30;
+  const std::span<const double> p = truth.fine.density;
+  const double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
+  std::unique_ptr<Density> fit;
+  double last = score.kl;
+  double least = Score::unknown;
+  for (int step = 0; step < most_steps; ++step) {
+    const Density& from = fit ? *fit : q;
+    const std::vector<double> integrals = integrate_statistics(comm_, fine_, p, from, nullptr);
+    try {
+      comm_.agree([&] { fit = from.best_fit(mass, integrals); });
+    } catch (const NumericalError&) {
+      break;
+    }
+    const Integrals found = integrate(comm_, fine_, p, *fit);
+    // A fit gains nothing by having no density where the truth has some.
+    if (found.outside <= score.outside_mass + 1e-3 * found.kl) least = std::fmin(least, found.kl);
+    if (!(std::abs(found.kl - std::exchange(last, found.kl)) > 1e-4 * found.kl)) break;
+  }
+  return std::min(least, score.kl);
+}
+
+void Scorer::add_distances(const GridSnapshot& truth, const Density& q, double alpha,
+                           Score& score) const {
+  std::array<double, 2> sums{};
+  for (const Batch& batch : fine_) {
+    const std::vector<double> logs = q.log_density(batch.points);
+    for (std::size_t k = 0; k < logs.size(); ++k) {
+      const double p = batch.places.empty() ? 0.0 : truth.fine.density[batch.places[k]];
+      const double own = std::exp(logs[k]);
+      sums[0] += batch.weights[k] * 0.5 * std::abs(p - own);
+      sums[1] += batch.weights[k] * alpha_divergence_term(std::max(p, 0.0), own, alpha);
+    }
+  }
+  comm_.sum_in_place(sums);
+  score.total_variation = sums[0];
+  score.alpha_divergence = std::max(sums[1], 0.0);
+  score.fisher_rao = fisher_rao_distance(2.0 * score.hellinger * score.hellinger,
+                                         masses_of(comm_, truth.fine)[0], q.mass());
+}
+
+// Both densities are summed on the grid's nodes, so that most of the rule's error cancels.
+std::vector<double> Scorer::eta_errors(const GridSnapshot& truth, const Density& q,
+                                       const Score& score) const {
+  const std::span<const double> p = truth.fine.density;
+  const double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
+  const double own_mass = mass - integrate(comm_, fine_, p, q).surplus;
+  std::vector<double> errors = integrate_statistics(comm_, fine_, p, q, &q, mass / own_mass);
+  for (double& error : errors) error /= mass;
+  return errors;
+}
+
+double fisher_norm(const Density& q, std::span<const double> eta_errors) {
+  // Directions that only the far tails tell apart would otherwise magnify the grid's ripples.
+  constexpr double ridge = 1e-10;
+  const Rule rule = q.quadrature();
+  Matrix table;
+  q.statistics(rule.nodes, table);
+  const MatrixXd values =
+      Eigen::Map<const MatrixXd>(table.values().data(), std::ssize(rule.weights),
+                                 std::ssize(eta_errors))
+          .transpose();
+  const VectorXd weights = as_vector(rule.weights);
+  MatrixXd metric = gram(values, values * weights, weights);
+  metric.diagonal() *= 1.0 + ridge;
+  Cholesky cholesky;
+  if (!cholesky.factor(metric)) return Score::unknown;
+  return std::sqrt(as_vector(eta_errors).dot(cholesky.solve(as_vector(eta_errors)).col(0)));
 }
 
 }  // namespace fisherflow

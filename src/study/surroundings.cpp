@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <set>
+
+#include "fisherflow/core/bytes.hpp"
 
 namespace fisherflow {
 namespace {
@@ -15,21 +16,6 @@ constexpr std::size_t outer_nodes = 20;
 // in widths of the box, which is itself ten or more standard deviations.
 constexpr double even_distance = 0.02;
 constexpr double farthest = 10.0;
-
-/// The increasing coordinates of all ranks' nodes along one axis. Collective.
-std::vector<double> whole_axis(const Communicator& comm, std::span<const double> coordinates) {
-  std::set<double> distinct(coordinates.begin(), coordinates.end());
-  const std::vector<double> own(distinct.begin(), distinct.end());
-  const std::string bytes(reinterpret_cast<const char*>(own.data()), own.size() * sizeof(double));
-  for (const std::string& other : comm.all_gather(bytes)) {
-    for (std::size_t at = 0; at < other.size(); at += sizeof(double)) {
-      double coordinate = 0.0;
-      std::memcpy(&coordinate, &other[at], sizeof(double));
-      distinct.insert(coordinate);
-    }
-  }
-  return {distinct.begin(), distinct.end()};
-}
 
 /// A rule along one axis, and which of its nodes lie beyond the box.
 struct Line {
@@ -87,12 +73,22 @@ Rule rule_of(const Line& line) {
 
 }  // namespace
 
+std::vector<double> whole_axis(const Communicator& comm, const Matrix& nodes, std::size_t axis) {
+  std::set<double> distinct;
+  if (nodes.columns() > 0) distinct.insert(nodes.row(axis).begin(), nodes.row(axis).end());
+  std::vector<double> own(distinct.begin(), distinct.end());
+  for (const std::string& bytes : comm.all_gather(pack_bytes(own))) {
+    unpack_bytes(bytes, own);
+    distinct.insert(own.begin(), own.end());
+  }
+  return {distinct.begin(), distinct.end()};
+}
+
 Rule surroundings(const Communicator& comm, const Model& model, const Matrix& nodes) {
   std::vector<Line> lines;
   std::vector<Rule> factors;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const auto coordinates = nodes.columns() == 0 ? std::span<const double>() : nodes.row(i);
-    lines.push_back(line_along(whole_axis(comm, coordinates), model.domain[i]));
+    lines.push_back(line_along(whole_axis(comm, nodes, i), model.domain[i]));
     factors.push_back(rule_of(lines.back()));
   }
   Rule rule = tensor_product(factors);

@@ -13,4 +13,8 @@ namespace fisherflow {
 /// @param nodes  this rank's share of the grid's nodes
 [[nodiscard]] Rule surroundings(const Communicator& comm, const Model& model, const Matrix& nodes);
 
+/// The increasing coordinates of all ranks' nodes along one axis. Collective.
+[[nodiscard]] std::vector<double> whole_axis(const Communicator& comm, const Matrix& nodes,
+                                             std::size_t axis);
+
 }  // namespace fisherflow

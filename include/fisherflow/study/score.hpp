@@ -21,10 +21,23 @@ struct Score {
   double kl_floor = unknown;      ///< How much of `kl` the truth's own error may account for.
   double outside_mass = unknown;  ///< Of p, outside q's box.
 
+  // Measured on request.
+  double total_variation = unknown;  ///< Half the integral of |p - q|.
+  double alpha_divergence = unknown;
+  double hyvarinen = unknown;  ///< The integral of p |grad log p - grad log q|^2.
+  double fisher_rao = unknown;
+  double eta_error = unknown;  ///< The norm, in q's Fisher metric, of `Scorer::eta_errors`.
+
+  // Against paths, in place of all the above.
+  double moment_error = unknown;  ///< The worst, of standardised moments up to the fourth.
+  double moment_noise = unknown;  ///< The largest standard error among those.
+
   /// A floor of this share of `kl`, or more, hides it.
   static constexpr double hiding_share = 1.0 / 3.0;
 
-  [[nodiscard]] bool is_hidden() const { return kl_floor >= hiding_share * kl; }
+  [[nodiscard]] bool is_hidden() const {
+    return kl_floor >= hiding_share * kl || moment_noise >= hiding_share * moment_error;
+  }
 };
 
 /// Scores densities against the snapshots of one grid. No rank sees more than its own share.
@@ -42,6 +55,15 @@ class Scorer {
   [[nodiscard]] double best_kl(const GridSnapshot& truth, const Density& q,
                                const Score& score) const;
 
+  /// Fills in the total variation, the alpha-divergence and the Fisher-Rao distance of q's `score`.
+  /// Collective.
+  void add_distances(const GridSnapshot& truth, const Density& q, double alpha, Score& score) const;
+
+  /// The truth's means of q's statistics less q's own, each density divided by its mass.
+  /// Collective.
+  [[nodiscard]] std::vector<double> eta_errors(const GridSnapshot& truth, const Density& q,
+                                               const Score& score) const;
+
   /// Nodes of a quadrature rule, few enough for their statistics to stay in the cache.
   struct Batch {
     Matrix points;
@@ -50,9 +72,17 @@ class Scorer {
   };
 
  private:
+  /// `best_kl` for a family that is not exponential.
+  [[nodiscard]] double scored_kl(const GridSnapshot& truth, const Density& q,
+                                 const Score& score) const;
+
   Communicator comm_;
   std::vector<Batch> fine_;
   std::vector<Batch> coarse_;
 };
+
+/// The root of e^T g^-1 e, where g is the covariance of q's statistics: about the root of twice the
+/// divergence between two densities of the family whose means of the statistics differ by e.
+[[nodiscard]] double fisher_norm(const Density& q, std::span<const double> eta_errors);
 
 }  // namespace fisherflow

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fisherflow/core/communicator.hpp"
@@ -9,6 +11,7 @@
 #include "fisherflow/core/record.hpp"
 #include "fisherflow/grid/solve.hpp"
 #include "fisherflow/projection/project.hpp"
+#include "fisherflow/study/options.hpp"
 #include "fisherflow/study/score.hpp"
 
 namespace fisherflow {
@@ -19,24 +22,39 @@ struct StudyMember {
   std::vector<Score> scores{};  ///< One for each of the problem's times.
 };
 
-/// The truth, the projections, and the error of each. All but `truth` is the same on every rank.
+/// The truth, the projections, and the error of each. All but `grid` is the same on every rank.
 struct Study {
-  GridSolution truth;
-  double tolerance = 0.0;  ///< That `truth` was asked to meet: the user's, or a tighter one.
+  StudyOptions options;  ///< The grid's tolerance is that which it was finally asked to meet.
+
+  // The truth is one of these two.
+  std::optional<GridSolution> grid{};
+  std::optional<SampleResult> paths{};
+
   std::vector<StudyMember> members{};
   double compute_seconds = 0.0;  ///< Of the whole study, with the grids that were discarded.
 
-  /// Empty if the grid and every member reached the end; otherwise each one's cause.
+  /// At each time that the truth reached.
+  [[nodiscard]] std::vector<Summary> truths() const;
+
+  /// The members' groups.
+  [[nodiscard]] std::vector<Record> records() const;
+
+  /// Empty if the truth and every member reached the end; otherwise each one's cause.
   [[nodiscard]] std::string failure() const;
 };
 
-/// Solves on a grid, projects on each member, and scores each against the grid. Unless the points
+/// Projects on each member, and scores each against a grid or paths. Unless the points
 /// are fixed, the grid is tightened while its own error hides a member's and a finer one is
 /// affordable. Collective. A numerical failure does not throw, and spares all that it can.
 /// @throws InputError, on every rank.
 [[nodiscard]] Study conduct_study(const Communicator& comm, const Problem& problem,
-                                  const GridOptions& grid, std::span<const FamilyOptions> members,
-                                  const Progress& progress = ignore_progress);
+                                  const StudyOptions& options,
+                                  std::span<const FamilyOptions> members,
+                                  const Progress& progress = ignore_progress,
+                                  const Checkpoint& checkpoint = {});
+
+/// The dataset of /study, and the field of a score, that hold an error on request.
+[[nodiscard]] std::pair<std::string, double Score::*> field_of(StudyError error);
 
 /// The group /study.
 [[nodiscard]] Record study_record(const Problem& problem, const Study& study);

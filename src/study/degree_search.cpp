@@ -1,0 +1,218 @@
+#include "study/degree_search.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+#include "fisherflow/core/errors.hpp"
+#include "projection/records.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// A default tolerance is an aim: missing it is a failure only with an error above this.
+constexpr double unusable_error = 0.1;
+
+/// A richer member whose residual is below this share of the other's has gained on the truth.
+constexpr double telling_fall = 0.7;
+
+/// The search ends after so many degrees in a row have failed.
+constexpr int most_failures = 3;
+
+/// By the number of states: what takes seconds on a smooth density.
+double default_tolerance(std::size_t states) {
+  constexpr std::array tolerances{1e-4, 1e-3, 1e-2, 2e-2, 5e-2};
+  return tolerances.at(std::min(states, tolerances.size()) - 1);
+}
+
+/// The members to try. For the tamed family in one or two states, the last is only a reference.
+std::vector<FamilyOptions> ladder_of(const FamilyOptions& family, std::size_t states) {
+  const bool has_references =
+      family.kind == FamilyKind::tamed && states <= max_projection_dimension;
+  std::vector<FamilyOptions> ladder;
+  std::size_t next = 0;
+  for (const std::size_t degree : admissible_degrees(family, states)) {
+    if (degree > family.degree || (degree < next && degree != family.degree)) continue;
+    ladder.push_back(with_degree(family, degree));
+    next = degree + std::max<std::size_t>(has_references && degree > 2 ? 4 : 1, degree / 4);
+  }
+  if (has_references) ladder.push_back(reference_member(ladder.back()));
+  return ladder;
+}
+
+/// The largest value after the start. Infinite if any is unknown.
+double worst_of(const Record& record, std::string_view name) {
+  const std::vector<double>& values = values_of(record, name);
+  double worst = 0.0;
+  for (std::size_t k = 1; k < values.size(); ++k) {
+    worst = std::isnan(values[k]) ? INFINITY : std::max(worst, values[k]);
+  }
+  return worst;
+}
+
+/// One degree that was tried.
+struct Trial {
+  Record record;
+  double error = INFINITY;
+};
+
+class Search {
+ public:
+  Search(MemberPool& pool, const FamilyOptions& family)
+      : pool_(pool),
+        problem_(pool.problem()),
+        family_(family),
+        tolerance_(*family.tolerance > 0.0 ? *family.tolerance
+                                           : default_tolerance(problem_.model.dimension())),
+        ladder_(ladder_of(family, problem_.model.dimension())) {}
+
+  [[nodiscard]] Record run() {
+    if (pool_.first_of(ladder_) == nullptr) {
+      // This throws the cause, on every rank.
+      static_cast<void>(project(problem_, ladder_.front()));
+    }
+    if (family_.kind != FamilyKind::tamed) find_truth();
+    int failures = 0;
+    for (std::size_t k = 0; k < ladder_.size() && ladder_[k].degree <= family_.degree; ++k) {
+      const Record* record = pool_.first_of(std::span(ladder_).subspan(k));
+      if (record == nullptr) break;
+      const bool has_failed = !failure_of(*record).empty();
+      trials_.push_back(has_failed ? Trial{*record} : judge(k, *record));
+      failures = has_failed ? failures + 1 : 0;
+      if (trials_.back().error <= tolerance_ || failures == most_failures) break;
+    }
+    return verdict();
+  }
+
+ private:
+  /// Other kinds need not converge as they grow, so a tamed member stands for the truth.
+  void find_truth() {
+    if (!family_.theta.empty() || !family_.eta.empty()) return;
+    const FamilyOptions tamed{.degree = max_degree(problem_.model.dimension()),
+                              .tolerance = tolerance_ / 3.0};
+    if (pool_.first_of(ladder_of(tamed, problem_.model.dimension())) == nullptr) return;
+    Record found = Search(pool_, tamed).run();
+    if (values_of(found, "time").size() == problem_.times.size() &&
+        worst_of(found, "error_estimate") < unusable_error) {
+      truth_ = std::move(found);
+    }
+  }
+
+  /// Moves `k` on to the next member that is complete; null if there is none.
+  const Record* next_complete(std::size_t& k) {
+    for (int failures = 0; failures < most_failures && ++k < ladder_.size(); ++failures) {
+      const Record* record = pool_.first_of(std::span(ladder_).subspan(k));
+      if (record != nullptr && failure_of(*record).empty()) return record;
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] Trial against(const Record& record, const Record* reference) const {
+    Trial trial{with_error_estimate(problem_, record, reference)};
+    trial.error = worst_of(trial.record, "error_estimate");
+    return trial;
+  }
+
+  /// Whether the residual is too small to move the density by the tolerance in the whole run.
+  [[nodiscard]] bool is_settled(const Record& record) const {
+    return worst_of(record, "residual") * (problem_.times.back() - problem_.times.front()) <
+           tolerance_;
+  }
+
+  // Two members may agree because the new statistics are of no use, as odd ones are to an even
+  // density. The residual tells: unless it is negligible or falls, a third member must agree too.
+  [[nodiscard]] Trial judge(std::size_t k, const Record& record) {
+    if (truth_) {
+      Trial trial = against(record, &*truth_);
+      trial.error = std::max(trial.error, worst_of(*truth_, "error_estimate"));
+      return trial;
+    }
+    if (find_named(record.datasets, "error_bound") != nullptr && starts_exactly(record)) {
+      if (Trial trial = against(record, nullptr); trial.error <= tolerance_) return trial;
+    }
+    const Record* richer = next_complete(k);
+    if (richer == nullptr) return against(record, last_complete());
+    Trial trial = against(record, richer);
+    if (trial.error > tolerance_ || is_settled(record) ||
+        worst_of(*richer, "residual") < telling_fall * worst_of(record, "residual")) {
+      return trial;
+    }
+    const Record* richest = next_complete(k);
+    return richest == nullptr ? trial : against(record, richest);
+  }
+
+  /// Whether a Gaussian member's `error_bound` has no error of the start to miss.
+  [[nodiscard]] bool starts_exactly(const Record& record) const {
+    const InitialLaw::Kind start = problem_.model.initial.kind;
+    const auto is_plain = [](const std::string& chart) { return chart == "identity"; };
+    return start == InitialLaw::Kind::point ||
+           (start == InitialLaw::Kind::gaussian &&
+            std::ranges::all_of(values_of<std::string>(record, "chart"), is_plain));
+  }
+
+  [[nodiscard]] const Record* last_complete() const {
+    const auto found = std::find_if(trials_.rbegin(), trials_.rend(), [](const Trial& trial) {
+      return failure_of(trial.record).empty();
+    });
+    return found == trials_.rend() ? nullptr : &found->record;
+  }
+
+  [[nodiscard]] Record verdict() const {
+    // The one that got furthest; of those the most accurate, and of equals the richest.
+    const Trial& best =
+        *std::min_element(trials_.rbegin(), trials_.rend(), [](const Trial& a, const Trial& b) {
+          const std::size_t first = values_of(a.record, "time").size();
+          const std::size_t second = values_of(b.record, "time").size();
+          return first != second ? first > second : a.error < 0.9 * b.error;
+        });
+    const bool has_failed = !failure_of(best.record).empty();
+    Record record = has_failed ? with_error_estimate(problem_, best.record, nullptr) : best.record;
+    std::vector<std::int64_t> degrees;
+    std::vector<double> errors;
+    for (const Trial& trial : trials_) {
+      degrees.push_back(attribute<std::int64_t>(trial.record, "degree"));
+      errors.push_back(std::isinf(trial.error) ? NAN : trial.error);
+    }
+    const Dimension tried{"tried_degree", trials_.size()};
+    record.datasets.push_back({tried.name, {tried}, degrees});
+    record.datasets.push_back({"tried_error", {tried}, errors});
+    record.attributes.push_back({"tolerance", tolerance_});
+    if (!has_failed && best.error > tolerance_) admit_miss(record, best.error, degrees.back());
+    return record;
+  }
+
+  void admit_miss(Record& record, double error, std::int64_t highest) const {
+    const std::string cause =
+        std::isinf(error)
+            ? "the error is unknown, as there is no other member to compare with"
+            : fmt::format(
+                  "no degree up to {} meets the tolerance {:g}: the estimated L1 error is {:.2g}",
+                  highest, tolerance_, error);
+    // A family with one member, such as Student's t, offers no choice that could go wrong.
+    const bool is_usable = error < unusable_error || (ladder_.size() == 1 && std::isinf(error));
+    if (*family_.tolerance > 0.0 || !is_usable) {
+      std::ranges::find(record.attributes, "status", &Attribute::name)->value = "failed: " + cause;
+    } else if (find_named(record.attributes, "warning") == nullptr) {
+      record.attributes.push_back({"warning", cause});
+    }
+  }
+
+  MemberPool& pool_;
+  const Problem& problem_;
+  const FamilyOptions& family_;
+  double tolerance_;
+  std::vector<FamilyOptions> ladder_;
+  std::optional<Record> truth_;
+  std::vector<Trial> trials_;
+};
+
+}  // namespace
+
+Record search_degree(MemberPool& pool, const FamilyOptions& family) {
+  return Search(pool, family).run();
+}
+
+}  // namespace fisherflow

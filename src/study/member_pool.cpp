@@ -1,0 +1,103 @@
+#include "study/member_pool.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/task_pool.hpp"
+#include "projection/records.hpp"
+
+namespace fisherflow {
+
+MemberPool::MemberPool(const Communicator& comm, const Problem& problem,
+                       std::span<const FamilyOptions> asked, const Progress& progress,
+                       Checkpoint checkpoint)
+    : comm_(comm),
+      problem_(problem),
+      asked_(asked),
+      progress_(progress),
+      checkpoint_(std::move(checkpoint)) {}
+
+std::optional<std::size_t> MemberPool::origin(const FamilyOptions& member) const {
+  for (std::size_t k = 0; k < asked_.size(); ++k) {
+    if (member.degree <= asked_[k].degree && with_degree(asked_[k], member.degree) == member) {
+      return k;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string MemberPool::key(const FamilyOptions& member) const {
+  const std::optional<std::size_t> place = origin(member);
+  return fmt::format("{} {} {}", member_name(member), place ? std::to_string(*place) : "reference",
+                     member.penalty.value_or(-1.0));
+}
+
+void MemberPool::prepare(std::span<const FamilyOptions> members) {
+  std::vector<FamilyOptions> fresh;
+  std::vector<double> costs;
+  for (const FamilyOptions& member : members) {
+    if (!records_.try_emplace(key(member)).second) continue;
+    fresh.push_back(member);
+    costs.push_back(static_cast<double>(family_dimension(problem_.model, member)));
+  }
+  const auto task = [&](std::size_t k) {
+    try {
+      return to_bytes(project(problem_, fresh[k], progress_));
+    } catch (const InputError&) {
+      // A search may not even need this degree, so it reports bad input itself.
+      if (std::ranges::find(asked_, fresh[k]) != asked_.end()) throw;
+      return std::string();
+    }
+  };
+  const std::vector<std::string> results =
+      share_tasks(comm_, costs, task, checkpoint_, [&](std::size_t k) { return key(fresh[k]); });
+  for (std::size_t k = 0; k < fresh.size(); ++k) {
+    if (!results[k].empty()) records_[key(fresh[k])] = record_from_bytes(results[k]);
+  }
+}
+
+const Record* MemberPool::first_of(std::span<const FamilyOptions> members) {
+  // Each degree costs several times the last, so a long guess ahead would lose more than it gains.
+  constexpr int most_at_once = 2;
+  const auto count = static_cast<std::size_t>(std::min(comm_.size(), most_at_once));
+  if (!records_.contains(key(members.front()))) {
+    prepare(members.first(std::min(count, members.size())));
+  }
+  return find(members.front());
+}
+
+const Record* MemberPool::find(const FamilyOptions& member) const {
+  const std::optional<Record>& record = records_.at(key(member));
+  return record ? &*record : nullptr;
+}
+
+std::string failure_of(const Record& member) {
+  constexpr std::string_view failed = "failed: ";
+  const auto status = attribute<std::string>(member, "status");
+  return status.starts_with(failed) ? status.substr(failed.size()) : "";
+}
+
+Record with_error_estimate(const Problem& problem, Record member, const Record* reference) {
+  if (reference != nullptr) {
+    add_error_estimate(problem, member, *reference);
+    member.attributes.push_back({"error_reference", reference->name});
+  } else {
+    const std::size_t count = values_of(member, "time").size();
+    member.datasets.push_back(
+        {"error_estimate", {{"time", count}}, std::vector<double>(count, NAN)});
+  }
+  if (find_named(member.datasets, "error_bound") == nullptr) return member;
+  const std::vector<double>& bounds = values_of(member, "error_bound");
+  auto& errors = std::get<std::vector<double>>(
+      std::ranges::find(member.datasets, "error_estimate", &Dataset::name)->values);
+  for (std::size_t k = 0; k < errors.size(); ++k) {
+    if (std::isnan(errors[k])) errors[k] = bounds[k];
+  }
+  return member;
+}
+
+}  // namespace fisherflow
