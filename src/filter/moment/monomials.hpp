@@ -1,0 +1,76 @@
+#pragma once
+
+#include <span>
+
+#include "filter/moment/rows.hpp"
+
+namespace fisherflow::moment {
+
+/// The highest degree, by the number of states. With one state the monomials then lose half their
+/// digits when they are mixed; with more, a fit takes seconds.
+inline constexpr std::array<std::size_t, max_filter_dimension> highest_degree{16, 12, 8, 8};
+
+/// A point of a quadrature rule for the noise.
+struct Kick {
+  Point shift{};
+  double weight = 1.0;
+};
+
+/// Weighted points, each to be moved by every kick: z = map x + shift.
+struct KickedPoints {
+  const Rows& points;
+  const double* weights;
+  std::size_t count;
+  const Block& map;
+  std::span<const Kick> kicks;
+};
+
+/// The span of the tamed family and the constant, in the form that costs least: by degree,
+///
+///     z^a / (1 + |z|^2 / taming^2)^max(ceil(|a| / 2) - 1, 0).
+///
+/// Each is an earlier one times one factor, so sums over a cloud need no table.
+class Monomials {
+ public:
+  Monomials(std::size_t states, std::size_t degree, double taming);
+
+  [[nodiscard]] std::size_t size() const { return steps_.size(); }
+
+  /// How many have a degree of at most 2.
+  [[nodiscard]] std::size_t quadratics() const { return (states_ + 1) * (states_ + 2) / 2; }
+  [[nodiscard]] bool is_square(std::size_t k) const;
+
+  /// A row for each monomial.
+  void tabulate(const Rows& z, std::size_t count, Rows& values) const;
+
+  /// The sum of coefficients[k] times monomial k, at each point.
+  void evaluate(const double* coefficients, const Rows& z, std::size_t count, double* out) const;
+
+  /// The weighted sum of each monomial.
+  void integrate(const KickedPoints& cloud, double* sums) const { integrate_(*this, cloud, sums); }
+
+  /// Monomial k is monomial `parent` times z[factor], or times the tamed z[factor - states].
+  struct Step {
+    std::size_t parent = 0;
+    std::size_t factor = 0;
+  };
+
+ private:
+  template <std::size_t D, std::size_t Degree>
+  static void integrate_fixed(const Monomials& self, const KickedPoints& cloud, double* sums);
+  static void integrate_any(const Monomials& self, const KickedPoints& cloud, double* sums);
+
+  template <std::size_t D>
+  [[nodiscard]] std::array<Lanes, 2 * D> factors(const LanePoints<D>& z) const;
+
+  /// Calls `use(k, weight times monomial k)` for each k.
+  template <std::size_t D, class Use>
+  void visit(const LanePoints<D>& z, const Lanes& weight, const Use& use) const;
+
+  std::size_t states_;
+  double squared_taming_;
+  std::vector<Step> steps_;
+  void (*integrate_)(const Monomials&, const KickedPoints&, double*) = integrate_any;
+};
+
+}  // namespace fisherflow::moment

@@ -1,0 +1,151 @@
+#include "filter/moment/nodes.hpp"
+
+namespace fisherflow::moment {
+namespace {
+
+/// The shell starts at this share of the radius.
+constexpr double rim_share = 0.85;
+
+/// The nodes are evenly spaced up to about this z. With many states the corners cost too much for
+/// a strong stretch to pay.
+double stretch_of(std::size_t states) { return states <= 2 ? 2.0 : 4.0; }
+
+/// The fewest nodes on an axis that tell the statistics of a degree apart.
+double first_count(std::size_t states, std::size_t degree) {
+  const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
+  if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
+  if (states == 2) return 8.0 + 3.0 * n;
+  return (states == 3 ? 10.0 : 8.0) + 1.5 * n;
+}
+
+void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std::size_t per_axis) {
+  set.below.assign(set.states - 1, std::vector<std::int32_t>(set.count, 0));
+  set.above = set.below;
+  for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
+    const std::int32_t node = node_of[cell];
+    if (node < 0) continue;
+    std::size_t stride = 1;
+    for (std::size_t axis = set.states; axis-- > 0; stride *= per_axis) {
+      const std::size_t place = cell / stride % per_axis;
+      const bool has_both = place > 0 && place + 1 < per_axis && node_of[cell - stride] >= 0 &&
+                            node_of[cell + stride] >= 0;
+      if (stride == 1) {
+        set.inside[0][node] = has_both ? 1.0 : 0.0;
+      } else {
+        set.below[axis][node] = has_both ? node_of[cell - stride] : node;
+        set.above[axis][node] = has_both ? node_of[cell + stride] : node;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+NodeLadder::NodeLadder(std::size_t states, std::size_t degree, double reach)
+    : states_(states), reach_(reach) {
+  constexpr std::array largest_cube{1.7e4, 1.1e5, 6e5, 1.3e6};
+  for (double count = first_count(states, degree);
+       std::pow(count, states) <= largest_cube[states - 1]; count *= std::sqrt(coarsening())) {
+    per_axis_.push_back(std::lround(count));
+  }
+  sets_.resize(per_axis_.size());
+}
+
+double NodeLadder::cube(std::size_t level) const { return std::pow(per_axis_[level], states_); }
+
+void NodeLadder::build(std::size_t level) const {
+  const std::size_t per_axis = per_axis_[level];
+  const double stretch = stretch_of(states_);
+  const double end = std::asinh(reach_ / stretch);
+  const double step = 2.0 * end / static_cast<double>(per_axis);
+  std::vector<double> places;
+  for (std::size_t i = 0; i < per_axis; ++i) {
+    places.push_back(stretch * std::sinh((static_cast<double>(i) + 0.5) * step - end));
+  }
+
+  std::vector<Point> points;
+  std::vector<std::int32_t> node_of(std::lround(cube(level)), -1);
+  for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
+    Point z{};
+    for (std::size_t axis = states_, rest = cell; axis-- > 0; rest /= per_axis) {
+      z[axis] = places[rest % per_axis];
+    }
+    if (dot(states_, z, z) > reach_ * reach_) continue;
+    node_of[cell] = static_cast<std::int32_t>(points.size());
+    points.push_back(z);
+  }
+
+  auto set = std::make_unique<NodeSet>();
+  set->states = states_;
+  set->count = round_up(points.size(), tile);
+  set->spacing = stretch * step;
+  set->z.reserve(states_, set->count);
+  for (Rows* row : {&set->weight, &set->rim, &set->inside}) row->reserve(1, set->count);
+  for (std::size_t n = 0; n < set->count; ++n) {
+    const Point& z = points[std::min(n, points.size() - 1)];
+    double weight = n < points.size() ? 1.0 : 0.0;
+    for (std::size_t i = 0; i < states_; ++i) {
+      set->z[i][n] = z[i];
+      weight *= step * std::sqrt(stretch * stretch + z[i] * z[i]);
+    }
+    set->weight[0][n] = weight;
+    set->rim[0][n] = std::sqrt(dot(states_, z, z)) > rim_share * reach_ ? 1.0 : 0.0;
+  }
+  link_neighbours(*set, node_of, per_axis);
+  sets_[level] = std::move(set);
+}
+
+void NodeDensity::weigh(const NodeSet& nodes, double new_shift) {
+  const double* const u = log[0];
+  const double* const weight = nodes.weight[0];
+  double* const out = mass[0];
+  Lanes sums(0.0);
+  for (std::size_t n = 0, count = nodes.count; n < count; n += width) {
+    const Lanes w = load(weight + n) * bounded_exp(load(u + n) - new_shift);
+    store(out + n, w);
+    sums += w;
+  }
+  shift = new_shift;
+  sum = total(sums);
+}
+
+double NodeDensity::peak(const NodeSet& nodes) const {
+  Lanes high = load(log[0]);
+  for (std::size_t n = width; n < nodes.count; n += width) high = xsimd::max(high, load(log[0] + n));
+  return largest(high);
+}
+
+double NodeDensity::mean_of(const NodeSet& nodes, const double* values) const {
+  Lanes sums(0.0);
+  for (std::size_t n = 0; n < nodes.count; n += width) {
+    sums = xsimd::fma(load(mass[0] + n), load(values + n), sums);
+  }
+  return total(sums) / sum;
+}
+
+double NodeDensity::roughness(const NodeSet& nodes, double cap) const {
+  const double* const u = log[0];
+  const double* const w = mass[0];
+  Lanes along(0.0);
+  for (std::size_t n = 0; n < nodes.count; n += width) {
+    const Lanes bend = xsimd::abs(load(u + n - 1) + load(u + n + 1) - 2.0 * load(u + n));
+    const Lanes counted =
+        xsimd::select(load(nodes.inside[0] + n) > 0.0, xsimd::min(bend, Lanes(cap)), Lanes(0.0));
+    along = xsimd::fma(load(w + n), counted, along);
+  }
+  double worst = total(along);
+  for (std::size_t axis = 0; axis + 1 < nodes.states; ++axis) {
+    const std::int32_t* const below = nodes.below[axis].data();
+    const std::int32_t* const above = nodes.above[axis].data();
+    double across = 0.0;
+#pragma omp simd reduction(+ : across)
+    for (std::size_t n = 0; n < nodes.count; ++n) {
+      const double bend = std::abs(u[below[n]] + u[above[n]] - 2.0 * u[n]);
+      across += w[n] * (bend < cap ? bend : cap);
+    }
+    worst = std::max(worst, across);
+  }
+  return worst / sum;
+}
+
+}  // namespace fisherflow::moment

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "filter/moment/rows.hpp"
+
+namespace fisherflow::moment {
+
+/// The trapezoid rule in asinh(z / stretch), on each axis, cut to a ball.
+struct NodeSet {
+  std::size_t states = 0;
+  std::size_t count = 0;  ///< Padded with weightless copies of the last node.
+  double spacing = 0.0;   ///< In z, at the centre.
+  Rows z;
+  Rows weight;
+  Rows rim;     ///< 1 in the outer shell of the ball, and 0 elsewhere.
+  Rows inside;  ///< 1 where a node has both neighbours on the last axis: the adjacent nodes.
+
+  /// For each other axis, the neighbours of each node; itself twice if it lacks one.
+  std::vector<std::vector<std::int32_t>> below;
+  std::vector<std::vector<std::int32_t>> above;
+};
+
+/// Ever finer sets of nodes, each built when first asked for.
+class NodeLadder {
+ public:
+  NodeLadder(std::size_t states, std::size_t degree, double reach);
+
+  [[nodiscard]] double reach() const { return reach_; }
+  [[nodiscard]] std::size_t levels() const { return per_axis_.size(); }
+  [[nodiscard]] const NodeSet& operator[](std::size_t level) const {
+    if (!sets_[level]) build(level);
+    return *sets_[level];
+  }
+
+  /// The nodes of a level, before the corners of its cube are cut off.
+  [[nodiscard]] double cube(std::size_t level) const;
+
+  /// What a density's roughness is multiplied by on the level below.
+  [[nodiscard]] double coarsening() const { return states_ == 1 ? 4.0 : 2.0; }
+
+ private:
+  void build(std::size_t level) const;
+
+  std::size_t states_;
+  double reach_;
+  std::vector<std::size_t> per_axis_;
+  mutable std::vector<std::unique_ptr<const NodeSet>> sets_;
+};
+
+/// A density on a set of nodes, up to a factor.
+struct NodeDensity {
+  Rows log;   ///< u
+  Rows mass;  ///< weight exp(u - shift)
+  double shift = 0.0;
+  double sum = 0.0;  ///< Of the masses.
+
+  void reserve(const NodeSet& nodes) {
+    log.reserve(1, nodes.count);
+    mass.reserve(1, nodes.count);
+  }
+
+  /// Sets the masses from u.
+  void weigh(const NodeSet& nodes, double new_shift);
+
+  [[nodiscard]] double peak(const NodeSet& nodes) const;
+  [[nodiscard]] double log_integral() const { return shift + std::log(sum); }
+  [[nodiscard]] double mean_of(const NodeSet& nodes, const double* values) const;
+
+  /// The mean of |second difference of u|, on the axis where it is largest. For a Gaussian it is
+  /// the squared spacing over the variance, and the rule errs by 2 exp(-2 pi^2 / roughness).
+  /// No node counts for more than `cap`, so that the measure tends to 0 at a jump too.
+  [[nodiscard]] double roughness(const NodeSet& nodes, double cap = 1e3) const;
+};
+
+}  // namespace fisherflow::moment
