@@ -35,6 +35,12 @@ struct Dynamics {
   [[nodiscard]] std::vector<bool> stirred_states() const;
 };
 
+/// The y of a state; for a periodic one, that which is nearest to `centre`.
+[[nodiscard]] inline double coordinate_near(const AxisMap& map, double x, double centre) {
+  return map.kind == AxisMap::Kind::periodic ? centre + std::remainder(x - centre, map.scale)
+                                             : map.coordinate(x);
+}
+
 /// Whether the formula is an affine function of the first `states` variables.
 [[nodiscard]] bool is_affine(const Expr& formula, std::size_t states);
 

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "family/dense.hpp"
+#include "filter/moment/gram.hpp"
 
 namespace fisherflow::moment {
 namespace {
@@ -30,7 +30,14 @@ Rows blended_weights(const NodeSet& nodes, double a, double b) {
   return weights;
 }
 
-/// The Gram matrix of the constant and then the `size` rows of `table`.
+Cholesky factored(const MatrixXd& gram) {
+  Cholesky cholesky;
+  if (!cholesky.factor(gram)) throw std::logic_error("the nodes do not tell the statistics apart");
+  return cholesky;
+}
+
+}  // namespace
+
 MatrixXd gram_with_constant(const Rows& table, std::size_t size, const double* weights,
                             std::size_t count) {
   const std::size_t padded = round_up(size, unroll);
@@ -45,14 +52,6 @@ MatrixXd gram_with_constant(const Rows& table, std::size_t size, const double* w
   }
   return gram;
 }
-
-Cholesky factored(const MatrixXd& gram) {
-  Cholesky cholesky;
-  if (!cholesky.factor(gram)) throw std::logic_error("the nodes do not tell the statistics apart");
-  return cholesky;
-}
-
-}  // namespace
 
 Statistics::Statistics(std::size_t states, std::size_t degree, double taming, double reach)
     : states_(states),

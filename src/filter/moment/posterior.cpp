@@ -1,0 +1,336 @@
+#include "filter/moment/posterior.hpp"
+
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/model/initial_law.hpp"
+
+namespace fisherflow::moment {
+namespace {
+
+/// Stands for the logarithm of 0, so that differences of exponents stay finite.
+constexpr double log_zero = -1e200;
+
+/// A datum is flagged if the prior's logarithm at the posterior is on average this far below its
+/// peak, or `surprise_per_state` more for each further state. A Gaussian falls so far at 4.9
+/// standard deviations; further out, a member's means say little about its density.
+constexpr double most_surprise = 12.0;
+constexpr double surprise_per_state = 2.0;
+
+/// out = max(values, log_zero) + addend, where NaN counts as `log_zero`.
+void add_floored(const double* values, const double* addend, std::size_t count, double* out) {
+  for (std::size_t n = 0; n < count; n += width) {
+    const Lanes value = load(values + n);
+    const Lanes floored = xsimd::select(value > log_zero, value, Lanes(log_zero));
+    store(out + n, addend != nullptr ? floored + load(addend + n) : floored);
+  }
+}
+
+Program log_density_in_chart(const InitialLaw& law, const Chart& chart) {
+  if (law.kind == InitialLaw::Kind::point) return Program();
+  Expr sum = substitute(expanded_log(law.density), chart.state);
+  for (std::size_t i = 0; i < chart.state.size(); ++i) {
+    sum = sum + expanded_log(derivative(chart.state[i], Expr::variable(i)));
+  }
+  return Program({sum});
+}
+
+}  // namespace
+
+NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynamics,
+                             const Statistics& statistics, bool is_gaussian)
+    : initial_(problem.signal.model.initial),
+      dynamics_(dynamics),
+      statistics_(statistics),
+      states_(dynamics.states),
+      channels_(problem.observation.channels()),
+      is_gaussian_(is_gaussian),
+      chart_(dynamics.chart.state),
+      initial_log_density_(log_density_in_chart(initial_, dynamics.chart)),
+      likelihood_(problem.observation),
+      fit_(statistics) {
+  become_gaussian({.covariance = identity(states_)});
+  gaussian_roughness_ = density_.roughness(nodes());
+  // The rule's error at roughness 1 is 5e-9 for a Gaussian. Where the answer can be exact, it is
+  // kept below that in the stretched tails too.
+  allowed_roughness_ = is_gaussian ? std::max(0.4, 1.2 * gaussian_roughness_)
+                                   : std::max(1.0, 1.6 * gaussian_roughness_);
+  // At a kink the rule has only order 2, and more nodes are cheap in few states.
+  const ObservationModel& observation = problem.observation;
+  const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;
+  const bool wraps = std::ranges::any_of(observation.period, [](double p) { return p != 0.0; });
+  if (!wraps && std::ranges::any_of(switches(formula), [](const Expr& surface) {
+        return surface.depends_on(0) || surface.depends_on(1);
+      })) {
+    kink_share_ = states_ == 1 ? 0.01 : states_ == 2 ? 0.25 : 1.0;
+  }
+}
+
+Frame NodePosterior::initial_frame() const {
+  const std::vector<AxisMap>& maps = dynamics_.chart.maps;
+  MeanAndCovariance law;
+  if (initial_.kind == InitialLaw::Kind::density && dynamics_.is_charted) {
+    const Rule rule = initial_rule(initial_, 3);
+    const std::size_t count = rule.weights.size();
+    const std::size_t heaviest = std::ranges::max_element(rule.weights) - rule.weights.begin();
+    Rows y(states_ + 1, count);
+    std::ranges::copy(rule.weights, y[states_]);
+    for (std::size_t i = 0; i < states_; ++i) {
+      law.mean[i] = maps[i].coordinate(rule.nodes(i, heaviest));
+      for (std::size_t n = 0; n < count; ++n) {
+        y[i][n] = coordinate_near(maps[i], rule.nodes(i, n), law.mean[i]);
+      }
+    }
+    return frame_of(states_, weighted_moments(states_, y, y[states_], count, law.mean));
+  }
+  for (std::size_t i = 0; i < states_; ++i) law.mean[i] = maps[i].coordinate(initial_.moments.mean[i]);
+  law.covariance = block_of(states_, [&](auto i, auto j) {
+    return initial_.moments.covariance(i, j) / maps[i].slope(law.mean[i]) / maps[j].slope(law.mean[j]);
+  });
+  return frame_of(states_, law);
+}
+
+FilterFlags NodePosterior::start() {
+  const Frame frame = initial_frame();
+  if (initial_.kind == InitialLaw::Kind::gaussian && !dynamics_.is_charted) {
+    become_gaussian(frame.carry(states_, {.covariance = identity(states_)}));
+    return 0;
+  }
+  // The density's integral is 1, so a bump that falls between the nodes is missed.
+  constexpr double missing_mass = 1e-4;
+  fit_.reset();
+  data_.clear();
+  state_ = {.nodes = {frame}};
+  state_.member.frame = frame;
+  double missed = 0.0;
+  for (;; ++state_.nodes.level) {
+    evaluate_on_nodes();
+    temper(1.0);
+    state_.roughness = density_.roughness(nodes());
+    missed = std::abs(density_.log_integral() + frame.log_volume(states_));
+    const bool resolved = state_.roughness <= allowed_roughness_ && missed <= missing_mass;
+    if (resolved || state_.nodes.level + 1 == statistics_.ladder().levels()) break;
+  }
+  state_.law =
+      frame.carry(states_, weighted_moments(states_, nodes().z, density_.mass[0], nodes().count));
+  return missed <= std::sqrt(missing_mass) ? 0 : bit(FilterFlag::unresolved);
+}
+
+void NodePosterior::adopt_member(const MeanAndCovariance& law, const Placement& placement) {
+  state_.has_member = state_.on_member_nodes = true;
+  state_.member = state_.nodes = placement;
+  state_.typical_exponent = density_.shift;
+  state_.law = law;
+  data_.clear();
+}
+
+void NodePosterior::become_gaussian(const MeanAndCovariance& law) {
+  const NodeSet& first = statistics_.ladder()[0];
+  fit_.reset();
+  density_.reserve(first);
+  combine(theta(), statistics_.table(0), statistics_.size(), first.count, density_.log[0]);
+  density_.weigh(first, 0.0);
+  state_.roughness = gaussian_roughness_;
+  adopt_member(law, {frame_of(states_, law)});
+}
+
+FilterFlags NodePosterior::become_member(const MeanAndCovariance& law, const Frame& frame,
+                                         const KickedPoints& cloud) {
+  constexpr double hysteresis = 0.6;
+  const NodeLadder& ladder = statistics_.ladder();
+  const std::size_t top = statistics_.levels() - 1;
+  statistics_.means(cloud, fit_.target());
+  std::size_t level = state_.nodes.level;
+  if (level > 0 && state_.roughness * ladder.coarsening() < hysteresis * allowed_roughness_) --level;
+  level = std::min(level, top);
+  // A posterior with a jump asks for the finest nodes, but no member has one.
+  if (state_.has_member) level = std::min(level, state_.member.level + 2);
+
+  FilterFlags flags = 0;
+  for (;; ++level) {
+    const bool converged = fit_.fit(level, density_);
+    state_.roughness = density_.roughness(ladder[level]);
+    if (converged && state_.roughness <= allowed_roughness_) break;
+    if (level == top) {
+      if (!converged) flags |= bit(FilterFlag::unfitted);
+      if (state_.roughness > 3.0 * allowed_roughness_) flags |= bit(FilterFlag::unresolved);
+      break;
+    }
+    fit_.undo();
+  }
+  adopt_member(law, {frame, level});
+  return flags;
+}
+
+Datum NodePosterior::datum(std::size_t k) const {
+  const double* const row = &data_[k * (channels_ + 1)];
+  return {state_.data_time, {row + 1, channels_}, row[0]};
+}
+
+void NodePosterior::place_points() const {
+  const Frame& frame = state_.nodes.frame;
+  points_.reserve(states_, nodes().count);
+  map_points(states_, frame.lower, frame.origin, nodes().z, nodes().count, points_);
+}
+
+std::array<const double*, max_filter_dimension> NodePosterior::states_at(const Rows& y,
+                                                                         std::size_t count) const {
+  std::array<const double*, max_filter_dimension> rows{};
+  for (std::size_t i = 0; i < states_; ++i) rows[i] = y[i];
+  if (!dynamics_.is_charted) return rows;
+  scratch_.reserve(states_, count);
+  std::array<double*, max_filter_dimension> states{};
+  for (std::size_t i = 0; i < states_; ++i) states[i] = scratch_[i];
+  chart_.evaluate(0.0, rows, std::span(states).first(states_), count);
+  std::ranges::copy(states, rows.begin());
+  return rows;
+}
+
+void NodePosterior::evaluate_prior(const Rows& y, std::size_t count, double* out) const {
+  const Frame& frame = state_.member.frame;
+  if (state_.has_member) {
+    scratch_.reserve(states_, count);
+    Point back = frame.origin;
+    for (double& entry : back) entry = -entry;
+    map_points(states_, identity(states_), back, y, count, scratch_);
+    map_points(states_, frame.inverse, {}, scratch_, count, scratch_);
+    statistics_.exponent(theta(), scratch_, count, out);
+  } else {
+    std::array<const double*, max_filter_dimension> rows{};
+    for (std::size_t i = 0; i < states_; ++i) rows[i] = y[i];
+    initial_log_density_.evaluate(0.0, rows, std::array{out}, count);
+    // A periodic state is unwrapped about its centre.
+    for (std::size_t i = 0; i < states_; ++i) {
+      const AxisMap& map = dynamics_.chart.maps[i];
+      for (std::size_t n = 0; map.kind == AxisMap::Kind::periodic && n < count; ++n) {
+        if (std::abs(y[i][n] - frame.origin[i]) > 0.5 * map.scale) out[n] = log_zero;
+      }
+    }
+  }
+  add_floored(out, nullptr, count, out);
+}
+
+void NodePosterior::evaluate_on_nodes() {
+  const std::size_t count = nodes().count;
+  density_.reserve(nodes());
+  for (Rows* row : {&prior_, &earlier_, &latest_}) row->reserve(1, count);
+  place_points();
+  if (state_.on_member_nodes) {
+    combine(theta(), statistics_.table(state_.nodes.level), statistics_.size(), count, prior_[0]);
+  } else {
+    evaluate_prior(points_, count, prior_[0]);
+  }
+  std::copy_n(prior_[0], count, earlier_[0]);
+  std::fill_n(latest_[0], count, 0.0);
+  const auto states = states_at(points_, count);
+  for (std::size_t k = 0; k < data(); ++k) {
+    add_floored(latest_[0], earlier_[0], count, earlier_[0]);
+    likelihood_.evaluate(datum(k), std::span(states).first(states_), {latest_[0], count});
+  }
+  add_floored(latest_[0], nullptr, count, latest_[0]);
+}
+
+void NodePosterior::temper(double power) {
+  for (std::size_t n = 0; n < nodes().count; n += width) {
+    store(density_.log[0] + n, xsimd::fma(Lanes(power), load(latest_[0] + n), load(earlier_[0] + n)));
+  }
+  density_.weigh(nodes(), density_.peak(nodes()));
+}
+
+Correction NodePosterior::correct(const Datum& datum) {
+  const std::size_t count = nodes().count;
+  double* const u = density_.log[0];
+  if (data_.empty()) {
+    prior_.reserve(1, count);
+    for (std::size_t n = 0; n < count; n += width) store(prior_[0] + n, load(u + n));
+  }
+  state_.data_time = datum.time;
+  data_.push_back(datum.interval);
+  for (const double value : datum.values) data_.push_back(value);
+
+  latest_.reserve(1, count);
+  place_points();
+  const auto states = states_at(points_, count);
+  likelihood_.evaluate(datum, std::span(states).first(states_), {latest_[0], count});
+  add_floored(latest_[0], u, count, u);
+  const double shift_before = density_.shift;
+  const double sum_before = density_.sum;
+  density_.weigh(nodes(), density_.peak(nodes()));
+
+  Correction correction;
+  if (!is_resolved()) {
+    correction.log_evidence = -state_.nodes.frame.log_volume(states_);
+    correction.flags = resolve();
+    correction.log_evidence += state_.nodes.frame.log_volume(states_);
+  }
+  correction.log_evidence += density_.shift - shift_before + std::log(density_.sum / sum_before);
+  const MeanAndCovariance in_frame =
+      weighted_moments(states_, nodes().z, density_.mass[0], nodes().count);
+  with_dimension(states_, [&](auto d) { state_.law = state_.nodes.frame.carry(d, in_frame); });
+
+  if (state_.has_member && !is_gaussian_) {
+    // The peak of a Gaussian lies d / 2 above its mean logarithm.
+    const auto d = static_cast<double>(states_);
+    const double fall = state_.typical_exponent + 0.5 * d - density_.mean_of(nodes(), prior_[0]);
+    if (fall > most_surprise + surprise_per_state * (d - 1.0)) correction.flags |= bit(FilterFlag::tail);
+  }
+  return correction;
+}
+
+Source NodePosterior::source() const {
+  double sharpness = state_.roughness / gaussian_roughness_;
+  for (std::size_t level = 0; level < state_.nodes.level; ++level) {
+    sharpness *= statistics_.ladder().coarsening();
+  }
+  return {nodes(), density_, state_.nodes.frame, state_.law, std::max(sharpness, 1.0)};
+}
+
+void NodePosterior::fill_cloud(Cloud& cloud) const {
+  constexpr double least_mass = 1e-30;
+  const double* const mass = density_.mass[0];
+  const auto counts = [&](double m) { return m > least_mass * density_.sum; };
+  const double log_integral = density_.log_integral() + state_.nodes.frame.log_volume(states_);
+  place_points();
+  const auto states = states_at(points_, nodes().count);
+  cloud.points.reshape(states_, std::count_if(mass, mass + nodes().count, counts));
+  cloud.weights.clear();
+  cloud.log_density.clear();
+  for (std::size_t n = 0; n < nodes().count; ++n) {
+    if (!counts(mass[n])) continue;
+    double log_density = density_.log[0][n] - log_integral;
+    for (std::size_t i = 0; i < states_; ++i) {
+      cloud.points(i, cloud.weights.size()) = states[i][n];
+      if (dynamics_.is_charted) log_density -= std::log(dynamics_.chart.maps[i].slope(points_[i][n]));
+    }
+    cloud.weights.push_back(mass[n] / density_.sum);
+    cloud.log_density.push_back(log_density);
+  }
+}
+
+void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) const {
+  evaluate_prior(y, count, out);
+  latest_.reserve(1, count);
+  const auto states = states_at(y, count);
+  for (std::size_t k = 0; k < data(); ++k) {
+    likelihood_.evaluate(datum(k), std::span(states).first(states_), {latest_[0], count});
+    add_floored(latest_[0], out, count, out);
+  }
+  const double log_integral = density_.log_integral() + state_.nodes.frame.log_volume(states_);
+  for (std::size_t n = 0; n < count; ++n) {
+    out[n] = out[n] > 0.5 * log_zero ? out[n] - log_integral : -std::numeric_limits<double>::infinity();
+  }
+}
+
+std::string NodePosterior::save() const {
+  return pack_bytes(state_, density_.shift, data_, fit_.save());
+}
+
+void NodePosterior::restore(std::string_view bytes) {
+  double shift = 0.0;
+  std::vector<double> fit;
+  unpack_bytes(bytes, state_, shift, data_, fit);
+  fit_.restore(fit);
+  evaluate_on_nodes();
+  add_floored(latest_[0], earlier_[0], nodes().count, density_.log[0]);
+  density_.weigh(nodes(), shift);
+}
+
+}  // namespace fisherflow::moment
