@@ -1,0 +1,289 @@
+#include <fmt/format.h>
+
+#include "filter/moment/residual.hpp"
+#include "filter/moment/transition.hpp"
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/filter/moment_filter.hpp"
+
+namespace fisherflow {
+namespace moment {
+namespace {
+
+/// Whether the start, the signal and the sensors keep every posterior Gaussian. All members of the
+/// family then give the same answer, and that of degree 2 gives it exactly.
+bool stays_gaussian(const FilterProblem& problem, const Dynamics& dynamics) {
+  const ObservationModel& observation = problem.observation;
+  const auto is_linear = [&](const Expr& sensor) { return is_affine(sensor, dynamics.states); };
+  const auto varies = [](const std::vector<Expr>& row) {
+    return std::ranges::any_of(row, &Expr::depends_on_variables);
+  };
+  return dynamics.is_linear && !dynamics.is_charted &&
+         problem.signal.model.initial.kind != InitialLaw::Kind::density &&
+         observation.is_gaussian() && observation.terms.empty() &&
+         std::ranges::all_of(observation.sensor, is_linear) &&
+         std::ranges::none_of(observation.covariance, varies) &&
+         std::ranges::all_of(observation.period, [](double period) { return period == 0.0; });
+}
+
+MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t states,
+                                  std::size_t degree) {
+  // A low degree needs its polynomial shape over the whole bulk; a high one is safer when tamer.
+  if (options.taming == 0.0) options.taming = degree <= 4 ? 7.0 : degree == 6 ? 4.0 : 3.0;
+  if (options.reach == 0.0) options.reach = states <= 2 ? 10.0 : 7.5;
+  // Well below the error of the family.
+  if (options.tolerance == 0.0) options.tolerance = degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
+  return options;
+}
+
+class MomentFilter final : public Filter {
+ public:
+  MomentFilter(FilterProblem problem, std::size_t degree, const MomentFilterOptions& options)
+      : problem_(std::move(problem)),
+        dynamics_(problem_.signal),
+        states_(dynamics_.states),
+        is_gaussian_(stays_gaussian(problem_, dynamics_)),
+        options_(with_defaults(options, states_, degree)),
+        statistics_(states_, is_gaussian_ ? 2 : degree, options_.taming, options_.reach),
+        rules_(degree, options_.tolerance),
+        posterior_(problem_, dynamics_, statistics_, is_gaussian_) {
+    if (dynamics_.is_linear) {
+      linear_.emplace(dynamics_, Point{});
+    } else {
+      splitting_.emplace(dynamics_, rules_, options_.tolerance);
+    }
+    has_bounds_ = std::ranges::any_of(dynamics_.chart.domain, [](const Range& range) {
+      return range.lower.boundary != Boundary::open || range.upper.boundary != Boundary::open;
+    });
+    clock_ = {.time = model().start, .is_point = model().initial.kind == InitialLaw::Kind::point};
+    if (!clock_.is_point) clock_.flags = posterior_.start();
+    start_ = save();
+  }
+
+  void restart(std::uint64_t /*path*/) override { load(start_); }
+  void predict(double t) override;
+  Correction correct(const Datum& datum) override;
+
+  void fill_cloud(Cloud& cloud) const override;
+  [[nodiscard]] Moments moments() const override;
+  void write_mean(std::span<double> mean) const override;
+  [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
+  [[nodiscard]] double residual() const override;
+
+  [[nodiscard]] std::string save() const override {
+    return pack_bytes(clock_, clock_.is_point ? std::string() : posterior_.save());
+  }
+  void load(std::string_view bytes) override {
+    std::string posterior;
+    unpack_bytes(bytes, clock_, posterior);
+    if (!clock_.is_point) posterior_.restore(posterior);
+  }
+
+ private:
+  struct Clock {
+    double time = 0.0;
+    double step = std::numeric_limits<double>::infinity();  ///< The next substep's length.
+    FilterFlags flags = 0;                                  ///< Raised since the last datum.
+    bool is_point = false;
+  };
+
+  [[nodiscard]] const Model& model() const { return problem_.signal.model; }
+  [[nodiscard]] Frame checked_frame(auto d, const MeanAndCovariance& law) const;
+  void leave_point(double t);
+  void step_linear(auto d, double t);
+  void step_split(double t);
+  void check_bounds();
+
+  FilterProblem problem_;
+  Dynamics dynamics_;
+  std::size_t states_;
+  bool is_gaussian_;
+  bool has_bounds_ = false;
+  MomentFilterOptions options_;
+  Statistics statistics_;
+  NoiseRules rules_;
+  NodePosterior posterior_;
+  std::optional<LinearFlow> linear_;
+  std::optional<Splitting> splitting_;
+  mutable std::optional<Residual> residual_;
+  Clock clock_;
+  std::string start_;
+};
+
+Frame MomentFilter::checked_frame(auto d, const MeanAndCovariance& law) const {
+  const Frame frame = frame_of(d, law);
+  if (!frame.is_finite(d)) {
+    throw NumericalError(
+        fmt::format("the mean or the covariance overflows after t = {:.6g}", clock_.time));
+  }
+  return frame;
+}
+
+void MomentFilter::leave_point(double t) {
+  Point point{};
+  for (std::size_t i = 0; i < states_; ++i) {
+    point[i] = dynamics_.chart.maps[i].coordinate(model().initial.moments.mean[i]);
+  }
+  const Spread spread = spread_point(dynamics_, point, clock_.time, t);
+  static_cast<void>(checked_frame(states_, spread.law));
+  posterior_.become_gaussian(spread.law);
+  clock_ = {.time = spread.time, .step = spread.time - clock_.time};
+}
+
+void MomentFilter::step_linear(auto d, double t) {
+  const Transition& transition = linear_->over(clock_.time, t, posterior_.law());
+  const MeanAndCovariance law = transition.carry(d, posterior_.law());
+  const Frame frame = checked_frame(d, law);
+  clock_.time = t;
+  if (statistics_.degree() == 2) return posterior_.become_gaussian(law);
+
+  // From the old frame to the new one, about the old mean.
+  const Source source = posterior_.source();
+  const Block forward = times(d, frame.inverse, transition.map);
+  const Block map = times(d, forward, source.frame.lower);
+  Point offset{};
+  for (std::size_t i = 0; i < d; ++i) offset[i] = source.frame.origin[i] - source.law.mean[i];
+  const auto kicks = rules_.gaussian_kicks(d, sandwich(d, frame.inverse, transition.noise),
+                                           source.sharpness, times(d, forward, offset));
+  clock_.flags |= posterior_.become_member(
+      law, frame, {source.nodes.z, source.density.mass[0], source.nodes.count, map, kicks});
+}
+
+void MomentFilter::step_split(double t) {
+  const double reached = splitting_->step(posterior_.source(), clock_.time,
+                                          dynamics_.span_end(clock_.time, t), clock_.step);
+  const MeanAndCovariance law = splitting_->law();
+  const Frame frame = checked_frame(states_, law);
+  clock_.time = reached;
+  if (statistics_.degree() == 2) return posterior_.become_gaussian(law);
+
+  std::array centre{Kick{times(states_, frame.inverse, frame.origin)}};
+  for (double& entry : centre[0].shift) entry = -entry;
+  clock_.flags |= posterior_.become_member(
+      law, frame,
+      {splitting_->points(), splitting_->weights(), splitting_->count(), frame.inverse, centre});
+}
+
+void MomentFilter::check_bounds() {
+  // A Gaussian has 1e-4 of its mass beyond this many standard deviations.
+  constexpr double clearance = 3.7;
+  const MeanAndCovariance& law = posterior_.law();
+  for (std::size_t i = 0; i < states_; ++i) {
+    const auto& [lower, upper] = dynamics_.chart.domain[i];
+    const double margin = clearance * std::sqrt(law.covariance[i][i]);
+    if (lower.boundary == Boundary::periodic) {
+      // Once unwrapped, a wider law would get a bump for each turn.
+      if (margin > upper.at - lower.at) clock_.flags |= bit(FilterFlag::unresolved);
+    } else if (law.mean[i] - margin < lower.at || law.mean[i] + margin > upper.at) {
+      throw NumericalError(fmt::format(
+          "{} reaches a wall at t = {:.6g}, which the projection filter can follow only with one "
+          "or two states; use the particle filter",
+          model().state[i], clock_.time));
+    }
+  }
+}
+
+void MomentFilter::predict(double t) {
+  constexpr std::size_t most_substeps = 10'000'000;
+  if (clock_.is_point && t > clock_.time) leave_point(t);
+  for (std::size_t substeps = 0; clock_.time < t; ++substeps) {
+    if (substeps == most_substeps) {
+      throw NumericalError(fmt::format("{} substeps did not reach t = {:.6g}", substeps, t));
+    }
+    if (linear_) {
+      with_dimension(states_, [&](auto d) { step_linear(d, t); });
+    } else {
+      step_split(t);
+    }
+    if (has_bounds_) check_bounds();
+  }
+}
+
+Correction MomentFilter::correct(const Datum& datum) {
+  Correction correction;
+  if (clock_.is_point) {
+    Cloud point;
+    fill_cloud(point);
+    posterior_.likelihood().evaluate(datum, point.points, {&correction.log_evidence, 1});
+    if (!std::isfinite(correction.log_evidence)) {
+      throw NumericalError(
+          fmt::format("the datum at t = {:.6g} is impossible at the initial point", datum.time));
+    }
+  } else if (!std::ranges::all_of(datum.values, [](double value) { return std::isnan(value); })) {
+    correction = posterior_.correct(datum);
+  }
+  correction.flags |= std::exchange(clock_.flags, 0);
+  return correction;
+}
+
+void MomentFilter::fill_cloud(Cloud& cloud) const {
+  if (!clock_.is_point) return posterior_.fill_cloud(cloud);
+  cloud = {Matrix(states_, 1), {1.0}, {}};
+  std::ranges::copy(model().initial.moments.mean, cloud.points.values().begin());
+}
+
+Moments MomentFilter::moments() const {
+  if (clock_.is_point || dynamics_.is_charted) return Filter::moments();
+  const MeanAndCovariance& law = posterior_.law();
+  Moments moments{{law.mean.begin(), law.mean.begin() + states_}, Matrix(states_, states_)};
+  for (std::size_t i = 0; i < states_; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      moments.covariance(j, i) = moments.covariance(i, j) = law.covariance[i][j];
+    }
+  }
+  return moments;
+}
+
+void MomentFilter::write_mean(std::span<double> mean) const {
+  if (clock_.is_point || dynamics_.is_charted) return Filter::write_mean(mean);
+  for (std::size_t i = 0; i < states_; ++i) mean[i] = posterior_.law().mean[i];
+}
+
+std::vector<double> MomentFilter::log_density(const Matrix& points) const {
+  if (clock_.is_point) return {};
+  const std::size_t count = points.columns();
+  const Point& centre = posterior_.law().mean;
+  std::vector<double> result(count);  // First the logarithm of dy/dx.
+  Rows y(states_ + 1, round_up(count, width));
+  for (std::size_t i = 0; i < states_; ++i) {
+    const AxisMap& map = dynamics_.chart.maps[i];
+    const auto& [lower, upper] = model().domain[i];
+    for (std::size_t n = 0; n < count; ++n) {
+      const double x = points(i, n);
+      y[i][n] = dynamics_.is_charted ? coordinate_near(map, x, centre[i]) : x;
+      if (!std::isfinite(y[i][n]) || x < lower.at || x > upper.at) {
+        y[i][n] = centre[i];
+        result[n] = -std::numeric_limits<double>::infinity();
+      } else if (dynamics_.is_charted) {
+        result[n] -= std::log(map.slope(y[i][n]));
+      }
+    }
+  }
+  posterior_.log_density(y, round_up(count, width), y[states_]);
+  for (std::size_t n = 0; n < count; ++n) {
+    result[n] = std::isfinite(y[states_][n]) ? result[n] + y[states_][n] : y[states_][n];
+  }
+  return result;
+}
+
+double MomentFilter::residual() const {
+  if (clock_.is_point || posterior_.member() == nullptr) return Filter::residual();
+  if (is_gaussian_) return 0.0;
+  if (!residual_) residual_.emplace(dynamics_, statistics_);
+  // The coefficients are those of the prediction that has just ended.
+  const double t = std::max(model().start, clock_.time - 1e-13 * std::abs(clock_.time));
+  return (*residual_)(t, *posterior_.member(), posterior_.theta());
+}
+
+}  // namespace
+}  // namespace moment
+
+std::unique_ptr<Filter> make_moment_filter(const FilterProblem& problem, const FilterMethod& method,
+                                           const MomentFilterOptions& options) {
+  if (const auto obstacle = moment_filter_obstacle(problem, method)) {
+    throw InputError("the moment-matching predictor " + *obstacle);
+  }
+  return std::make_unique<moment::MomentFilter>(problem, method.family.degree, options);
+}
+
+}  // namespace fisherflow
