@@ -80,7 +80,7 @@ void map_points(std::size_t d, const Block& a, const Point& b, const Rows& x, st
     for (std::size_t n = 0; n < count; n += width) {
       const auto image = mapped(a, load_points<states>(x, n), b);
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < states; ++i) store(y[i] + n, image[i]);
+      for (std::size_t i = 0; i < decltype(states)::value; ++i) store(y[i] + n, image[i]);
     }
   });
 }

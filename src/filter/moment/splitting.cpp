@@ -56,7 +56,7 @@ void Splitting::gather(const Source& source) {
   with_dimension(states_, [&](auto d) {
     for (std::size_t n = 0; n < all; ++n) {
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < d; ++i) start_[i][kept] = source.nodes.z[i][n];
+      for (std::size_t i = 0; i < decltype(d)::value; ++i) start_[i][kept] = source.nodes.z[i][n];
       start_[d][kept] = scale * mass[n];
       kept += mass[n] > least ? 1 : 0;
     }
@@ -221,7 +221,7 @@ double Splitting::mean_square_change(const Rows& a, const Rows& b, std::size_t v
         for (std::size_t n = 0; n < count_; n += width) {
           LanePoints<d> change;
 #pragma GCC unroll 4
-          for (std::size_t i = 0; i < d; ++i) {
+          for (std::size_t i = 0; i < decltype(d)::value; ++i) {
             change[i] = load(a[row + i] + first + n) - load(b[row + i] + n);
           }
           const Lanes term =
