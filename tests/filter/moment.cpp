@@ -63,7 +63,8 @@ TEST(MomentFilter, IsKalmansFilterForAnyGapSharpnessAndOutlier) {
     const auto filter = moment_filter(
         scalar({"model.drift=['-2*x']", fmt::format("observation.noise=[[{}]]", noise)}), 8);
     ScalarKalman kalman{.rate = 2.0, .noise = noise * noise};
-    for (const auto& [t, y] : {std::pair{0.0, 0.5}, {1e-9, 0.5}, {0.7, missing}, {1.0, 60.0}, {1e6, 0.1}}) {
+    for (const auto& [t, y] :
+         {std::pair{0.0, 0.5}, {1e-9, 0.5}, {0.7, missing}, {1.0, 60.0}, {1e6, 0.1}}) {
       const Correction correction = update(*filter, t, y);
       const double evidence = kalman.update(t, y);
       EXPECT_NEAR(correction.log_evidence, evidence, 1e-7 * (1.0 + std::abs(evidence))) << t;
@@ -75,17 +76,20 @@ TEST(MomentFilter, IsKalmansFilterForAnyGapSharpnessAndOutlier) {
 }
 
 TEST(MomentFilter, IsKalmansFilterInFourStates) {
-  const FilterProblem problem = shipped(
-      "bearings", 0.5, {"observation.sensor=['x + 0.5*y']", "observation.period=[0]", "time.end=3"});
+  const FilterProblem problem =
+      shipped("bearings", 0.5,
+              {"observation.sensor=['x + 0.5*y']", "observation.period=[0]", "time.end=3"});
   const auto filter = moment_filter(problem, 4);
   const auto kalman = make_filter(problem, {.kind = FilterKind::ekf});
   const Observations data = draw_data(problem, cloud_of(*filter), 1);
-  EXPECT_NEAR(pass(*filter, data).track.log_likelihood, pass(*kalman, data).track.log_likelihood, 1e-5);
+  EXPECT_NEAR(pass(*filter, data).track.log_likelihood, pass(*kalman, data).track.log_likelihood,
+              1e-5);
   const Moments ours = filter->moments();
   const Moments exact = kalman->moments();
   for (std::size_t i = 0; i < 4; ++i) {
     EXPECT_NEAR(ours.mean[i], exact.mean[i], 1e-5);
-    for (std::size_t j = 0; j < 4; ++j) EXPECT_NEAR(ours.covariance(i, j), exact.covariance(i, j), 1e-5);
+    for (std::size_t j = 0; j < 4; ++j)
+      EXPECT_NEAR(ours.covariance(i, j), exact.covariance(i, j), 1e-5);
   }
 }
 
@@ -122,14 +126,15 @@ TEST(MomentFilter, FollowsNoiseThatDependsOnTheState) {
   ScalarKalman kalman{.rate = 1.0, .variance = 0.0};
   for (const auto& [t, y] : irregular) {
     EXPECT_NEAR(update(*filter, t, y).log_evidence, kalman.update(t, y), 1e-3) << t;
-    EXPECT_NEAR(mean_of(*filter), std::sinh(kalman.mean / 2.0) * std::exp(kalman.variance / 8.0), 1e-4);
+    EXPECT_NEAR(mean_of(*filter), std::sinh(kalman.mean / 2.0) * std::exp(kalman.variance / 8.0),
+                1e-4);
   }
 }
 
 TEST(MomentFilter, FollowsAPositiveStateInItsLogarithm) {
-  const FilterProblem problem =
-      scalar({"model.drift=['0.245*x']", "model.noise=[['0.7*x']]", "observation.sensor=['log(x)']"},
-             "point = ['exp(0.3)']");
+  const FilterProblem problem = scalar(
+      {"model.drift=['0.245*x']", "model.noise=[['0.7*x']]", "observation.sensor=['log(x)']"},
+      "point = ['exp(0.3)']");
   const auto filter = moment_filter(problem, 6);
   ScalarKalman kalman{.variance = 0.0};
   for (const auto& [t, y] : irregular) {
@@ -147,22 +152,25 @@ TEST(MomentFilter, FollowsKnownInputs) {
   // The second drift is the first in a form that hides its linearity.
   for (const std::string zero : {"0", "1e-30*x^3"}) {
     const auto filter = moment_filter(
-        scalar({fmt::format("model.drift=['sin(2*pi*t) + 50*step(t - 1.3)*step(1.31 - t) + {}']", zero),
+        scalar({fmt::format("model.drift=['sin(2*pi*t) + 50*step(t - 1.3)*step(1.31 - t) + {}']",
+                            zero),
                 "model.noise=[['t']]"}),
         4);
     filter->predict(4.25);
     EXPECT_NEAR(mean_of(*filter), 0.8 + 0.5 / pi, zero == "0" ? 1e-6 : 1e-3);
-    EXPECT_NEAR(variance_of(*filter) / (0.09 + std::pow(4.25, 3) / 3.0), 1.0, zero == "0" ? 1e-6 : 2e-3);
+    EXPECT_NEAR(variance_of(*filter) / (0.09 + std::pow(4.25, 3) / 3.0), 1.0,
+                zero == "0" ? 1e-6 : 2e-3);
   }
 }
 
 TEST(MomentFilter, ErrsInProportionToItsTolerance) {
   // Two noises whose fields do not commute.
-  const FilterProblem problem = problem_of(R"(
+  const FilterProblem problem = problem_of(R"toml(
       model = {state = ["x", "y"], drift = ["-x", "x - y"], noise = [[1, 0], [0, "0.3*sqrt(1 + x^2)"]]}
       initial = {mean = [0, 0], covariance = [[1, 0], [0, 1]]}
       time = {end = 1}
-      observation = {mode = "discrete", columns = ["z"], sensor = ["x"], noise = [[1]]})", 1.0);
+      observation = {mode = "discrete", columns = ["z"], sensor = ["x"], noise = [[1]]})toml",
+                                           1.0);
   // The second moments close: A' = 1 - 2A, B' = A - 2B, C' = 2B - 2C + 0.09 (1 + A).
   const double exact = 0.3175 + std::exp(-2.0) * (0.6825 - 0.455 + 0.5);
   std::vector<double> errors;
@@ -178,12 +186,14 @@ TEST(MomentFilter, ErrsInProportionToItsTolerance) {
 TEST(MomentFilter, DoesNotDependOnUnitsOrOffsets) {
   const auto run = [](double unit, double offset, double pace) {
     const std::string x = fmt::format("((x - {})/{})", offset, unit);
-    const auto filter = moment_filter(
-        scalar({fmt::format("model.drift=['{0}*({1} - {1}^3)']", unit / pace, x),
-                fmt::format("model.noise=[[{}]]", 0.7 * unit / std::sqrt(pace)),
-                fmt::format("observation.sensor=['{}^2']", x), fmt::format("time.end={}", 5 * pace)},
-               fmt::format("mean = [{}]\ncovariance = [[{}]]", offset + 0.3 * unit, 0.09 * unit * unit)),
-        8);
+    const auto filter =
+        moment_filter(scalar({fmt::format("model.drift=['{0}*({1} - {1}^3)']", unit / pace, x),
+                              fmt::format("model.noise=[[{}]]", 0.7 * unit / std::sqrt(pace)),
+                              fmt::format("observation.sensor=['{}^2']", x),
+                              fmt::format("time.end={}", 5 * pace)},
+                             fmt::format("mean = [{}]\ncovariance = [[{}]]", offset + 0.3 * unit,
+                                         0.09 * unit * unit)),
+                      8);
     for (const auto& [t, y] : irregular) update(*filter, t * pace, y * y);
     return (mean_of(*filter) - offset) / unit;
   };
@@ -201,8 +211,9 @@ TEST(MomentFilter, KeepsBothModesOfASharpDatum) {
 }
 
 TEST(MomentFilter, FindsAWindowBetweenItsNodes) {
-  const auto filter = moment_filter(
-      scalar({}, "mean = [0]\ncovariance = [[1]]", "log_likelihood = 'log(step(1e-3 - abs(x - y)))'"), 4);
+  const auto filter = moment_filter(scalar({}, "mean = [0]\ncovariance = [[1]]",
+                                           "log_likelihood = 'log(step(1e-3 - abs(x - y)))'"),
+                                    4);
   const Correction correction = update(*filter, 0.0, 1.0);
   EXPECT_NEAR(correction.log_evidence, std::log(2e-3 / std::sqrt(2.0 * pi)) - 0.5, 2e-3);
   EXPECT_NEAR(variance_of(*filter) * 3e6, 1.0, 5e-3);
@@ -220,7 +231,8 @@ TEST(MomentFilter, FlagsOnlyTheDatumInTheTail) {
 TEST(MomentFilter, GivesAPathTheSameBitsAfterAnyOtherAndAfterASave) {
   for (const std::string name : {"cubic_sensor", "van_der_pol", "sharp_sensor"}) {
     const double interval = name == "sharp_sensor" ? 0.5 : 0.01;
-    const FilterProblem problem = shipped(name, interval, {fmt::format("time.end={}", 10 * interval)});
+    const FilterProblem problem =
+        shipped(name, interval, {fmt::format("time.end={}", 10 * interval)});
     const auto fresh = moment_filter(problem, 6);
     const Cloud start = cloud_of(*fresh);
     const Observations data = draw_data(problem, start, 1);
