@@ -110,7 +110,12 @@ class SeriesRun {
       report.last = filtered_.summary(report.done - 1);
       report.log_likelihood = log_likelihoods_.back();
     }
-    return {record(report), report};
+    Record forecast;
+    if (const std::size_t rows = forecast_flags_.size(); rows > 0) {
+      forecast = estimator_.record(name_, forecast_, rows);
+      forecast.datasets.push_back({"flags", {{"time", rows}}, forecast_flags_});
+    }
+    return {record(report), std::move(forecast), report};
   }
 
  private:
@@ -129,10 +134,6 @@ class SeriesRun {
     if (method_.kind == FilterKind::projection || method_.kind == FilterKind::grid) {
       const char* name = method_.kind == FilterKind::grid ? "error_estimate" : "residual";
       record.datasets.push_back({name, {time}, residuals_});
-    }
-    if (const std::size_t rows = forecast_flags_.size(); rows > 0) {
-      record.groups.push_back(estimator_.record("forecast", forecast_, rows));
-      record.groups.back().datasets.push_back({"flags", {{"time", rows}}, forecast_flags_});
     }
     if (smoothed_) record.groups.push_back(estimator_.record("smoothed", *smoothed_, report.done));
     record.attributes = {

@@ -76,13 +76,13 @@ Record data_record(const Posed& posed) {
   const Dimension time{"time", posed.data.size()};
   const Dimension channel{"channel", observation.channels()};
   const auto values = posed.data.values.values();
-  Record record{"filter",
+  Record record{"observations",
                 {{"mode", observation.is_continuous() ? "continuous" : "discrete"},
                  {"start", posed.file.start}},
                 {{"time", {time}, posed.data.times},
                  {"channel", {channel}, observation.columns},
                  {"period", {channel}, observation.period},
-                 {"observations", {time, channel}, std::vector(values.begin(), values.end())}}};
+                 {"values", {time, channel}, std::vector(values.begin(), values.end())}}};
   if (const Calendar& calendar = posed.file.calendar; calendar.origin) {
     record.attributes.push_back({"time_unit", calendar.unit});
     record.attributes.push_back({"time_origin", format_date(*calendar.origin)});
@@ -133,10 +133,10 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
   }
   const auto run_method = [&](std::size_t number) {
     const FilterMethod& method = settings.methods[number];
-    const auto [record, report] =
+    const auto [record, forecast, report] =
         filter_series(posed.problem, method, posed.data, settings.outputs, context.progress,
                       context.checkpoint.within(method_name(method)));
-    return pack_bytes(report, to_bytes(record));
+    return pack_bytes(report, to_bytes(record), to_bytes(forecast));
   };
   std::vector<std::string> results =
       share_tasks(context.comm, costs, run_method, context.checkpoint.within("methods"));
@@ -151,9 +151,13 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
   for (std::size_t number = 0; number < results.size(); ++number) {
     SeriesReport report;
     std::string bytes;
-    unpack_bytes(std::exchange(results[number], {}), report, bytes);
+    std::string forecast_bytes;
+    unpack_bytes(std::exchange(results[number], {}), report, bytes, forecast_bytes);
     const Record record = record_from_bytes(bytes);
     context.sink.write("/filter", record);
+    if (const Record forecast = record_from_bytes(forecast_bytes); !forecast.datasets.empty()) {
+      context.sink.write("/forecast", forecast);
+    }
     rows.push_back(method_row(signal, record.name, report));
     if (!report.failure.empty()) failures.push_back(record.name + ": " + report.failure);
     if (report.flags == 0) continue;

@@ -19,7 +19,7 @@ struct SeriesReport {
   double log_likelihood = 0.0;
   double largest_residual = 0.0;  ///< NaN for a method that has none.
 
-  FilterFlags flags = 0;             ///< All that were raised.
+  FilterFlags flags = 0;               ///< All that were raised.
   std::vector<std::size_t> flagged{};  ///< The numbers of the data that raised one.
 
   double compute_seconds = 0.0;
@@ -34,7 +34,10 @@ inline auto members_of(SeriesReport& report) {
 }
 
 struct FilteredSeries {
-  Record record;  ///< The method's group, as docs/filter.md describes it.
+  // The method's groups, as docs/filter.md describes them.
+  Record record;
+  Record forecast;  ///< Has no datasets if there is none.
+
   SeriesReport report;
 };
 
