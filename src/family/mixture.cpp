@@ -86,30 +86,41 @@ TailRule MixtureDensity::rule(const Surfaces& surfaces, double refinement) const
   return law;
 }
 
-// The divergence is finite only among positive densities, so the search starts from one.
+// The weights are free of their sum in the least of sum(w) - E log p, whose Hessian is about
+// E[scores scores^T]. Where Newton's step would leave the positive densities, no weight may fall
+// below a tenth of itself, and the step is found one weight at a time.
 std::unique_ptr<Density> MixtureDensity::best_fit(double mass,
                                                   std::span<const double> integrals) const {
-  if (negative_mass() <= invisible_mass) return FormulaDensity::best_fit(mass, integrals);
-  const VectorXd positive = weights_.cwiseMax(1e-3 / static_cast<double>(weights_.size()));
-  return std::make_unique<MixtureDensity>(mixture_, positive / positive.sum());
-}
-
-// The last weight makes up the sum.
-std::vector<Expr> MixtureDensity::scores() const {
-  const Expr p = formula();
-  const std::vector<Formula>& all = mixture_->components;
-  std::vector<Expr> formulas;
-  for (std::size_t k = 0; k + 1 < all.size(); ++k) {
-    formulas.push_back((all[k].expr - all.back().expr) / p);
+  constexpr int sweeps = 2000;
+  const auto member = [&](const VectorXd& weights) {
+    return std::make_unique<MixtureDensity>(mixture_, weights / weights.sum());
+  };
+  if (negative_mass() <= invisible_mass) {
+    const Rule law = quadrature({}, 1.0);
+    Matrix values;
+    statistics(law.nodes, values);
+    const MatrixXd hessian = gram(as_matrix(values), 0.0 * weights_, as_vector(law.weights));
+    const VectorXd gradient = as_vector(integrals).array() / mass - 1.0;
+    if (Cholesky factor; factor.factor(hessian)) {
+      auto next = member(weights_ + factor.solve(gradient));
+      if (next->negative_mass() <= invisible_mass) return next;
+    }
+    VectorXd step = VectorXd::Zero(weights_.size());
+    for (Eigen::Index n = 0; n < sweeps * step.size(); ++n) {
+      const Eigen::Index k = n % step.size();
+      const double free = step[k] + (gradient[k] - hessian.col(k).dot(step)) / hessian(k, k);
+      step[k] = std::max(free, weights_[k] > 0.0 ? -0.9 * weights_[k] : 0.0);
+    }
+    if (auto next = member(weights_ + step); next->negative_mass() <= invisible_mass) return next;
   }
-  return formulas;
+  return member(weights_.cwiseMax(1e-2 / static_cast<double>(weights_.size())));
 }
 
-std::unique_ptr<Density> MixtureDensity::moved(const VectorXd& change) const {
-  VectorXd step(weights_.size());
-  step << change, -change.sum();
-  auto next = std::make_unique<MixtureDensity>(mixture_, weights_ + step);
-  return next->negative_mass() <= invisible_mass ? std::move(next) : nullptr;
+std::vector<Expr> MixtureDensity::scores() const {
+  std::vector<Expr> formulas = expressions_of(mixture_->components);
+  const Expr p = formula();
+  for (Expr& component : formulas) component = component / p;
+  return formulas;
 }
 
 }  // namespace fisherflow
