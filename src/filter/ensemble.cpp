@@ -18,7 +18,7 @@ namespace {
 
 /// A task is short enough to balance the load and to lose little when the run is killed, and long
 /// enough to fill the simulation's SIMD lanes.
-constexpr double task_microseconds = 50'000.0;
+constexpr double task_seconds = 0.05;
 constexpr double most_task_paths = 256.0;
 
 /// Ranks wait for each other after each round, for half a task on average. A round's scores, about
@@ -44,31 +44,18 @@ constexpr std::array path_columns{
     PathColumn{"mean_error", &PathScore::mean_error, false, true},
     PathColumn{"covariance_error", &PathScore::covariance_error, false, true}};
 
-/// To an order of magnitude. A measured time would not do, since a resumed run must cut the paths
-/// into the same tasks.
-double step_microseconds(const FilterMethod& method, std::size_t states) {
-  constexpr double growth_per_state = 30.0;
-  const double growth = std::pow(growth_per_state, static_cast<double>(states - 1));
-  switch (method.kind) {
-    case FilterKind::projection:
-      return 0.5 * growth;
-    case FilterKind::grid:
-      return 20.0 * growth;
-    case FilterKind::particle:
-      return 0.02 * static_cast<double>(method.particles * states);
-    default:
-      return static_cast<double>(states);
-  }
-}
-
-std::size_t paths_per_task(const Experiment& experiment, std::size_t data) {
-  double path_microseconds = 0.0;
-  for (const FilterMethod& method : experiment.methods) {
-    path_microseconds += static_cast<double>(data) *
-                         step_microseconds(method, experiment.believed.observation.states);
-  }
-  return std::bit_floor(static_cast<std::size_t>(
-      std::clamp(task_microseconds / path_microseconds, 1.0, most_task_paths)));
+/// No result depends on it. It is kept, since a resumed run must cut the paths into the same tasks.
+std::size_t paths_per_task(const Communicator& comm, EnsembleTrial& trial,
+                           const Checkpoint& checkpoint) {
+  const auto measure = [&] {
+    double seconds = 0.0;
+    comm.agree([&] { seconds = trial.seconds_per_path(task_seconds); });
+    const double paths = std::clamp(comm.max(task_seconds / seconds), 1.0, most_task_paths);
+    return pack_bytes(std::bit_floor(static_cast<std::size_t>(paths)));
+  };
+  std::size_t paths = 1;
+  unpack_bytes(checkpoint.once(comm, "paths per task", measure), paths);
+  return paths;
 }
 
 /// The groups and coordinates that the blocks of scores go into.
@@ -90,13 +77,14 @@ Record empty_groups(const Experiment& experiment) {
 /// Runs the paths in rounds, and writes and adds up each round's scores.
 class Rounds {
  public:
-  Rounds(const Communicator& comm, const Experiment& experiment, Trial& trial, Sink& sink)
+  Rounds(const Communicator& comm, const Experiment& experiment, EnsembleTrial& trial, Sink& sink,
+         std::size_t task_paths)
       : comm_(comm),
         experiment_(experiment),
         options_(experiment.options),
         trial_(trial),
         sink_(sink),
-        task_paths_(paths_per_task(experiment, trial.simulator().times().size())) {
+        task_paths_(task_paths) {
     for (const FilterMethod& method : experiment.methods) {
       tallies_.emplace_back(method_name(method), options_.levels.size());
     }
@@ -180,7 +168,7 @@ class Rounds {
   const Communicator& comm_;
   const Experiment& experiment_;
   const EnsembleOptions& options_;
-  Trial& trial_;
+  EnsembleTrial& trial_;
   Sink& sink_;
   std::size_t task_paths_;
   std::vector<ScoreTally> tallies_;
@@ -200,10 +188,12 @@ std::optional<std::size_t> reference_method(const std::vector<FilterMethod>& met
 
 EnsembleResult run_experiment(const Communicator& comm, const Experiment& experiment, Sink& sink,
                               const Progress& progress, const Checkpoint& checkpoint) {
-  std::optional<Trial> trial;
+  std::optional<EnsembleTrial> trial;
   comm.agree([&] { trial.emplace(experiment); });
   sink.write("/", empty_groups(experiment));
-  EnsembleResult result = Rounds(comm, experiment, *trial, sink).run(progress, checkpoint);
+  const std::size_t task_paths = paths_per_task(comm, *trial, checkpoint);
+  EnsembleResult result =
+      Rounds(comm, experiment, *trial, sink, task_paths).run(progress, checkpoint);
   sink.write("/", summary_of(experiment, result));
 
   if (experiment.options.paths == 1) {

@@ -25,6 +25,24 @@ bool is_finite(std::span<const double> values) {
   return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
 }
 
+/// What the filter would take for all the data, from as many as it gets through in time.
+double time_filter(Filter& filter, const Observations& data, double patience) {
+  const Stopwatch watch;
+  std::size_t begun = 0;
+  try {
+    filter.restart(0);
+    while (begun < data.size() && watch.seconds() < patience) {
+      const Datum datum = data[begun++];
+      filter.predict(datum.time);
+      filter.correct(datum);
+    }
+  } catch (const NumericalError&) {
+    return watch.seconds();
+  }
+  return watch.seconds() * static_cast<double>(data.size()) /
+         static_cast<double>(std::max<std::size_t>(begun, 1));
+}
+
 Dataset rows_dataset(std::string name, const Matrix& rows, std::size_t known, std::string column) {
   std::vector<double> values(rows.values().size(), PathScore::none);
   std::ranges::copy(rows.values().first(known * rows.columns()), values.begin());
@@ -33,7 +51,7 @@ Dataset rows_dataset(std::string name, const Matrix& rows, std::size_t known, st
 
 }  // namespace
 
-Trial::Trial(const Experiment& experiment)
+EnsembleTrial::EnsembleTrial(const Experiment& experiment)
     : experiment_(experiment),
       simulator_(experiment.truth, experiment.options),
       stops_(nearest_data(experiment, simulator_.times().size())),
@@ -59,7 +77,23 @@ Trial::Trial(const Experiment& experiment)
   sums_.resize(lanes_);
 }
 
-std::vector<BlockScores> Trial::run(std::uint64_t first, std::size_t count) {
+double EnsembleTrial::seconds_per_path(double patience) {
+  // The first try is slowed by cold caches, and any by other work on the machine.
+  constexpr int most_tries = 4;
+  const Observations& data = simulator_.simulate(0, 1).front().data;
+  const Stopwatch watch;
+  double least = std::numeric_limits<double>::infinity();
+  for (int tries = 0; tries < most_tries && watch.seconds() < patience; ++tries) {
+    double seconds = 0.0;
+    for (const auto& filter : filters_) {
+      seconds += time_filter(*filter, data, patience / static_cast<double>(filters_.size()));
+    }
+    least = std::min(least, seconds);
+  }
+  return least;
+}
+
+std::vector<BlockScores> EnsembleTrial::run(std::uint64_t first, std::size_t count) {
   const std::span<const SimulatedPath> paths = simulator_.simulate(first, count);
   std::vector<BlockScores> scores(filters_.size());
   for (std::size_t begin = 0; begin < count; begin += lanes_) {
@@ -74,7 +108,7 @@ std::vector<BlockScores> Trial::run(std::uint64_t first, std::size_t count) {
   return scores;
 }
 
-void Trial::filter_group(std::size_t method, BlockScores& scores) {
+void EnsembleTrial::filter_group(std::size_t method, BlockScores& scores) {
   const FilterKind kind = experiment_.methods[method].kind;
   for (Sums& sums : sums_)
     sums = {.covered = std::vector<std::size_t>(experiment_.options.levels.size())};
@@ -98,7 +132,7 @@ void Trial::filter_group(std::size_t method, BlockScores& scores) {
   for (std::size_t lane = 0; lane < group_.size(); ++lane) conclude(method, lane, seconds, scores);
 }
 
-void Trial::run_method(std::size_t method, const PosteriorVisitor& visit) {
+void EnsembleTrial::run_method(std::size_t method, const PosteriorVisitor& visit) {
   const std::span<FilterTrack> tracks = std::span(tracks_[method]).first(group_.size());
   const FilterProblem& believed = experiment_.believed;
   if (believed.observation.is_correlated()) {
@@ -114,8 +148,8 @@ void Trial::run_method(std::size_t method, const PosteriorVisitor& visit) {
   filters_[method]->run(inputs_, stops_, visit, tracks);
 }
 
-void Trial::count_coverage(FilterKind kind, const Posterior& posterior,
-                           std::span<const double> state, Sums& sums) {
+void EnsembleTrial::count_coverage(FilterKind kind, const Posterior& posterior,
+                                   std::span<const double> state, Sums& sums) {
   const std::vector<double>& levels = experiment_.options.levels;
   const auto count = [&](double probability) {
     for (std::size_t l = 0; l < levels.size(); ++l) {
@@ -146,7 +180,7 @@ void Trial::count_coverage(FilterKind kind, const Posterior& posterior,
   }
 }
 
-void Trial::compare(const Snapshot& truth, const Posterior& posterior, Sums& sums) const {
+void EnsembleTrial::compare(const Snapshot& truth, const Posterior& posterior, Sums& sums) const {
   Moments moments = posterior.moments();
   ++sums.compared;
   sums.covariance_error += squared_covariance_error(truth.moments.covariance, moments.covariance);
@@ -172,7 +206,7 @@ void Trial::compare(const Snapshot& truth, const Posterior& posterior, Sums& sum
 }
 
 /// The root mean square of the Euclidean distance between the first `rows` rows of two tracks.
-double Trial::distance(const Matrix& a, const Matrix& b, std::size_t rows) const {
+double EnsembleTrial::distance(const Matrix& a, const Matrix& b, std::size_t rows) const {
   double sum = 0.0;
   for (std::size_t i = 0; i < a.columns(); ++i) {
     const Range range = experiment_.believed.signal.model.domain[i];
@@ -184,8 +218,8 @@ double Trial::distance(const Matrix& a, const Matrix& b, std::size_t rows) const
   return std::sqrt(sum / static_cast<double>(rows));
 }
 
-void Trial::conclude(std::size_t method, std::size_t lane, double seconds,
-                     BlockScores& scores) const {
+void EnsembleTrial::conclude(std::size_t method, std::size_t lane, double seconds,
+                             BlockScores& scores) const {
   const SimulatedPath& path = group_[lane];
   const FilterTrack& track = tracks_[method][lane];
   const Sums& sums = sums_[lane];
@@ -224,7 +258,7 @@ void Trial::conclude(std::size_t method, std::size_t lane, double seconds,
   score.lost = sums.max_distance > experiment_.options.lost_distance ? 1.0 : 0.0;
 }
 
-Record Trial::track_record(std::uint64_t number) {
+Record EnsembleTrial::track_record(std::uint64_t number) {
   if (group_.size() != 1 || group_.front().number != number) static_cast<void>(run(number, 1));
   const SimulatedPath& path = group_.front();
   const std::vector<double>& times = simulator_.times();

@@ -41,10 +41,10 @@ inline auto members_of(FailedPath& f) { return std::tie(f.path, f.time, f.cause)
 inline auto members_of(BlockScores& b) { return std::tie(b.paths, b.coverage, b.failures); }
 
 /// Simulates, filters and scores blocks of paths on one rank.
-class Trial {
+class EnsembleTrial {
  public:
   /// @throws InputError if a method cannot take the problem.
-  explicit Trial(const Experiment& experiment);
+  explicit EnsembleTrial(const Experiment& experiment);
 
   [[nodiscard]] const PathSimulator& simulator() const { return simulator_; }
 
@@ -53,6 +53,9 @@ class Trial {
 
   /// What it took to build a method's filter.
   [[nodiscard]] double setup_seconds(std::size_t method) const { return setup_seconds_[method]; }
+
+  /// About what the filters take for one path. Finding out takes about `patience` seconds.
+  [[nodiscard]] double seconds_per_path(double patience);
 
   /// For each method.
   [[nodiscard]] std::vector<BlockScores> run(std::uint64_t first, std::size_t count);

@@ -14,8 +14,8 @@
 namespace fisherflow {
 namespace {
 
-/// A log-likelihood this far below its maximum puts the estimate 0.014 standard errors from it.
-constexpr double tolerance = 1e-4;
+/// A log-likelihood this far below its maximum puts the estimate 0.0014 standard errors from it.
+constexpr double tolerance = 1e-6;
 
 /// Minus the log-likelihood, at batches of points that the ranks share.
 class Objective {

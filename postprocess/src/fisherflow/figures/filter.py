@@ -86,7 +86,7 @@ def _rates(data: Group, increments: Array) -> tuple[Array, Array]:
 
 def over_data(axes: Axes, data: Group, method: Group, channel: int) -> None:
     """The data, and the posterior of what they measure."""
-    times, values, name = data["time"], data["observations"][:, channel], "data"
+    times, values, name = data["time"], data["values"][:, channel], "data"
     if data.attribute("mode") == "continuous":
         (times, values), name = _rates(data, values), "data, as rates"
     if "sensor_mean" in method and method["sensor_deviation"][:, channel].any():
@@ -115,7 +115,9 @@ def _interval(method: Group, state: int) -> tuple[Array, Array, str]:
     return mean - spread, mean + spread, "± 2 deviations"
 
 
-def over_state(axes: Axes, data: Group, methods: list[Group], state: int) -> None:
+def over_state(
+    axes: Axes, data: Group, methods: list[Group], forecast: Group | None, state: int
+) -> None:
     first = methods[0]
     lower, upper, name = _interval(first, state)
     _band(axes, first["time"], lower, upper, BAND, name)
@@ -133,8 +135,8 @@ def over_state(axes: Axes, data: Group, methods: list[Group], state: int) -> Non
 
     parts = {part.name: part for part in first.groups() if "mean" in part and len(part["time"])}
     if smoothed := parts.get("smoothed"):
-        _line(axes, smoothed["time"], smoothed["mean"][:, state], "#7a5cc0", "smoothed")
-    if forecast := parts.get("forecast"):
+        _line(axes, smoothed["time"], smoothed["mean"][:, state], "#b8860b", "smoothed")
+    if forecast and len(forecast["time"]):
         times = np.append(first["time"][-1], forecast["time"])
         below, above, _ = _interval(forecast, state)
         _band(
@@ -167,16 +169,20 @@ def expectation(axes: Axes, data: Group, methods: list[Group], name: str) -> Non
 
 
 def panels(result: Result, time: float | None) -> list[Panel]:
-    data = result.group("filter")
-    reached = [group for group in data.groups() if len(group["time"])] if data else []
+    data, filters = result.group("observations"), result.group("filter")
+    reached = [group for group in filters.groups() if len(group["time"])] if filters else []
     if data is None or not reached:
         raise ResultError(f"there is nothing to draw: the run {result.status}")
     methods = _largest_of_each_kind(reached)
     channels = range(min(len(data.strings("channel")), MOST_CHANNELS))
     states = range(min(len(methods[0].strings("state")), MOST_STATES))
     names = list(methods[0].expectations())[:MOST_EXPECTATIONS]
+    forecast = result.group(f"forecast/{methods[0].name}")
     return [
         *(partial(over_data, data=data, method=methods[0], channel=j) for j in channels),
-        *(partial(over_state, data=data, methods=methods, state=i) for i in states),
+        *(
+            partial(over_state, data=data, methods=methods, forecast=forecast, state=i)
+            for i in states
+        ),
         *(partial(expectation, data=data, methods=methods, name=name) for name in names),
     ]
