@@ -70,10 +70,7 @@ double count_paths(const Fingerprint& fingerprint) {
 
 /// Why `wanted` asks for other work than `earlier` did; empty if it does not.
 std::string change_of_case(const Fingerprint& earlier, const Fingerprint& wanted) {
-  std::vector<std::string> names = differences(earlier, wanted);
-  for (const std::string& name : {format_entry, program_entry, replace_entry, growth_entry}) {
-    std::erase(names, name);
-  }
+  std::vector<std::string> names = changed_entries(earlier, wanted);
   if (!names.empty()) {
     constexpr std::size_t most_shown = 4;
     const bool are_many = names.size() > most_shown;
@@ -103,6 +100,14 @@ std::string change_of_program(const Fingerprint& earlier, const Fingerprint& wan
 }
 
 }  // namespace
+
+std::vector<std::string> changed_entries(const Fingerprint& a, const Fingerprint& b) {
+  std::vector<std::string> names = differences(a, b);
+  for (const std::string& name : {format_entry, program_entry, replace_entry, growth_entry}) {
+    std::erase(names, name);
+  }
+  return names;
+}
 
 Destination::Destination(const Communicator& comm, const Invocation& invocation, const Case& input,
                          fs::path path)

@@ -11,6 +11,10 @@
 
 namespace fisherflow {
 
+/// Where the fingerprints of two runs show other work. Another build of the program, or another
+/// number of paths, does not count.
+[[nodiscard]] std::vector<std::string> changed_entries(const Fingerprint& a, const Fingerprint& b);
+
 /// The place of a run's result and checkpoint, with the rules of --resume and --overwrite.
 /// All but the accessors are collective.
 class Destination {

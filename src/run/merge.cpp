@@ -27,11 +27,14 @@ PartFile read_part(const fs::path& path) {
   return file;
 }
 
+/// Whether `path` holds nothing, or else this very sweep.
+bool is_free_for(const fs::path& path, const Fingerprint& sweep) {
+  if (!fs::exists(path)) return true;
+  return changed_entries(fingerprint_from_text(read_result_attributes(path)["fingerprint"]), sweep).empty();
+}
+
 void check_match(const PartFile& file, const PartFile& first) {
-  std::vector<std::string> names = differences(file.fingerprint, first.fingerprint);
-  // A part that was run again after an update is as good as the others.
-  std::erase(names, "program");
-  std::erase(names, "checkpoint format");
+  std::vector<std::string> names = changed_entries(file.fingerprint, first.fingerprint);
   if (file.part.count != first.part.count) names.emplace_back("the number of parts");
   if (names.empty()) return;
   throw InputError(fmt::format("{} and {} are parts of different sweeps: they differ in {}",
@@ -103,7 +106,10 @@ Outcome merge_parts(const Invocation& invocation) {
   }
   std::ranges::sort(sources, {}, &PointSource::point);
 
-  ResultFile file(Communicator::self(), output, invocation.overwrite);
+  // Two tasks of an array that end together both merge, and neither may fail for that.
+  const bool may_replace =
+      invocation.overwrite || (invocation.resume && is_free_for(output, first.fingerprint));
+  ResultFile file(Communicator::self(), output, may_replace);
   const PointAttributes points = read_points(count, sources);
   file.write("/", sweep_record(points));
   file.copy(first.path, "/sweep/parameters", "/sweep/parameters");
