@@ -2,13 +2,13 @@
 
 import argparse
 import csv
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import nnls
 
 # The terms of each command's time, as functions of the ranks p and the size. A grid has m points on
 # each of three axes and applies its operator about m times; `sample` has n paths.
@@ -42,7 +42,12 @@ def fit(command: str, runs: list[Run]) -> dict[str, float]:
     terms = TERMS[command]
     matrix = np.array([[f(r.ranks, r.size) / r.seconds for f in terms.values()] for r in runs])
     scales = np.where(matrix.any(axis=0), matrix.max(axis=0), 1)
-    return dict(zip(terms, nnls(matrix / scales, np.ones(len(runs)))[0] / scales, strict=True))
+    # There are so few terms that every choice of them can be tried.
+    choices = itertools.product([0, 1], repeat=len(terms))
+    ones = np.ones(len(runs))
+    fits = [np.linalg.lstsq(matrix / scales * c, ones)[0] * c / scales for c in choices]
+    best = min((x for x in fits if (x >= 0).all()), key=lambda x: np.linalg.norm(matrix @ x - 1))
+    return dict(zip(terms, best.tolist(), strict=True))
 
 
 def report(command: str, runs: list[Run]) -> None:

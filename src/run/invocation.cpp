@@ -16,11 +16,13 @@ namespace {
 
 constexpr std::array commands = {
     Command{"solve", "the full equation on a grid", run_solve},
-    Command{"project", "the projected equation for each member of the family", run_project, nullptr, true},
+    Command{"project", "the projected equation for each member of the family", run_project, nullptr,
+            true},
     Command{"study", "both, and the errors as the family grows", run_study, run_master_study, true},
     Command{"sample", "Monte Carlo paths of the SDE", run_sample},
     Command{"filter", "filter a file of observations", run_filter},
-    Command{"ensemble", "simulate, filter and score many paths", run_ensemble, nullptr, false, true},
+    Command{"ensemble", "simulate, filter and score many paths", run_ensemble, nullptr, false,
+            true},
     Command{"price", "option prices and implied volatilities", run_price},
     Command{"calibrate", "fit parameters to quoted volatilities", run_calibrate},
     Command{"flow", "a flow on a finite space, or a graphical model", nullptr, run_flow},
@@ -59,7 +61,10 @@ Outcome run_to_file(const Communicator& comm, const Command& command, const Invo
   return destination.fill([&](const Checkpoint& checkpoint) {
     ResultFile file(comm, destination.path(), destination.may_replace(),
                     destination.folder().path());
-    Outcome outcome = execute(command, {comm, input, problem, file, progress, checkpoint}, file);
+    Outcome outcome = execute(command,
+                              {comm, input, problem, file, progress, checkpoint, destination.path(),
+                               destination.may_replace()},
+                              file);
     if (command.is_extensible) destination.folder().embed_work(file);
     std::vector<Attribute> attributes =
         root_attributes(command.name, input.text, comm.size(), outcome.failure);
@@ -95,9 +100,9 @@ Part parse_part(const std::string& text) {
   if (slash != end) std::from_chars(slash + 1, end, part.count);
   if (to_text(part) != text || part.number < 1 || part.number > part.count ||
       part.count > max_sweep_points) {
-    throw InputError(fmt::format(
-        "--part {}: expected K/N with K from 1 to N, as in 2/8, and N at most {}", text,
-        max_sweep_points));
+    throw InputError(
+        fmt::format("--part {}: expected K/N with K from 1 to N, as in 2/8, and N at most {}", text,
+                    max_sweep_points));
   }
   return part;
 }

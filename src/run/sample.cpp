@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "fisherflow/projection/designed.hpp"
 #include "fisherflow/run/command.hpp"
 #include "fisherflow/run/report.hpp"
 
@@ -50,10 +51,19 @@ std::string exit_time_line(const SampleResult& result) {
 
 Outcome run_sample(const Context& context) {
   const SampleOptions& options = context.input.sample;
+  Problem problem = context.problem;
+  std::string drift = "model";
+  if (options.is_designed) {
+    const FamilyOptions& member = context.input.members.back();
+    context.comm.agree([&] { problem = designed_problem(context.problem, member); });
+    drift = "designed from " + member_name(member);
+  }
   const SampleResult result =
-      sample_paths(context.comm, context.problem, options, context.progress, context.checkpoint);
-  context.sink.write("/", sample_record(context.problem, options, result));
-  return {table_of(context.problem, result.reports) + exit_time_line(result) +
+      sample_paths(context.comm, problem, options, context.progress, context.checkpoint);
+  Record record = sample_record(problem, options, result);
+  record.attributes.push_back({"drift", drift});
+  context.sink.write("/", record);
+  return {table_of(problem, result.reports) + exit_time_line(result) +
               fmt::format("{} paths of {} steps{}, {:.3g} s\n", options.paths, result.steps,
                           options.step ? " (bias not checked)" : "", result.compute_seconds),
           result.failure};

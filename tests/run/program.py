@@ -26,11 +26,17 @@ class Run:
         return [line for line in self.errors.splitlines() if line.startswith("fisherflow:")]
 
 
-def run(folder: Path, *arguments: str | Path, ranks: int = 1, file_limit: int | None = None) -> Run:
+def command_line(
+    *arguments: str | Path, ranks: int = 1, file_limit: int | None = None
+) -> list[str]:
     launcher = [os.environ.get("MPIEXEC", "mpirun"), "-n", str(ranks)] if ranks > 1 else []
     limit = ["prlimit", f"--fsize={file_limit}"] if file_limit else []
+    return [*launcher, *limit, os.environ["FISHERFLOW"], *map(str, arguments)]
+
+
+def run(folder: Path, *arguments: str | Path, ranks: int = 1, file_limit: int | None = None) -> Run:
     done = subprocess.run(
-        [*launcher, *limit, os.environ["FISHERFLOW"], *arguments],
+        command_line(*arguments, ranks=ranks, file_limit=file_limit),
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,

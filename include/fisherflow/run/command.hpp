@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "fisherflow/core/checkpoint.hpp"
@@ -19,6 +20,9 @@ struct Context {
   Sink& sink;
   const Progress& progress;
   Checkpoint checkpoint{};
+
+  std::filesystem::path result_path{};  ///< For files beside the result; empty if none are wanted.
+  bool may_replace = false;
 };
 
 /// How a command ended.

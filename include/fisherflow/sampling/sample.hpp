@@ -26,6 +26,9 @@ struct SampleOptions {
   /// Fixes the longest time step, whose bias is then not checked. Unset: steps are shortened until
   /// the bias of every output is below its standard error.
   std::optional<double> step{};
+
+  /// For the command: whether to simulate the SDE whose law is the projected density.
+  bool is_designed = false;
 };
 
 /// Every output at one time, or the standard error of each.
