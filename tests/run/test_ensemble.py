@@ -58,7 +58,9 @@ def test_right_filters_have_kalmans_error_and_cover_as_they_claim(tmp_path, line
     methods = 'filter.methods=["projection", "ekf", "particle"]'
     tree = result(tmp_path, "ensemble", linear, methods, "filter.particles=500")
     assert deviations(tree, "rmse", kalman_rmse(0.5, 0.5)) < 3.5
-    assert deviations(tree, "coverage", [0.5, 0.9, 0.99]) < 3.5
+    # N particles fall short of each level by about 2 / N.
+    exact = np.array([0.5, 0.9, 0.99])
+    assert deviations(tree, "coverage", [exact, exact, exact - 2 / 500]) < 3.5
     assert values(tree, "ensemble/ekf/rmse") == pytest.approx(
         values(tree, "ensemble/tamed_8/rmse"), rel=1e-3
     )
