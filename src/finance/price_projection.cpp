@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <cmath>
+
+#include "finance/asset_law.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/formula/interpolation.hpp"
+#include "fisherflow/formula/program.hpp"
+#include "fisherflow/projection/project.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Strikes that one quadrature rule is split at. Its cost goes as the square of those in one panel.
+constexpr std::size_t strikes_at_once = 16;
+
+/// The distribution function is found at every so many levels, and a spline gives its slope.
+constexpr std::size_t level_stride = 4;
+
+/// The asset's law under one member of a family. What the member has absorbed is worth zero. Where
+/// the forward is known exactly, the payoffs see the price scaled to have that mean.
+class ProjectedLaw final : public AssetLaw {
+ public:
+  ProjectedLaw(const Density& density, const AssetModel& asset, const Expiry& expiry,
+               double discount)
+      : density_(density),
+        time_(expiry.time),
+        absorbed_(asset.model.killing.is_zero() ? 1.0 - density.mass() : 0.0),
+        integral_(density.mass() * density.mean_of(asset.asset, time_)) {
+    const double scale = asset.spot * expiry.carry / (discount * integral_);
+    asset_ = Program({asset.is_fair && std::isfinite(scale) ? scale * asset.asset : asset.asset});
+  }
+
+  [[nodiscard]] double mass() const override { return density_.mass() + absorbed_; }
+  [[nodiscard]] double integral() const override { return integral_; }
+
+  [[nodiscard]] std::vector<Claims> claims(std::span<const double> strikes) const override {
+    std::vector<Claims> result;
+    for (std::size_t first = 0; first < strikes.size(); first += strikes_at_once)
+      add_claims(strikes.subspan(first, std::min(strikes_at_once, strikes.size() - first)), result);
+    return result;
+  }
+
+  [[nodiscard]] std::vector<double> density(std::span<const double> levels) const override {
+    std::vector<double> logarithms;
+    std::vector<double> strikes;
+    std::vector<double> knots;
+    for (std::size_t k = 0; k < levels.size(); ++k) {
+      logarithms.push_back(std::log(levels[k]));
+      if (k % level_stride != 0) continue;
+      strikes.push_back(levels[k]);
+      knots.push_back(logarithms[k]);
+    }
+    std::vector<double> below;
+    for (const Claims& claim : claims(strikes)) below.push_back(claim.below);
+    std::vector<double> result(levels.size());
+    interpolate("below", {knots}, below, Interpolation::cubic)
+        ->derivative(0)
+        ->evaluate(std::array<const double*, 1>{logarithms.data()}, result);
+    for (std::size_t k = 0; k < levels.size(); ++k) result[k] /= levels[k];
+    return result;
+  }
+
+ private:
+  void add_claims(std::span<const double> strikes, std::vector<Claims>& result) const {
+    Matrix prices;
+    const Surfaces kinks = [&](const Matrix& points, Matrix& values) {
+      asset_.evaluate(time_, points, prices);
+      values.reshape(strikes.size(), points.columns());
+      for (std::size_t k = 0; k < strikes.size(); ++k) {
+        for (std::size_t n = 0; n < points.columns(); ++n) values(k, n) = prices(0, n) - strikes[k];
+      }
+    };
+    const Rule rule = density_.quadrature(kinks, 1.0);
+    asset_.evaluate(time_, rule.nodes, prices);
+    for (const double strike : strikes) {
+      Claims& claims = result.emplace_back(Claims{.put = absorbed_ * strike, .below = absorbed_});
+      for (std::size_t n = 0; n < rule.weights.size(); ++n) {
+        const double gain = prices(0, n) - strike;
+        const double mass = density_.mass() * rule.weights[n];
+        if (mass == 0.0) continue;
+        (gain > 0.0 ? claims.call : claims.put) += mass * std::abs(gain);
+        (gain > 0.0 ? claims.above : claims.below) += mass;
+      }
+    }
+  }
+
+  const Density& density_;
+  Program asset_;
+  double time_;
+  double absorbed_;
+  double integral_;
+};
+
+}  // namespace
+
+Prices price_by_projection(const Market& market, const AssetModel& asset,
+                           const FamilyOptions& family, const Progress& progress) {
+  const Stopwatch watch;
+  Problem problem{asset.model, {asset.model.start}};
+  for (const Expiry& expiry : market.expiries()) problem.times.push_back(expiry.time);
+  const Projection projection(problem, project(problem, family, progress));
+  Prices prices{member_name(family), std::vector<QuotePrice>(market.quotes().size()),
+                std::vector<ExpiryLaw>(market.expiries().size()), projection.dimension,
+                projection.failure};
+  for (std::size_t e = 0; e + 1 < projection.densities.size(); ++e) {
+    const Expiry& expiry = market.expiries()[e];
+    const ProjectedLaw law(*projection.densities[e + 1], asset, expiry,
+                           market.spec().short_rate ? 1.0 : expiry.discount);
+    const Smile smile(market, asset, expiry, law);
+    for (std::size_t k = 0; k < expiry.quotes.size(); ++k)
+      prices.quotes[expiry.quotes[k]] = smile.price(k, false);
+    prices.expiries[e] = smile.tabulate(law);
+  }
+  prices.seconds = watch.seconds();
+  return prices;
+}
+
+void compare_prices(Prices& prices, const Prices& better) {
+  for (std::size_t q = 0; q < prices.quotes.size(); ++q)
+    prices.quotes[q].error = std::abs(prices.quotes[q].implied_vol - better.quotes[q].implied_vol);
+}
+
+void check_forwards(const Market& market, const AssetModel& asset, const Prices& prices) {
+  for (std::size_t e = 0; e < prices.expiries.size() && !asset.is_fair; ++e) {
+    const Expiry& expiry = market.expiries()[e];
+    const ExpiryLaw& law = prices.expiries[e];
+    // An error in the volatility is about as large as the one in the forward that would cause it.
+    double error = 1e-4;
+    for (const std::size_t q : expiry.quotes) error = std::fmax(error, prices.quotes[q].error);
+    const double gap = law.forward * law.discount / (asset.spot * expiry.carry) - 1.0;
+    if (std::abs(gap) > allowed_gap(expiry) + error * std::sqrt(expiry.life))
+      reject_forward(market, expiry, law.forward, gap);
+  }
+}
+
+}  // namespace fisherflow

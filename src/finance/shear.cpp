@@ -1,0 +1,69 @@
+#include "finance/shear.hpp"
+
+#include <cmath>
+
+#include "finance/quiet_states.hpp"
+#include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/initial_law.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Below this correlation, the oblique kinks of the payoffs cost more than the shear saves.
+constexpr double strong_correlation = 0.8;
+
+}  // namespace
+
+std::vector<double> helpful_shear(const AssetModel& asset) {
+  const Model& model = asset.model;
+  const std::size_t x = asset.leading_state;
+  const Range& range = model.domain[x];
+  if (range.lower.boundary != Boundary::open || range.upper.boundary != Boundary::open ||
+      model.initial.kind != InitialLaw::Kind::point || !jump_surfaces(model).empty()) {
+    return {};
+  }
+  const ExprMatrix& a = model.diffusion;
+  for (std::size_t j = 0; j < model.dimension(); ++j) {
+    const Expr slope = a[x][j] / a[j][j];
+    if (j == x || slope.depends_on_variables() || slope.depends_on_time()) continue;
+    const double square =
+        Program({slope * a[x][j] / a[x][x]}).at(model.start, model.initial.moments.mean)[0];
+    if (!(std::sqrt(square) > strong_correlation)) continue;
+    std::vector<double> slopes(model.dimension(), 0.0);
+    slopes[j] = slope.constant().value_or(0.0);
+    return slopes;
+  }
+  return {};
+}
+
+AssetModel sheared(AssetModel asset, const std::vector<double>& slopes) {
+  Model& model = asset.model;
+  const std::size_t x = asset.leading_state;
+  for (std::size_t j = 0; j < slopes.size(); ++j) {
+    if (slopes[j] == 0.0) continue;
+    const auto subtract = [&](std::vector<Expr>& values) {
+      values[x] = values[x] - slopes[j] * values[j];
+    };
+    subtract(model.drift);
+    for (std::vector<Expr>& row : model.diffusion) subtract(row);
+    for (ExprMatrix* matrix : {&model.noise, &model.diffusion}) {
+      for (std::size_t k = 0; k < matrix->front().size(); ++k)
+        (*matrix)[x][k] = (*matrix)[x][k] - slopes[j] * (*matrix)[j][k];
+    }
+    // What is left of the mixed term may be rounding alone, and would cost a stencil.
+    const auto left = (model.diffusion[x][j] / model.diffusion[j][j]).constant();
+    if (left && std::abs(*left) < 1e-13 * std::abs(slopes[j]))
+      model.diffusion[x][j] = model.diffusion[j][x] = 0.0;
+
+    std::vector<Expr> variables;
+    for (std::size_t i = 0; i < model.dimension(); ++i) variables.push_back(Expr::variable(i));
+    variables[x] = variables[x] + slopes[j] * variables[j];
+    substitute_states(model, asset.asset, variables);
+    std::vector<double> start = model.initial.moments.mean;
+    start[x] -= slopes[j] * start[j];
+    model.initial = point_law(start);
+  }
+  return asset;
+}
+
+}  // namespace fisherflow

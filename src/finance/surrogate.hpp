@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "finance/band.hpp"
+#include "fisherflow/finance/calibrate.hpp"
+
+namespace fisherflow {
+
+/// The quotes that have a volatility and a weight.
+[[nodiscard]] std::vector<std::size_t> fitted_quotes(const Market& market);
+
+/// The quotes' volatilities as a search sees them: from coarse grids that stay frozen, so that they
+/// are smooth in the model, plus a correction from the last fine solve. All calls are collective,
+/// and each result is kept in the checkpoint, so that a resumed search replays at no cost.
+class Surrogate {
+ public:
+  explicit Surrogate(const FitSetting& setting) : setting_(setting) {}
+
+  /// Plans the grids for this model, to a tolerance no tighter than the setting's, and drops the
+  /// correction.
+  /// @throws NumericalError if no grid can be found.
+  void freeze(const Market& market, const AssetModel& asset, double tolerance);
+
+  /// Prices to the tolerance, and corrects the frozen grids to agree with that.
+  [[nodiscard]] Prices correct(const Market& market, const AssetModel& asset);
+
+  /// A row of volatilities for each of `count` models, which the ranks share out. The row is NaN if
+  /// the model is not valid or cannot be solved.
+  [[nodiscard]] Matrix vols(const Market& market, std::size_t count,
+                            const std::function<AssetModel(std::size_t)>& model);
+
+  [[nodiscard]] std::size_t solves() const { return solves_; }
+
+ private:
+  [[nodiscard]] Checkpoint next_scope() {
+    return setting_.checkpoint.within(std::to_string(calls_++));
+  }
+
+  const FitSetting& setting_;
+  GridPrices grids_;
+  std::vector<double> correction_;
+  std::size_t calls_ = 0;
+  std::size_t solves_ = 0;
+};
+
+}  // namespace fisherflow
