@@ -1,6 +1,7 @@
 """Runs of the program that a test watches, signals or kills while they are under way."""
 
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -27,11 +28,11 @@ WORK = {
 OFTEN = "--checkpoint-interval=0.02"
 
 
-def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
+def wait_until(condition: Callable[[], object], seconds: float = 120, pause: float = 0.005) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def saved_work(folder: Path) -> list[Path]:
@@ -86,11 +87,11 @@ def start(folder: Path, *arguments: str | Path, ranks: int = 1) -> Iterator[Runn
 
 
 def datasets(path: Path, group: str = "/") -> dict[str, np.ndarray]:
-    """Every dataset of a result, less the work that an ensemble keeps in it."""
+    """Every dataset of a result, less timings and the work that an ensemble keeps in it."""
     found = {}
 
     def keep(name: str, item: h5py.HLObject) -> None:
-        if isinstance(item, h5py.Dataset) and not name.startswith("checkpoint/"):
+        if isinstance(item, h5py.Dataset) and not re.search("^checkpoint/|study/cost$", name):
             found[name] = np.asarray(item[()])
 
     with h5py.File(path) as file:

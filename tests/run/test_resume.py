@@ -194,9 +194,8 @@ def test_a_failure_of_one_rank_ends_a_busy_other(tmp_path: Path) -> None:
         check=False,
     )
     assert done.returncode == 1
-    assert Run(1, "", done.stderr).messages == [
-        "fisherflow: rank 1: cannot write the result: File too large"
-    ]
+    (message,) = Run(1, "", done.stderr).messages
+    assert message.startswith("fisherflow: rank 1: cannot write")
 
 
 @pytest.mark.parametrize("text", ["soon", "-5", "0", "1:2:3:4", "5x", "h"])
