@@ -9,6 +9,7 @@
 
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/time_spans.hpp"
+#include "projection/eigenfamily.hpp"
 #include "projection/exponential.hpp"
 #include "projection/fixed_family.hpp"
 #include "projection/stage.hpp"
@@ -82,24 +83,17 @@ class ExponentialFlow final : public Flow {
         coefficients_(problem.model, chart_of(problem)),
         resolution_(first_resolution(problem.model, family)),
         remedies_(problem.model.dimension(), resolution_),
-        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {
-    if (family.kind == FamilyKind::tamed) {
-      fitter_ = make_tamed_fitter(coefficients_.chart(), family.penalty.value_or(penalty_weight));
-      return;
-    }
-    fixed_ = typed_family(problem.model, family);
-    fitter_ = make_fixed_fitter(coefficients_, *fixed_, family);
-  }
+        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {}
 
   void start() override {
-    drop_stage();
+    prepare();
     Start start = first_start(coefficients_, resolution_.degree, problem_.times.at(1));
     if (family_.theta.empty() && family_.eta.empty()) return begin(std::move(start));
     begin(fitter_->place(start, resolution_), problem_.model.start, {});
   }
 
   void start_from(double t, const Rule& law) override {
-    drop_stage();
+    prepare();
     begin({t, in_chart(*coefficients_.chart(), law)});
   }
 
@@ -122,7 +116,7 @@ class ExponentialFlow final : public Flow {
   }
 
   [[nodiscard]] bool remedy(const NumericalError& error) override {
-    if (++failures_ >= 2 && may_explode()) return false;
+    if (!fitter_ || (++failures_ >= 2 && may_explode())) return false;
     const std::optional<Resolution> next = remedies_.choose(error, resolution_);
     resolution_ = next.value_or(resolution_);
     return next.has_value();
@@ -154,11 +148,25 @@ class ExponentialFlow final : public Flow {
 
   void annotate(Record& record, std::span<const FlowState> states) const override {
     annotate_exponential(record, *coefficients_.chart(), resolution_, states);
+    if (tables_) write_eigentables(record, problem_.model, *tables_);
     if (fixed_) annotate_fixed(record, problem_.model, *fixed_, states);
   }
 
  private:
   [[nodiscard]] bool may_explode() const { return stage_ && stage_->may_explode(); }
+
+  /// Eigenfunctions are found at the first start, so that a failure there is this member's alone.
+  void prepare() {
+    drop_stage();
+    if (fitter_) return;
+    if (family_.kind == FamilyKind::tamed) {
+      fitter_ = make_tamed_fitter(coefficients_.chart(), family_.penalty.value_or(penalty_weight));
+      return;
+    }
+    if (family_.kind == FamilyKind::eigenfunctions) tables_ = compute_eigentables(problem_, family_.degree);
+    fixed_ = tables_ ? tabulated_family(problem_.model, *tables_) : typed_family(problem_.model, family_);
+    fitter_ = make_fixed_fitter(coefficients_, *fixed_, family_);
+  }
 
   void drop_stage() {
     evaluations_ = evaluations();
@@ -182,6 +190,7 @@ class ExponentialFlow final : public Flow {
   Resolution resolution_;
   Remedies remedies_;
   std::vector<double> stops_;
+  std::optional<EigenTables> tables_;
   std::optional<FixedFamily> fixed_;
   std::unique_ptr<Fitter> fitter_;
   std::unique_ptr<Stage> stage_;
@@ -201,6 +210,7 @@ void check(const Model& model, const FamilyOptions& family) {
   if (family.kind == FamilyKind::polynomial || family.kind == FamilyKind::custom) {
     check_typed_family(model, family);
   }
+  if (family.kind == FamilyKind::eigenfunctions) check_eigenfamily(model, family);
 }
 
 std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "projection/eigenfamily.hpp"
 #include "projection/fixed_family.hpp"
 #include "projection/records.hpp"
 
@@ -138,7 +139,11 @@ Densities read_exponential(const Problem& problem, const FamilyOptions& family, 
   const Resolution resolution{
       .nodes = static_cast<std::size_t>(attribute<std::int64_t>(record, "nodes"))};
   std::optional<FixedFamily> fixed;
-  if (family.kind != FamilyKind::tamed) fixed = typed_family(problem.model, family);
+  if (const std::optional<EigenTables> tables = read_eigentables(record, problem.model)) {
+    fixed = tabulated_family(problem.model, *tables);
+  } else if (family.kind != FamilyKind::tamed) {
+    fixed = typed_family(problem.model, family);
+  }
   const Numbers& masses = values_of(record, "mass");
   Densities densities(masses.size());
   std::shared_ptr<const Setting> setting;

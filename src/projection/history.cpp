@@ -73,6 +73,9 @@ void add_options(Record& record, const Model& model, const FamilyOptions& family
   all.push_back({"kind", std::string(kind_name(family.kind))});
   all.push_back({"degree", static_cast<std::int64_t>(family.degree)});
   if (!family.label.empty()) all.push_back({"label", family.label});
+  if (!family.theta.empty() || !family.eta.empty()) {
+    all.push_back({"start", family.theta.empty() ? "eta" : "theta"});
+  }
   if (family.background) {
     all.push_back({"background", to_string(family.background->expr, model.state)});
   }
@@ -123,6 +126,24 @@ FamilyOptions read_options(const Model& model, const Record& record) {
   return family;
 }
 
+/// The densities of `family` from the first of `member`'s, for as long as both go on.
+Densities follow_from_start(const Problem& problem, const FamilyOptions& family, const Projection& member) {
+  const std::unique_ptr<Flow> flow = make_flow(problem, family);
+  for (Densities densities; !member.densities.empty(); densities.clear()) {
+    try {
+      flow->start_from(problem.model.start, member.densities.front()->quadrature());
+      for (std::size_t k = 0; k < member.densities.size() && std::isfinite(problem.times[k]); ++k) {
+        flow->advance_to(problem.times[k]);
+        densities.push_back(flow->state().density);
+      }
+      return densities;
+    } catch (const NumericalError& error) {
+      if (!flow->remedy(error)) return densities;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Record history_record(const Problem& problem, const FamilyOptions& family, const History& history) {
@@ -166,11 +187,13 @@ FamilyOptions reference_member(const FamilyOptions& family) {
 void add_error_estimate(const Problem& problem, Record& member, const Record& reference) {
   const Projection own(problem, member);
   const Projection finer(problem, reference);
+  const bool has_own_start = find_named(member.attributes, "start") != nullptr;
+  const Densities truths = has_own_start ? follow_from_start(problem, finer.family, own) : finer.densities;
   Numbers distances(own.densities.size(), unknown);
-  for (std::size_t k = 0; k < std::min(distances.size(), finer.densities.size()); ++k) {
-    if (own.densities[k] && finer.densities[k]) {
-      distances[k] = l1_distance(*own.densities[k], *finer.densities[k]);
-    } else if (!own.densities[k] && !finer.densities[k]) {
+  for (std::size_t k = 0; k < std::min(distances.size(), truths.size()); ++k) {
+    if (own.densities[k] && truths[k]) {
+      distances[k] = l1_distance(*own.densities[k], *truths[k]);
+    } else if (!own.densities[k] && !truths[k]) {
       distances[k] = 0.0;
     }
   }

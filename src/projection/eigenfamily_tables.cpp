@@ -1,0 +1,256 @@
+// Computes the tables of eigenfunctions and of the stationary density.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/family/density.hpp"
+#include "fisherflow/grid/solve.hpp"
+#include "grid/spectrum.hpp"
+#include "projection/eigenfamily.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Numbers = std::vector<double>;
+
+/// By the number of states.
+struct Effort {
+  double tolerance;    ///< Of the solve that finds the box.
+  double widening;     ///< Which takes a Gaussian's box to about eight deviations.
+  std::size_t points;  ///< On each axis of the tables.
+};
+constexpr std::array efforts{Effort{1e-7, 1.3, 1500}, Effort{1e-3, 1.6, 112}};
+
+/// For each state, the nodes of a grid that holds the density from the start to the long run.
+std::vector<Numbers> surveyed_axes(const Problem& problem, double tolerance) {
+  Problem long_run{problem.model, {problem.model.start, problem.times.back()}};
+  if (std::isfinite(long_run.times.back())) long_run.times.push_back(std::numeric_limits<double>::infinity());
+  const GridSolution solution(Communicator::self(), long_run, {.tolerance = tolerance});
+  if (!solution.failure().empty()) {
+    throw NumericalError("eigenfunctions need the stationary density, which was not found: " + solution.failure());
+  }
+  std::vector<Numbers> axes(problem.model.dimension());
+  solution.replay([&](const GridSnapshot& snapshot) {
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      axes[i].assign(snapshot.fine.points.row(i).begin(), snapshot.fine.points.row(i).end());
+      std::ranges::sort(axes[i]);
+      axes[i].erase(std::ranges::unique(axes[i]).begin(), axes[i].end());
+    }
+  });
+  return axes;
+}
+
+/// The survey's spacing on a wider box. A wall there disturbs an eigenfunction less than a sink.
+AxisPlan plan_axis(const Model& model, std::size_t i, const Numbers& nodes, const Effort& effort) {
+  const Range& range = model.domain[i];
+  const Coordinate coordinate(range);
+  AxisPlan plan{.knots = {}, .points = effort.points, .damped = model.dimension() > 1};
+  if (range.is_periodic()) {
+    plan.knots = {range.lower.at, range.upper.at};
+    plan.ends.fill(End::periodic);
+    return plan;
+  }
+  const double middle = coordinate.of_state(nodes[nodes.size() / 2]);
+  std::array<double, 2> stretches{};
+  for (const int side : {0, 1}) {
+    const double reach = coordinate.of_state(side == 0 ? nodes.front() : nodes.back()) - middle;
+    const double room = (coordinate.end(side) - middle) / reach;
+    stretches.at(side) = std::min(room, effort.widening);
+    const bool is_mirror = room <= effort.widening && coordinate.mirror_power(side) != 0.0;
+    plan.ends.at(side) = model.diffusion[i][i].is_zero() ? End::far : is_mirror ? End::mirror : End::wall;
+  }
+  for (const double x : nodes) {
+    const double offset = coordinate.of_state(x) - middle;
+    plan.knots.push_back(std::clamp(middle + offset * stretches.at(offset < 0.0 ? 0 : 1), coordinate.end(0), coordinate.end(1)));
+  }
+  // Eigenfunctions vary in the tails as much as in the bulk, so go halfway to even spacing.
+  const double first = plan.knots.front();
+  const double step = (plan.knots.back() - first) / static_cast<double>(nodes.size() - 1);
+  for (std::size_t k = 1; k + 1 < nodes.size(); ++k) {
+    plan.knots[k] = (plan.knots[k] + first + static_cast<double>(k) * step) / 2.0;
+  }
+  return plan;
+}
+
+/// A node of a table, whose value is that at grid node `from` plus `share` of the way to `toward`.
+struct Knot {
+  double x = 0.0;
+  int from = 0;
+  int toward = 0;
+  double share = 0.0;
+};
+
+/// The grid's nodes, carried on round a circle and up to an edge.
+std::vector<Knot> table_knots(const Axis& axis, const Range& range) {
+  const int size = axis.size();
+  const int overlap = axis.is_periodic() ? 8 : 0;  // A spline forgets its ends over so many nodes.
+  std::vector<Knot> knots;
+  for (int k = -overlap; k < size + overlap; ++k) {
+    const int node = (k + size) % size;
+    const double turn = k == node ? 0.0 : std::copysign(range.upper.at - range.lower.at, k - node);
+    knots.push_back({axis.node(node)[0] + turn, node});
+  }
+  const auto on_edge = [&](double x, int from, int toward) {
+    return Knot{x, from, toward, (x - axis.node(from)[0]) / (axis.node(toward)[0] - axis.node(from)[0])};
+  };
+  if (is_mirror(axis.end(0))) knots.insert(knots.begin(), on_edge(range.lower.at, 0, 1));
+  if (is_mirror(axis.end(1))) knots.push_back(on_edge(range.upper.at, size - 1, size - 2));
+  return knots;
+}
+
+/// The nodes of a grid, and the way from values on them to a table.
+class Mesh {
+ public:
+  explicit Mesh(const GridSolver& solver) : layout_(solver.layout()), knots_(2, {Knot{}}) {
+    for (std::size_t i = 0; i < layout_.dimension(); ++i) {
+      knots_[i] = table_knots(layout_.axis(i), solver.model().domain[i]);
+    }
+  }
+
+  [[nodiscard]] std::vector<Numbers> axes() const {
+    std::vector<Numbers> all(layout_.dimension());
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      for (const Knot& knot : knots_[i]) all[i].push_back(knot.x);
+    }
+    return all;
+  }
+
+  [[nodiscard]] Numbers table(const Numbers& values) const {
+    const int stride = layout_.dimension() == 2 ? layout_.axis(1).size() : 1;
+    Numbers result;
+    for (const Knot& row : knots_[0]) {
+      for (const Knot& column : knots_[1]) {
+        const auto along = [&](int i) {
+          return std::lerp(values[i * stride + column.from], values[i * stride + column.toward], column.share);
+        };
+        result.push_back(std::lerp(along(row.from), along(row.toward), row.share));
+      }
+    }
+    return result;
+  }
+
+ private:
+  const Layout& layout_;
+  std::vector<std::vector<Knot>> knots_;
+};
+
+/// With no flux anywhere, grad log p = a^-1 (2 f - div a). This is that, less the edges' part.
+std::vector<Expr> balanced_gradient(const Model& model) {
+  const std::size_t d = model.dimension();
+  const ExprMatrix& a = model.diffusion;
+  std::vector<Expr> push;
+  for (std::size_t i = 0; i < d; ++i) {
+    push.push_back(2.0 * model.drift[i]);
+    for (std::size_t j = 0; j < d; ++j) push[i] = push[i] - derivative(a[i][j], Expr::variable(j));
+  }
+  const Expr determinant = d == 1 ? a[0][0] : a[0][0] * a[1][1] - a[0][1] * a[1][0];
+  std::vector<Expr> gradient;
+  for (std::size_t i = 0; i < d; ++i) {
+    const Expr above = d == 1 ? push[0] : a[1 - i][1 - i] * push[i] - a[i][1 - i] * push[1 - i];
+    gradient.push_back(above / determinant - derivative(expanded_log(edge_factor(model)), Expr::variable(i)));
+  }
+  return gradient;
+}
+
+/// The integral of `slope` along one axis from its first node to each, the other state being fixed.
+Numbers running_integral(const Program& slope, const Numbers& axis, std::size_t along, double other) {
+  constexpr std::size_t order = 4;
+  const Rule gauss = gauss_legendre(order);
+  Matrix points(2, order * (axis.size() - 1), other);
+  for (std::size_t n = 0; n < points.columns(); ++n) {
+    points(along, n) = std::lerp(axis[n / order], axis[n / order + 1], (gauss.nodes(0, n % order) + 1.0) / 2.0);
+  }
+  Matrix values;
+  slope.evaluate(0.0, points, values);
+  Numbers sums(axis.size());
+  for (std::size_t k = 1; k < sums.size(); ++k) {
+    sums[k] = sums[k - 1];
+    for (std::size_t n = 0; n < order; ++n) {
+      sums[k] += (axis[k] - axis[k - 1]) / 2.0 * gauss.weights[n] * values(0, (k - 1) * order + n);
+    }
+  }
+  return sums;
+}
+
+/// The stationary log-density of a model in detailed balance, up to a constant. Unlike the grid's
+/// it is right in the far tails. For any other model it is wrong.
+Numbers balanced_logs(const Model& model, const std::vector<Numbers>& axes) {
+  const std::vector<Expr> gradient = balanced_gradient(model);
+  if (axes.size() == 1) return running_integral(Program({gradient[0]}), axes[0], 0, 0.0);
+  const std::size_t middle = axes[1].size() / 2;
+  const Numbers spine = running_integral(Program({gradient[0]}), axes[0], 0, axes[1][middle]);
+  const Program across({gradient[1]});
+  Numbers logs;
+  for (std::size_t k = 0; k < spine.size(); ++k) {
+    const Numbers rib = running_integral(across, axes[1], 1, std::clamp(axes[0][k], axes[0][1], axes[0][spine.size() - 2]));
+    for (const double value : rib) logs.push_back(spine[k] + value - rib[middle]);
+  }
+  return logs;
+}
+
+/// The grid's stationary log-density, less the edges' part. Where it is too small to be known, a
+/// Gaussian with its moments stands in.
+Numbers settled_logs(const GridSolver& solver, const Numbers& masses) {
+  const Layout& layout = solver.layout();
+  const Matrix points = layout.points(layout.whole());
+  const std::size_t d = points.rows();
+  const auto [mean, covariance] = moments_of({points, masses});
+  MatrixXd offsets(d, masses.size());
+  for (std::size_t i = 0; i < d; ++i) offsets.row(i) = as_vector(points.row(i)).array() - mean[i];
+  const VectorXd distances =
+      offsets.cwiseProduct(solve_general(Eigen::Map<const MatrixXd>(covariance.values().data(), d, d), offsets)).colwise().sum();
+  Matrix edges;
+  Program({expanded_log(edge_factor(solver.model()))}).evaluate(0.0, points, edges);
+  const double least = std::max(1e-14, -10.0 * std::ranges::min(masses));
+  Numbers logs;
+  for (std::size_t n = 0; n < masses.size(); ++n) {
+    double cell = 1.0;
+    for (std::size_t i = d, rest = n; i-- > 0; rest /= layout.axis(i).size()) {
+      const auto node = static_cast<int>(rest % layout.axis(i).size());
+      cell *= layout.axis(i).weight(node) / layout.axis(i).quadrature(node);
+    }
+    const double log_mass = masses[n] > least ? std::log(masses[n]) : std::min(std::log(least), -distances[n] / 2.0);
+    logs.push_back(log_mass - std::log(cell) - edges(0, n));
+  }
+  return logs;
+}
+
+/// `balanced`, at the level of `settled`, if the two agree where the mass is; otherwise `settled`.
+Numbers better_logs(Numbers balanced, Numbers settled, const Numbers& masses) {
+  constexpr double most_mismatch = 1e-2;
+  Eigen::Map<Eigen::ArrayXd> exact(balanced.data(), std::ssize(balanced));
+  const Eigen::ArrayXd weights = as_vector(masses).cwiseAbs() / as_vector(masses).lpNorm<1>();
+  exact += (weights * (as_vector(settled).array() - exact)).sum();
+  const bool agree = (weights * (as_vector(settled).array() - exact).abs()).sum() < most_mismatch;
+  return agree ? std::move(balanced) : std::move(settled);
+}
+
+}  // namespace
+
+EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
+  const Model& model = problem.model;
+  const Effort& effort = efforts.at(model.dimension() - 1);
+  GridPlan plan;
+  for (const Numbers& nodes : surveyed_axes(problem, effort.tolerance)) {
+    plan.push_back(plan_axis(model, plan.size(), nodes, effort));
+  }
+  const Communicator self = Communicator::self();
+  GridSolver solver(self, model, plan, {});
+  settle(solver);
+  Numbers masses(solver.layout().owned().size());
+  solver.layout().pack(solver.masses(), masses);
+
+  const Mesh mesh(solver);
+  EigenTables tables{mesh.axes()};
+  tables.log_background = better_logs(balanced_logs(model, tables.axes), mesh.table(settled_logs(solver, masses)), mesh.table(masses));
+  bool is_second = false;  // Of a complex pair.
+  for (const Mode& mode : slowest_modes(solver, count, solver.masses())) {
+    tables.statistics.push_back(mesh.table(is_second ? mode.imaginary : mode.real));
+    tables.rates.push_back(mode.rate);
+    is_second = !is_second && mode.rate.imag() != 0.0;
+  }
+  return tables;
+}
+
+}  // namespace fisherflow
