@@ -99,18 +99,23 @@ bool FarField::turns_upward(const VectorXd& theta, double log_normaliser) const 
 }
 
 // Rosenblatt's perceptron seeks a direction (theta, tau) with tau > 0 that has a negative product
-// with the growth of (statistics, level) over the last step of each ray.
+// with the growth of (statistics, level) over the last steps of each ray.
 bool FarField::can_fall_off() const {
   constexpr int most_steps = 20'000;
   constexpr double margin = 1e-4;
+  constexpr Eigen::Index last_steps = 12;  // Enough for a bounded wave to go both up and down.
   const Eigen::Index size = values_.rows();
-  MatrixXd growths = MatrixXd::Zero(size + 1, std::ssize(ray_ends_) + 1);
+  MatrixXd growths = MatrixXd::Zero(size + 1, last_steps * std::ssize(ray_ends_) + 1);
   growths.row(size).setConstant(-1.0);
-  for (std::size_t k = 0; k < ray_ends_.size(); ++k) {
-    const Eigen::Index last = ray_ends_[k] - 1;
-    if (last == (k == 0 ? 0 : ray_ends_[k - 1]) || levels_[last] == levels_[last - 1]) continue;
-    growths.col(k) << values_.col(last) - values_.col(last - 1), levels_[last] - levels_[last - 1];
-    growths.col(k).stableNormalize();
+  Eigen::Index filled = 0;
+  Eigen::Index first = 0;
+  for (const Eigen::Index end : ray_ends_) {
+    for (Eigen::Index n = std::max((first + end) / 2, end - last_steps); n < end; ++n) {
+      if (n == first || levels_[n] == levels_[n - 1]) continue;
+      growths.col(filled) << values_.col(n) - values_.col(n - 1), levels_[n] - levels_[n - 1];
+      growths.col(filled++).stableNormalize();
+    }
+    first = end;
   }
   VectorXd direction = VectorXd::Unit(size + 1, size);
   for (int step = 0; step < most_steps; ++step) {

@@ -35,8 +35,7 @@ Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector
 /// the family's own error hides that of the steps.
 double step_tolerance(const Basis& basis, FamilyCoordinates coordinates, std::span<const double> y) {
   constexpr double tight = 1e-8;
-  if (coordinates == FamilyCoordinates::moment) return 1e-3 * tight;
-  if (basis.listing) return 1e-2 * tight;
+  if (basis.listing || coordinates == FamilyCoordinates::moment) return 1e-3 * tight;
   const std::size_t low = Basis::count_statistics(basis.dimension(), 2);
   const double shape = as_vector(y.subspan(low, basis.size() - low)).norm();
   return std::clamp(1e-4 * shape, tight, basis.dimension() == 1 ? 3e-8 : 1e-6);

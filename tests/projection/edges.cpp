@@ -16,7 +16,7 @@ TEST(Edges, SquareRootProcessHasItsKnownLawAtAnyFellerRatioAndScale) {
     const Projected result(
         posed(scalar(fmt::format("{} - x", ratio * unit), fmt::format("sqrt({}*x)", 2.0 * unit)),
               fmt::format("point = [{}]", unit), "end = 0.5\noutputs = 2",
-              fmt::format("[expectations]\nlow = 'step(0.05 - x/{})'", unit)), 10);
+              fmt::format("[expectations]\nlow = 'step(0.05 - x/{})'", unit)), 20);
     const double scale = -std::expm1(-0.5) / 2.0;
     const boost::math::non_central_chi_squared law(2.0 * ratio, std::exp(-0.5) / scale);
     EXPECT_NEAR(result.expectation(), cdf(law, 0.05 / scale), 2e-6) << ratio;
