@@ -25,10 +25,12 @@ constexpr std::array efforts{Effort{1e-7, 1.3, 1500}, Effort{1e-3, 1.6, 112}};
 /// For each state, the nodes of a grid that holds the density from the start to the long run.
 std::vector<Numbers> surveyed_axes(const Problem& problem, double tolerance) {
   Problem long_run{problem.model, {problem.model.start, problem.times.back()}};
-  if (std::isfinite(long_run.times.back())) long_run.times.push_back(std::numeric_limits<double>::infinity());
+  if (std::isfinite(long_run.times.back()))
+    long_run.times.push_back(std::numeric_limits<double>::infinity());
   const GridSolution solution(Communicator::self(), long_run, {.tolerance = tolerance});
   if (!solution.failure().empty()) {
-    throw NumericalError("eigenfunctions need the stationary density, which was not found: " + solution.failure());
+    throw NumericalError("eigenfunctions need the stationary density, which was not found: " +
+                         solution.failure());
   }
   std::vector<Numbers> axes(problem.model.dimension());
   solution.replay([&](const GridSnapshot& snapshot) {
@@ -41,9 +43,10 @@ std::vector<Numbers> surveyed_axes(const Problem& problem, double tolerance) {
   return axes;
 }
 
-/// The survey's spacing on a wider box. A wall there disturbs an eigenfunction less than a sink.
-AxisPlan plan_axis(const Model& model, std::size_t i, const Numbers& nodes, const Effort& effort) {
-  const Range& range = model.domain[i];
+/// The survey's spacing on a wider box. Where that stops inside the domain, `model` gets a wall,
+/// which disturbs an eigenfunction less than a sink would.
+AxisPlan plan_axis(Model& model, std::size_t i, const Numbers& nodes, const Effort& effort) {
+  Range& range = model.domain[i];
   const Coordinate coordinate(range);
   AxisPlan plan{.knots = {}, .points = effort.points, .damped = model.dimension() > 1};
   if (range.is_periodic()) {
@@ -58,11 +61,14 @@ AxisPlan plan_axis(const Model& model, std::size_t i, const Numbers& nodes, cons
     const double room = (coordinate.end(side) - middle) / reach;
     stretches.at(side) = std::min(room, effort.widening);
     const bool is_mirror = room <= effort.widening && coordinate.mirror_power(side) != 0.0;
-    plan.ends.at(side) = model.diffusion[i][i].is_zero() ? End::far : is_mirror ? End::mirror : End::wall;
+    plan.ends.at(side) = model.diffusion[i][i].is_zero() ? End::far
+                         : is_mirror                     ? End::mirror
+                                                         : End::wall;
   }
   for (const double x : nodes) {
     const double offset = coordinate.of_state(x) - middle;
-    plan.knots.push_back(std::clamp(middle + offset * stretches.at(offset < 0.0 ? 0 : 1), coordinate.end(0), coordinate.end(1)));
+    plan.knots.push_back(std::clamp(middle + offset * stretches.at(offset < 0.0 ? 0 : 1),
+                                    coordinate.end(0), coordinate.end(1)));
   }
   // Eigenfunctions vary in the tails as much as in the bulk, so go halfway to even spacing.
   const double first = plan.knots.front();
@@ -70,6 +76,10 @@ AxisPlan plan_axis(const Model& model, std::size_t i, const Numbers& nodes, cons
   for (std::size_t k = 1; k + 1 < nodes.size(); ++k) {
     plan.knots[k] = (plan.knots[k] + first + static_cast<double>(k) * step) / 2.0;
   }
+  for (double& knot : plan.knots) knot = coordinate.state(knot)[0];
+  if (plan.ends[0] == End::wall) range.lower = {plan.knots.front(), Boundary::reflecting};
+  if (plan.ends[1] == End::wall) range.upper = {plan.knots.back(), Boundary::reflecting};
+  for (double& knot : plan.knots) knot = Coordinate(range).of_state(knot);
   return plan;
 }
 
@@ -92,7 +102,8 @@ std::vector<Knot> table_knots(const Axis& axis, const Range& range) {
     knots.push_back({axis.node(node)[0] + turn, node});
   }
   const auto on_edge = [&](double x, int from, int toward) {
-    return Knot{x, from, toward, (x - axis.node(from)[0]) / (axis.node(toward)[0] - axis.node(from)[0])};
+    return Knot{x, from, toward,
+                (x - axis.node(from)[0]) / (axis.node(toward)[0] - axis.node(from)[0])};
   };
   if (is_mirror(axis.end(0))) knots.insert(knots.begin(), on_edge(range.lower.at, 0, 1));
   if (is_mirror(axis.end(1))) knots.push_back(on_edge(range.upper.at, size - 1, size - 2));
@@ -122,7 +133,8 @@ class Mesh {
     for (const Knot& row : knots_[0]) {
       for (const Knot& column : knots_[1]) {
         const auto along = [&](int i) {
-          return std::lerp(values[i * stride + column.from], values[i * stride + column.toward], column.share);
+          return std::lerp(values[i * stride + column.from], values[i * stride + column.toward],
+                           column.share);
         };
         result.push_back(std::lerp(along(row.from), along(row.toward), row.share));
       }
@@ -148,18 +160,21 @@ std::vector<Expr> balanced_gradient(const Model& model) {
   std::vector<Expr> gradient;
   for (std::size_t i = 0; i < d; ++i) {
     const Expr above = d == 1 ? push[0] : a[1 - i][1 - i] * push[i] - a[i][1 - i] * push[1 - i];
-    gradient.push_back(above / determinant - derivative(expanded_log(edge_factor(model)), Expr::variable(i)));
+    gradient.push_back(above / determinant -
+                       derivative(expanded_log(edge_factor(model)), Expr::variable(i)));
   }
   return gradient;
 }
 
 /// The integral of `slope` along one axis from its first node to each, the other state being fixed.
-Numbers running_integral(const Program& slope, const Numbers& axis, std::size_t along, double other) {
+Numbers running_integral(const Program& slope, const Numbers& axis, std::size_t along,
+                         double other) {
   constexpr std::size_t order = 4;
   const Rule gauss = gauss_legendre(order);
   Matrix points(2, order * (axis.size() - 1), other);
   for (std::size_t n = 0; n < points.columns(); ++n) {
-    points(along, n) = std::lerp(axis[n / order], axis[n / order + 1], (gauss.nodes(0, n % order) + 1.0) / 2.0);
+    points(along, n) =
+        std::lerp(axis[n / order], axis[n / order + 1], (gauss.nodes(0, n % order) + 1.0) / 2.0);
   }
   Matrix values;
   slope.evaluate(0.0, points, values);
@@ -183,7 +198,8 @@ Numbers balanced_logs(const Model& model, const std::vector<Numbers>& axes) {
   const Program across({gradient[1]});
   Numbers logs;
   for (std::size_t k = 0; k < spine.size(); ++k) {
-    const Numbers rib = running_integral(across, axes[1], 1, std::clamp(axes[0][k], axes[0][1], axes[0][spine.size() - 2]));
+    const Numbers rib = running_integral(
+        across, axes[1], 1, std::clamp(axes[0][k], axes[0][1], axes[0][spine.size() - 2]));
     for (const double value : rib) logs.push_back(spine[k] + value - rib[middle]);
   }
   return logs;
@@ -191,7 +207,7 @@ Numbers balanced_logs(const Model& model, const std::vector<Numbers>& axes) {
 
 /// The grid's stationary log-density, less the edges' part. Where it is too small to be known, a
 /// Gaussian with its moments stands in.
-Numbers settled_logs(const GridSolver& solver, const Numbers& masses) {
+Numbers settled_logs(const Model& model, const GridSolver& solver, const Numbers& masses) {
   const Layout& layout = solver.layout();
   const Matrix points = layout.points(layout.whole());
   const std::size_t d = points.rows();
@@ -199,9 +215,13 @@ Numbers settled_logs(const GridSolver& solver, const Numbers& masses) {
   MatrixXd offsets(d, masses.size());
   for (std::size_t i = 0; i < d; ++i) offsets.row(i) = as_vector(points.row(i)).array() - mean[i];
   const VectorXd distances =
-      offsets.cwiseProduct(solve_general(Eigen::Map<const MatrixXd>(covariance.values().data(), d, d), offsets)).colwise().sum();
+      offsets
+          .cwiseProduct(
+              solve_general(Eigen::Map<const MatrixXd>(covariance.values().data(), d, d), offsets))
+          .colwise()
+          .sum();
   Matrix edges;
-  Program({expanded_log(edge_factor(solver.model()))}).evaluate(0.0, points, edges);
+  Program({expanded_log(edge_factor(model))}).evaluate(0.0, points, edges);
   const double least = std::max(1e-14, -10.0 * std::ranges::min(masses));
   Numbers logs;
   for (std::size_t n = 0; n < masses.size(); ++n) {
@@ -210,7 +230,8 @@ Numbers settled_logs(const GridSolver& solver, const Numbers& masses) {
       const auto node = static_cast<int>(rest % layout.axis(i).size());
       cell *= layout.axis(i).weight(node) / layout.axis(i).quadrature(node);
     }
-    const double log_mass = masses[n] > least ? std::log(masses[n]) : std::min(std::log(least), -distances[n] / 2.0);
+    const double log_mass =
+        masses[n] > least ? std::log(masses[n]) : std::min(std::log(least), -distances[n] / 2.0);
     logs.push_back(log_mass - std::log(cell) - edges(0, n));
   }
   return logs;
@@ -231,19 +252,22 @@ Numbers better_logs(Numbers balanced, Numbers settled, const Numbers& masses) {
 EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   const Model& model = problem.model;
   const Effort& effort = efforts.at(model.dimension() - 1);
+  Model boxed = model;
   GridPlan plan;
   for (const Numbers& nodes : surveyed_axes(problem, effort.tolerance)) {
-    plan.push_back(plan_axis(model, plan.size(), nodes, effort));
+    plan.push_back(plan_axis(boxed, plan.size(), nodes, effort));
   }
   const Communicator self = Communicator::self();
-  GridSolver solver(self, model, plan, {});
+  GridSolver solver(self, boxed, plan, {});
   settle(solver);
   Numbers masses(solver.layout().owned().size());
   solver.layout().pack(solver.masses(), masses);
 
   const Mesh mesh(solver);
   EigenTables tables{mesh.axes()};
-  tables.log_background = better_logs(balanced_logs(model, tables.axes), mesh.table(settled_logs(solver, masses)), mesh.table(masses));
+  tables.log_background =
+      better_logs(balanced_logs(model, tables.axes),
+                  mesh.table(settled_logs(model, solver, masses)), mesh.table(masses));
   bool is_second = false;  // Of a complex pair.
   for (const Mode& mode : slowest_modes(solver, count, solver.masses())) {
     tables.statistics.push_back(mesh.table(is_second ? mode.imaginary : mode.real));

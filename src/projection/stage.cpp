@@ -30,12 +30,15 @@ Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector
   return means;
 }
 
-/// A Gaussian is held tightly, since it can be exact, and so is a fixed family, whose parameters are
-/// what its user wants. In two dimensions, the further a tamed density is from a Gaussian, the more
-/// the family's own error hides that of the steps.
-double step_tolerance(const Basis& basis, FamilyCoordinates coordinates, std::span<const double> y) {
+/// Whoever fixes the family, drops the penalty or asks for moments wants the exact projection. A
+/// Gaussian is held tightly too, since it can be exact. In two dimensions, the further a density is
+/// from one, the more the family's own error hides that of the steps.
+double step_tolerance(const Family& family, FamilyCoordinates coordinates,
+                      std::span<const double> y) {
   constexpr double tight = 1e-8;
-  if (basis.listing || coordinates == FamilyCoordinates::moment) return 1e-3 * tight;
+  const Basis& basis = family.basis();
+  if (basis.listing || family.weight() == 0.0 || coordinates == FamilyCoordinates::moment)
+    return 1e-3 * tight;
   const std::size_t low = Basis::count_statistics(basis.dimension(), 2);
   const double shape = as_vector(y.subspan(low, basis.size() - low)).norm();
   return std::clamp(1e-4 * shape, tight, basis.dimension() == 1 ? 3e-8 : 1e-6);
@@ -106,7 +109,7 @@ OdeSystem Stage::system() {
           .tolerances =
               [this](In y, Out allowed) {
                 equation_.scales(y, allowed);
-                const double tolerance = step_tolerance(family_.basis(), coordinates_, y);
+                const double tolerance = step_tolerance(family_, coordinates_, y);
                 for (std::size_t k = 0; k < y.size(); ++k) {
                   allowed[k] = tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
                 }
@@ -181,16 +184,15 @@ FlowState Stage::snapshot() {
       footing_.setting, equation_.frame(y), std::vector(theta.begin(), theta.end()), mass);
   check_nodes(*density);
   if (!family_.basis().listing) check_rim(*density);
-  FlowState result{
-      .time = time(),
-      .density = density,
-      .theta = density->theta(),
-      .eta = {eta.begin(), eta.end()},
-      .residual = equation_.residual(),
-      .score = [density, change = equation_.member_rates()](
-                   const Matrix& points) { return density->score(change, points); },
-      .absorbed = {budget.absorbed.begin(), budget.absorbed.end()},
-      .lifetime = budget.lifetime};
+  FlowState result{.time = time(),
+                   .density = density,
+                   .theta = density->theta(),
+                   .eta = {eta.begin(), eta.end()},
+                   .residual = equation_.residual(),
+                   .score = [density, change = equation_.member_rates()](
+                                const Matrix& points) { return density->score(change, points); },
+                   .absorbed = {budget.absorbed.begin(), budget.absorbed.end()},
+                   .lifetime = budget.lifetime};
   for (const double rate : equation_.exit_rates()) result.flux.push_back(mass * rate);
   result.mixing_time = 1.0 / coefficient_means(equation_.rule(), equation_.locals()).row(2).sum();
   return result;

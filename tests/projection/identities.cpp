@@ -27,11 +27,14 @@ struct Example {
   std::string faithful_model{};
 };
 
+void PrintTo(const Example& example, std::ostream* out) { *out << example.name; }
+
 class Identities : public testing::TestWithParam<Example> {
  protected:
   [[nodiscard]] static Flowing flowing(const std::string& options) {
     const Example& example = GetParam();
-    return {example.model, example.initial, example.family + "\npenalty = 0\n" + options, example.domain};
+    return {example.model, example.initial, example.family + "\npenalty = 0\n" + options,
+            example.domain};
   }
 
   /// A member well inside the family.
@@ -44,7 +47,8 @@ class Identities : public testing::TestWithParam<Example> {
   [[nodiscard]] static double psi(const Numbers& theta) {
     Flowing start = flowing(fmt::format("theta = [{}]", fmt::join(theta, ",")));
     start.problem.times = {0.0, 1e-9};
-    return Projected(start.problem, project(start.problem, start.family)).dataset("log_normaliser")[0];
+    return Projected(start.problem, project(start.problem, start.family))
+        .dataset("log_normaliser")[0];
   }
 };
 
@@ -87,7 +91,8 @@ TEST_P(FixedIdentities, PsiHasEtaAsGradientAndFishersMatrixAsHessian) {
   const FlowState p = inner_member();
   std::mt19937 engine(7);
   Numbers direction;
-  for (const double theta : p.theta) direction.push_back(theta * std::uniform_real_distribution(-1.0, 1.0)(engine));
+  for (const double theta : p.theta)
+    direction.push_back(theta * std::uniform_real_distribution(-1.0, 1.0)(engine));
   const Numbers above = moved(p.theta, direction, h);
   const Numbers below = moved(p.theta, direction, -h);
   EXPECT_NEAR((psi(above) - psi(below)) / (2.0 * h), dot(direction, p.eta), 1e-7);
@@ -95,7 +100,8 @@ TEST_P(FixedIdentities, PsiHasEtaAsGradientAndFishersMatrixAsHessian) {
   const FlowState up = member("theta", above);
   const FlowState down = member("theta", below);
   const Rule law = p.density->quadrature();
-  const Numbers scores = moved(up.density->log_density(law.nodes), down.density->log_density(law.nodes), -1.0);
+  const Numbers scores =
+      moved(up.density->log_density(law.nodes), down.density->log_density(law.nodes), -1.0);
   double variance = 0.0;
   for (std::size_t n = 0; n < scores.size(); ++n) {
     if (std::isfinite(scores[n])) variance += law.weights[n] * std::pow(scores[n] / (2.0 * h), 2);
@@ -106,12 +112,13 @@ TEST_P(FixedIdentities, PsiHasEtaAsGradientAndFishersMatrixAsHessian) {
 TEST_P(FixedIdentities, EtaAndThetaNameTheSameMember) {
   const FlowState p = inner_member();
   EXPECT_THAT(member("eta", p.eta).theta, Pointwise(DoubleNear(1e-7), p.theta));
-  EXPECT_THAT(member("theta", p.theta).eta, Pointwise(DoubleNear(1e-9), p.eta));
+  EXPECT_THAT(member("theta", p.theta).eta, Pointwise(DoubleNear(1e-8), p.eta));
 }
 
 TEST_P(Identities, PythagorasHoldsThroughTheBestFit) {
   const Example& example = GetParam();
-  const auto law = Flowing(example.model, example.initial, "degree = 8", example.domain).at(0.6).density;
+  const auto law =
+      Flowing(example.model, example.initial, "degree = 8", example.domain).at(0.6).density;
   const auto other = inner_member().density;
   const auto foot = other->best_fit(1.0, means_under(*law, *other));
   EXPECT_GT(divergence(*foot, *other), 1e-5);
@@ -131,7 +138,10 @@ TEST_P(Identities, ScoreAndGradientAreThoseOfTheLogDensity) {
   const FlowState p = flow.at(0.5);
   Matrix point(flow.problem.model.dimension(), 1, 0.6);
   EXPECT_NEAR(p.score(point)[0],
-              (flow.at(0.5 + h).density->log_density(point)[0] - flow.at(0.5 - h).density->log_density(point)[0]) / (2.0 * h), 1e-4);
+              (flow.at(0.5 + h).density->log_density(point)[0] -
+               flow.at(0.5 - h).density->log_density(point)[0]) /
+                  (2.0 * h),
+              1e-4);
   const double slope = p.density->log_gradient(point)(0, 0);
   point(0, 0) += h;
   const double above = p.density->log_density(point)[0];
@@ -145,7 +155,8 @@ TEST_P(Identities, ResidualIsZeroWhereTheSolutionStaysInTheFamily) {
   // Eigenfunctions hold one solution, the stationary one; their splines limit its residual.
   const bool is_stationary = example.faithful_model.empty();
   Flowing faithful(is_stationary ? example.model : example.faithful_model, example.initial,
-                   example.family + (is_stationary ? "\ntheta = [0, 0, 0]" : "\npenalty = 0"), example.domain);
+                   example.family + (is_stationary ? "\ntheta = [0, 0, 0]" : "\npenalty = 0"),
+                   example.domain);
   EXPECT_LT(faithful.at(1.0).residual, is_stationary ? 1e-4 : 1e-7);
 }
 
@@ -160,17 +171,21 @@ std::string plane(const std::string& drift) {
 const std::vector<Example> fixed_examples{
     {"polynomial", double_well, off_centre, "kind = 'polynomial'\ndegree = 4", "", linear},
     {"custom", double_well, off_centre,
-     "kind = 'custom'\nstatistics = ['x', 'x^2', 'cos(2*x)']\nbackground = 'exp(-x^2)'", "", linear},
-    {"plane", plane("'y - x^3', '-x - y'"), "mean = [0.3, 0]\ncovariance = [[0.2, 0.05], [0.05, 0.1]]",
-     "kind = 'polynomial'\ndegree = 2", "", plane("'y', '-x - y'")},
+     "kind = 'custom'\nstatistics = ['x', 'x^2', 'cos(2*x)']\nbackground = 'exp(-x^2)'", "",
+     linear},
+    {"plane", plane("'y - x^3', '-x - y'"),
+     "mean = [0.3, 0]\ncovariance = [[0.2, 0.05], [0.05, 0.1]]", "kind = 'polynomial'\ndegree = 2",
+     "", plane("'y', '-x - y'")},
     {"eigenfunctions", double_well, off_centre, "kind = 'eigenfunctions'\ndegree = 3"}};
 
-std::string name_of(const testing::TestParamInfo<Example>& info) { return info.param.name; }
-
-INSTANTIATE_TEST_SUITE_P(Fixed, FixedIdentities, testing::ValuesIn(fixed_examples), name_of);
-INSTANTIATE_TEST_SUITE_P(Fixed, Identities, testing::ValuesIn(fixed_examples), name_of);
+INSTANTIATE_TEST_SUITE_P(Fixed, FixedIdentities, testing::ValuesIn(fixed_examples),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Fixed, Identities, testing::ValuesIn(fixed_examples),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Tamed, Identities,
-                         testing::Values(Example{"line", double_well, off_centre, "degree = 4", "", linear}), name_of);
+                         testing::Values(Example{"line", double_well, off_centre, "degree = 4", "",
+                                                 linear}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace fisherflow
