@@ -34,81 +34,92 @@ Linearisation::Linearisation(const Model& model, bool unscented, const std::vect
       functions_(functions.size()),
       outputs_(functions.size() + others.size()),
       periods_(std::move(periods)),
-      program_(entries_of({{functions, others},
-                           unscented ? ExprMatrix{} : jacobian_of(functions, model.dimension())})),
-      result_{std::vector<double>(outputs_), Matrix(functions_, model.dimension()),
-              Matrix(functions_, functions_)} {
+      program_(entries_of({{functions, others}, jacobian_of(functions, model.dimension())})),
+      result_{std::vector<double>(outputs_), Matrix(functions_, model.dimension())} {
   for (Range& range : domain_) {
     if (range.is_periodic()) range = {};
   }
   periods_.resize(outputs_);
 }
 
-const Regression& Linearisation::regress(double t, const Moments& gaussian) {
-  std::ranges::fill(result_.with_state.values(), 0.0);
-  std::ranges::fill(result_.with_self.values(), 0.0);
-  if (unscented_) {
-    by_points(t, gaussian);
-    return result_;
-  }
-  points_.reshape(domain_.size(), 1);
-  std::ranges::copy(gaussian.mean, points_.values().begin());
-  fold_into(domain_, points_);
-  program_.evaluate(t, points_, values_);
-  by_tangents(gaussian);
-  return result_;
+double Linearisation::slope(std::size_t function, std::size_t state) const {
+  return values_(outputs_ + function * domain_.size() + state, values_.columns() - 1);
 }
 
-void Linearisation::by_tangents(const Moments& gaussian) {
-  const std::size_t d = domain_.size();
-  std::copy_n(values_.values().begin(), outputs_, result_.mean.begin());
-  const auto slope = [&](std::size_t a, std::size_t i) { return values_(outputs_ + a * d + i, 0); };
-  for (std::size_t a = 0; a < functions_; ++a) {
-    for (std::size_t i = 0; i < d; ++i) {
-      double& entry = result_.with_state(a, i);
-      for (std::size_t j = 0; j < d; ++j) entry += slope(a, j) * gaussian.covariance(j, i);
-      for (std::size_t b = 0; b < functions_; ++b) result_.with_self(a, b) += entry * slope(b, i);
-    }
-  }
+// Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further out,
+// so that no weight is negative.
+
+double Linearisation::weight(std::size_t point) const {
+  const auto d = static_cast<double>(domain_.size());
+  if (!unscented_) return 1.0;
+  return (point + 1 < points_.columns() ? 0.5 : std::max(3.0 - d, 0.0)) / std::max(3.0, d);
 }
 
-void Linearisation::by_points(double t, const Moments& gaussian) {
-  // Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further
-  // out, so that no weight is negative.
+double Linearisation::offset(std::size_t state, std::size_t point) const {
   const std::size_t d = domain_.size();
-  const double spread = std::max(3.0, static_cast<double>(d));
-  const double reach = std::sqrt(spread);
-  const auto weight = [&](std::size_t k) {
-    return k < 2 * d ? 0.5 / spread : 1.0 - static_cast<double>(d) / spread;
-  };
-  const Matrix root = covariance_root(gaussian.covariance);
-  const auto offset = [&](std::size_t i, std::size_t k) {
-    return k < d ? reach * root(i, k) : k < 2 * d ? -reach * root(i, k - d) : 0.0;
-  };
-  points_.reshape(d, 2 * d + 1);
-  for (std::size_t i = 0; i < d; ++i) {
-    for (std::size_t k = 0; k <= 2 * d; ++k) points_(i, k) = gaussian.mean[i] + offset(i, k);
-  }
-  fold_into(domain_, points_);
-  program_.evaluate(t, points_, values_);
+  if (point + 1 == points_.columns()) return 0.0;
+  const double reach = std::sqrt(std::max(3.0, static_cast<double>(d)));
+  return point < d ? reach * root_(state, point) : -reach * root_(state, point - d);
+}
+
+void Linearisation::centre_values() {
   for (std::size_t a = 0; a < outputs_; ++a) {
     const std::span<double> row = values_.row(a);
     const double centre = row.back();
     double shift = 0.0;
-    for (std::size_t k = 0; k <= 2 * d; ++k) {
+    for (std::size_t k = 0; k < row.size(); ++k) {
       row[k] = periods_[a] > 0.0 ? std::remainder(row[k] - centre, periods_[a]) : row[k] - centre;
       shift += weight(k) * row[k];
     }
     for (double& value : row) value -= shift;
     result_.mean[a] = centre + shift;
   }
+}
+
+const Regression& Linearisation::regress(double t, const Moments& gaussian) {
+  const std::size_t d = domain_.size();
+  if (unscented_) root_ = covariance_root(gaussian.covariance);
+  points_.reshape(d, unscented_ ? 2 * d + 1 : 1);
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < points_.columns(); ++k)
+      points_(i, k) = gaussian.mean[i] + offset(i, k);
+  }
+  fold_into(domain_, points_);
+  program_.evaluate(t, points_, values_);
+  centre_values();
   for (std::size_t a = 0; a < functions_; ++a) {
-    for (std::size_t k = 0; k <= 2 * d; ++k) {
-      const double part = weight(k) * values_(a, k);
-      for (std::size_t i = 0; i < d; ++i) result_.with_state(a, i) += part * offset(i, k);
-      for (std::size_t b = 0; b < functions_; ++b) result_.with_self(a, b) += part * values_(b, k);
+    for (std::size_t i = 0; i < d; ++i) {
+      double& entry = result_.with_state(a, i) = 0.0;
+      for (std::size_t k = 0; k + 1 < points_.columns(); ++k) {
+        entry += weight(k) * values_(a, k) * offset(i, k);
+      }
+      // The tangent takes what the points do not hold, as while a covariance grows out of a point.
+      for (std::size_t j = 0; j < d; ++j) {
+        double rest = gaussian.covariance(j, i);
+        if (unscented_ && root_(i, i) > 0.0 && root_(j, j) > 0.0) continue;
+        for (std::size_t k = 0; k < d && unscented_; ++k) rest -= root_(i, k) * root_(j, k);
+        if (rest != 0.0) entry += slope(a, j) * rest;
+      }
     }
   }
+  return result_;
+}
+
+Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) const {
+  const std::size_t d = domain_.size();
+  const std::size_t count = unscented_ ? points_.columns() : d;
+  const Matrix root = covariance_root(gaussian.covariance);
+  Matrix factor(functions_ + d, count + spare);
+  for (std::size_t k = 0; k < count; ++k) {
+    const double scale = std::sqrt(weight(k));
+    for (std::size_t i = 0; i < d; ++i) {
+      factor(functions_ + i, k) = unscented_ ? scale * offset(i, k) : root(i, k);
+      for (std::size_t a = 0; a < functions_; ++a) {
+        factor(a, k) = unscented_ ? scale * values_(a, k) : factor(a, k) + slope(a, i) * root(i, k);
+      }
+    }
+  }
+  return factor;
 }
 
 GaussianFlow::GaussianFlow(const Problem& problem, bool unscented)
@@ -125,8 +136,8 @@ void GaussianFlow::rate(double t, std::span<const double> y, std::span<double> c
   const std::size_t plain = d + d * d;
   std::copy_n(y.data(), d, trial_.mean.begin());
   std::copy_n(y.data() + d, d * d, trial_.covariance.values().begin());
-  const Regression& drift =
-      (y.size() > plain ? with_jacobian_ : plain_).regress(std::clamp(t, earliest_, latest_), trial_);
+  const Regression& drift = (y.size() > plain ? with_jacobian_ : plain_)
+                                .regress(std::clamp(t, earliest_, latest_), trial_);
   std::copy_n(drift.mean.begin(), plain, change.begin());
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j < d; ++j) {
@@ -175,8 +186,9 @@ void GaussianFlow::advance(Moments& gaussian, double from, double to, Matrix* sl
 
 void GaussianFlow::cross(double from, double to) {
   namespace odeint = boost::numeric::odeint;
-  thread_local odeint::runge_kutta_cash_karp54<Vector, double, Vector, double, odeint::range_algebra,
-                                               odeint::default_operations, odeint::always_resizer>
+  thread_local odeint::runge_kutta_cash_karp54<Vector, double, Vector, double,
+                                               odeint::range_algebra, odeint::default_operations,
+                                               odeint::always_resizer>
       stepper;
   const auto system = [this](const Vector& y, Vector& change, double t) { rate(t, y, change); };
   double left = to - from;

@@ -13,23 +13,30 @@ namespace fisherflow {
 struct Regression {
   std::vector<double> mean;
   Matrix with_state;  ///< Covariances: a row for each function and a column for each state.
-  Matrix with_self;
 };
 
 /// Approximates moments of formulas under a Gaussian: by their tangents at its mean, or by the
 /// unscented transform on 2d + 1 points.
 class Linearisation {
  public:
-  /// `regress` covers the `functions`. Of the `others` it finds only the means, which follow theirs.
+  /// `regress` covers the `functions`. Of the `others` it finds only the means, which follow
+  /// theirs.
   /// @param periods  empty, or that of each function, with 0 for none
   Linearisation(const Model& model, bool unscented, const std::vector<Expr>& functions,
                 const std::vector<Expr>& others, std::vector<double> periods = {});
 
   [[nodiscard]] const Regression& regress(double t, const Moments& gaussian);
 
+  /// After `regress`: a factor of the joint covariance, with a row for each function and then for
+  /// each state. It has `spare` further columns of zeros.
+  [[nodiscard]] Matrix joint_factor(const Moments& gaussian, std::size_t spare) const;
+
  private:
-  void by_tangents(const Moments& gaussian);
-  void by_points(double t, const Moments& gaussian);
+  /// Of a function, at the mean.
+  [[nodiscard]] double slope(std::size_t function, std::size_t state) const;
+  [[nodiscard]] double weight(std::size_t point) const;
+  [[nodiscard]] double offset(std::size_t state, std::size_t point) const;
+  void centre_values();
 
   std::vector<Range> domain_;  ///< With periodic states left open.
   bool unscented_;
@@ -37,7 +44,8 @@ class Linearisation {
   std::size_t outputs_;
   std::vector<double> periods_;
   Program program_;
-  Matrix points_;
+  Matrix root_;
+  Matrix points_;  ///< The mean is the last.
   Matrix values_;
   Regression result_;
 };

@@ -191,7 +191,8 @@ class GridFilter final : public Filter, public MarginalSource {
   /// Raises the care for as long as that helps.
   Outcome redo(Outcome best) {
     std::int64_t best_care = book_.care;
-    while (best.error > 10.0 * tolerance_ && book_.care < most_care.at(states_ - 1)) {
+    while (best.error > 10.0 * tolerance_ && book_.care < most_care.at(states_ - 1) &&
+           has_room(state_.extents)) {
       ++book_.care;
       GridState state;
       GridState newer;

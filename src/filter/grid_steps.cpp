@@ -80,7 +80,13 @@ GridSteps::GridSteps(const FilterProblem& problem)
 GridState GridSteps::start(const MeshTargets& targets) {
   const InitialLaw& law = model_.initial;
   GridState state{.time = model_.start};
-  if (law.kind == InitialLaw::Kind::point) return state;
+  if (law.kind == InitialLaw::Kind::point) {
+    for (std::size_t i = 0; i < model_.dimension(); ++i) {
+      const double y = Coordinate(model_.domain[i]).of_state(law.moments.mean[i]);
+      state.found.push_back({y, y, y});
+    }
+    return state;
+  }
   constexpr double measured_depth = 25.0;  // The law's panels end not far beyond.
   MeshSurvey found(model_.dimension());
   std::vector<double> cells;
@@ -165,36 +171,65 @@ GridSteps::Stage GridSteps::first_stage_from_point(double most, const MeshTarget
   return {length, first_extents(model_, found, cells, targets)};
 }
 
+std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state, double t) const {
+  // Place 0 is the peak, and then come the corners of the density's box, the lower side first.
+  const std::size_t d = model_.dimension();
+  const std::size_t places = 1 + (std::size_t{1} << d);
+  const auto is_upper = [](std::size_t place, std::size_t i) {
+    return ((place - 1) >> i & 1U) != 0;
+  };
+  Matrix points(d, places);
+  std::vector<Jet> jets;
+  for (std::size_t i = 0; i < d; ++i) {
+    const Coordinate coordinate(model_.domain[i]);
+    const AxisSurvey& axis = state.found[i];
+    for (std::size_t k = 0; k < places; ++k) {
+      jets.push_back(coordinate.state(k == 0           ? axis.peak
+                                      : is_upper(k, i) ? axis.upper
+                                                       : axis.lower));
+      points(i, k) = jets.back()[0];
+    }
+  }
+  Matrix values;
+  coefficients_.evaluate(t, points, values);
+  std::vector<AxisMotion> motions(d);
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < places; ++k) {
+      // By Ito's formula.
+      const auto [x, slope, bend] = jets[i * places + k];
+      const double variance = values(d + i, k) / (slope * slope);
+      const double speed = (values(i, k) - 0.5 * variance * bend) / slope;
+      if (!std::isfinite(speed)) continue;
+      if (k == 0) motions[i].variance = variance;
+      const int side = is_upper(k, i) ? 1 : 0;
+      if (k == 0 || !is_far(model_.domain[i], state.extents[i], side)) continue;
+      double& outward = side == 1 ? motions[i].up : motions[i].down;
+      outward = std::max(outward, side == 1 ? speed : -speed);
+    }
+  }
+  return motions;
+}
+
 GridSteps::Stage GridSteps::plan_stage(const GridState& state, double most, double boost,
                                        const MeshTargets& targets) const {
-  const std::size_t d = model_.dimension();
-  std::array<Jet, max_grid_filter_dimension> jets{};
-  std::vector<double> peak(d);
-  for (std::size_t i = 0; i < d; ++i) {
-    jets.at(i) = Coordinate(model_.domain[i]).state(state.found[i].peak);
-    peak[i] = jets.at(i)[0];
-  }
-  // By Ito's formula, the speeds and the variances of the coordinates, at the peak.
-  std::vector<double> rates = coefficients_.at(state.time + 1e-6 * most, peak);
+  const std::vector<AxisMotion> motions = motions_of(state, state.time + 1e-6 * most);
   double length = most;
-  for (std::size_t i = 0; i < d; ++i) {
-    const auto [x, slope, bend] = jets.at(i);
-    double& speed = rates[i];
-    double& variance = rates[d + i];
-    variance /= slope * slope;
-    speed = (speed - 0.5 * variance * bend) / slope;
-    if (!std::isfinite(speed)) speed = variance = 0.0;
-    // A stage about doubles the finest detail, or moves the density by its width.
+  for (std::size_t i = 0; i < motions.size(); ++i) {
+    // A stage about doubles the finest detail, or moves an end by the density's width.
+    const auto [down, up, variance] = motions[i];
     const double cell = state.extents[i].cell();
-    length = std::min({length, 100.0 * cell * cell / variance, 60.0 * cell / std::abs(speed)});
+    const double width = std::max(60.0 * cell, 0.3 * (state.found[i].upper - state.found[i].lower));
+    length = std::min({length, 100.0 * cell * cell / variance, width / std::max(down, up)});
   }
   MeshSurvey ahead = state.found;
-  for (std::size_t i = 0; i < d; ++i) {
-    const double half = 0.5 * (ahead[i].upper - ahead[i].lower);
-    const double growth =
-        std::sqrt(half * half + 2.0 * targets.depth * rates[d + i] * length) - half;
-    ahead[i].lower += std::min(rates[i] * length, 0.0) - growth;
-    ahead[i].upper += std::max(rates[i] * length, 0.0) + growth;
+  for (std::size_t i = 0; i < motions.size(); ++i) {
+    // Each end spreads as does a Gaussian with the density's roughness, which is (cell / sd)^8 / 2.
+    const double reach = std::sqrt(2.0 * targets.depth);
+    const double deviation = state.extents[i].cell() * std::pow(2.0 * ahead[i].roughness, -0.125);
+    const double half = std::min(0.5 * (ahead[i].upper - ahead[i].lower), reach * deviation);
+    const double growth = std::hypot(half, reach * std::sqrt(motions[i].variance * length)) - half;
+    ahead[i].lower -= motions[i].down * length + growth;
+    ahead[i].upper += motions[i].up * length + growth;
   }
   length = most / std::ceil(most / std::min(most, boost * length));
   if (is_snug(model_, state.extents, ahead, targets)) return {length, state.extents};
@@ -207,8 +242,9 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
   const auto pair = store_.find(stage.extents);
   const bool stays = stage.extents == state.extents;
   std::vector<double> fine = stays ? state.fine : weights_on(state, pair->fine, false);
-  const double lost =
-      std::abs(pair->fine.advance(fine, state.time, to, targets.step_error, targets.steps));
+  // Without time in the coefficients, more digits cost little, and they keep the tails clean.
+  const double error = targets.step_error * (model_.depends_on_time() ? 1.0 : 0.01);
+  const double lost = std::abs(pair->fine.advance(fine, state.time, to, error, targets.steps));
   const double mass = normalise(fine);
   if (!(mass > 1e-12)) {
     if (last_try) throw NumericalError(fmt::format("no mass is left on the grid at t = {:g}", to));
@@ -219,13 +255,11 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
 
   MeshSurvey wanted = found;
   bool leaks = false;
-  const double leak_limit = std::max(targets.step_error, 1e-11) * targets.steps;
+  const double leak_limit = std::max(0.05 * targets.roughness, 1e-11 * targets.steps);
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Extent& extent = stage.extents[i];
-    const AxisSurvey& before =
-        state.found.empty() ? AxisSurvey{extent.lower, extent.upper} : state.found[i];
-    wanted[i].lower = std::min(wanted[i].lower, before.lower);
-    wanted[i].upper = std::max(wanted[i].upper, before.upper);
+    wanted[i].lower = std::min(wanted[i].lower, state.found[i].lower);
+    wanted[i].upper = std::max(wanted[i].upper, state.found[i].upper);
     const double more = 0.3 * (extent.upper - extent.lower);
     const double limit = lost > leak_limit ? 0.0 : 30.0 * targets.negligible;
     if (found[i].edge[0] > limit) wanted[i].lower = extent.lower - more;
@@ -234,7 +268,7 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
     // The start of the stage must stay resolved too.
     wanted[i].roughness = std::max(wanted[i].roughness, 0.2 * targets.roughness);
   }
-  if (!last_try && (leaks || is_too_coarse(stage.extents, found, targets))) {
+  if (!last_try && (leaks || is_too_coarse(stage.extents, wanted, targets))) {
     const Extents better = lay_extents(model_, stage.extents, wanted, targets);
     if (better != stage.extents) {
       if (lost > 1e-3) stage.length /= 2.0;
@@ -243,7 +277,7 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
     }
   }
   if (!stays) state.twin = weights_on(state, pair->twin, true);
-  pair->twin.advance(state.twin, state.time, to, targets.step_error, targets.steps);
+  pair->twin.advance(state.twin, state.time, to, error, targets.steps);
   normalise(state.twin);
   state.time = to;
   state.log_likelihood += std::log(mass);

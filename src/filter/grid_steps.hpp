@@ -66,6 +66,14 @@ class GridSteps {
     Extents extents;
   };
 
+  /// How a density moves along one coordinate, in a unit of time.
+  struct AxisMotion {
+    double down = 0.0;  ///< The most that its lower end falls.
+    double up = 0.0;
+    double variance = 0.0;  ///< That the noise adds at its peak.
+  };
+
+  [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
   [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
   [[nodiscard]] Stage first_stage_from_point(double most, const MeshTargets& targets);
   [[nodiscard]] Stage plan_stage(const GridState& state, double most, double boost,

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numbers>
+#include <numeric>
 
 #include "filter/gaussian_flow.hpp"
 #include "filter/gaussian_posterior.hpp"
@@ -53,13 +53,18 @@ class KalmanFilter final : public GaussianPosterior<Filter>, public GaussianPred
     if (datum.present() == 0) return {};
     const std::size_t m = observation_.channels();
     const double length = datum.interval;
-    joint_ = sensors_.regress(datum.time, gaussian);
+    const std::vector<double>& expected = sensors_.regress(datum.time, gaussian).mean;
+    Matrix noise(m, m);
+    std::ranges::transform(std::span(expected).subspan(m), noise.values().begin(),
+                           [=](double entry) { return entry / length; });
+    noise = covariance_root(noise);
+    factor_ = sensors_.joint_factor(gaussian, m);
+    misses_.resize(m);
     for (std::size_t a = 0; a < m; ++a) {
-      for (std::size_t b = 0; b < m; ++b)
-        joint_.with_self(a, b) += joint_.mean[m + a * m + b] / length;
-      const double miss = datum.values[a] / length - joint_.mean[a];
+      std::ranges::copy(noise.row(a), factor_.row(a).last(m).begin());
+      const double miss = datum.values[a] / length - expected[a];
       const double period = observation_.period[a];
-      joint_.mean[a] = period > 0.0 ? std::remainder(miss, period) : miss;
+      misses_[a] = period > 0.0 ? std::remainder(miss, period) : miss;
     }
     Correction result;
     for (std::size_t a = 0; a < m; ++a) {
@@ -68,9 +73,12 @@ class KalmanFilter final : public GaussianPosterior<Filter>, public GaussianPred
       const bool is_binary = !observation_.distributions.empty() &&
                              observation_.distributions[a].kind == ChannelLaw::Kind::bernoulli;
       // A normal density says nothing of the chance of a 0 or a 1, but their mean does.
-      result.log_evidence += is_binary
-                                 ? std::log(std::clamp(1.0 - std::abs(joint_.mean[a]), 1e-16, 1.0))
-                                 : log_density;
+      result.log_evidence +=
+          is_binary ? std::log(std::clamp(1.0 - std::abs(misses_[a]), 1e-16, 1.0)) : log_density;
+    }
+    for (std::size_t i = 0; i < model_.dimension(); ++i) {
+      for (std::size_t j = 0; j < model_.dimension(); ++j)
+        gaussian.covariance(i, j) = covariance(m + i, m + j);
     }
     keep_inside();
     if (!observation_.terms.empty()) {
@@ -106,25 +114,23 @@ class KalmanFilter final : public GaussianPosterior<Filter>, public GaussianPred
     std::ranges::copy(mean_.values(), gaussian.mean.begin());
   }
 
-  /// Conditions the state and the later channels on channel `a`.
+  [[nodiscard]] double covariance(std::size_t a, std::size_t b) const {
+    const auto row = factor_.row(a);
+    return std::inner_product(row.begin(), row.end(), factor_.row(b).begin(), 0.0);
+  }
+
+  /// Conditions the later channels and the state on channel `a`. Working on a factor keeps the
+  /// variance that is left accurate, however diffuse the prior.
   /// @return the logarithm of that channel's density
   double condition(std::size_t a) {
-    const std::size_t d = model_.dimension();
-    const double variance = joint_.with_self(a, a);
-    const double miss = joint_.mean[a];
-    for (std::size_t i = 0; i < d; ++i) {
-      gaussian.mean[i] += joint_.with_state(a, i) / variance * miss;
-      for (std::size_t j = 0; j < d; ++j) {
-        gaussian.covariance(i, j) -= joint_.with_state(a, i) * joint_.with_state(a, j) / variance;
-      }
-    }
-    for (std::size_t b = a + 1; b < observation_.channels(); ++b) {
-      const double gain = joint_.with_self(b, a) / variance;
-      joint_.mean[b] -= gain * miss;
-      for (std::size_t i = 0; i < d; ++i) joint_.with_state(b, i) -= gain * joint_.with_state(a, i);
-      for (std::size_t c = a + 1; c < observation_.channels(); ++c) {
-        joint_.with_self(b, c) -= gain * joint_.with_self(a, c);
-      }
+    const std::size_t m = misses_.size();
+    const double variance = covariance(a, a);
+    const double miss = misses_[a];
+    for (std::size_t b = a + 1; b < factor_.rows(); ++b) {
+      const double gain = covariance(b, a) / variance;
+      if (b < m) misses_[b] -= gain * miss;
+      if (b >= m) gaussian.mean[b - m] += gain * miss;
+      for (std::size_t k = 0; k < factor_.columns(); ++k) factor_(b, k) -= gain * factor_(a, k);
     }
     return -0.5 * (miss * miss / variance + std::log(2.0 * std::numbers::pi * variance));
   }
@@ -136,7 +142,8 @@ class KalmanFilter final : public GaussianPosterior<Filter>, public GaussianPred
   Likelihood terms_;  ///< The small terms that correlated noise adds, taken at the mean.
   double time_ = 0.0;
   Matrix mean_;
-  Regression joint_;  ///< Of the channels, with each one's miss in the place of its mean.
+  Matrix factor_;  ///< Of the covariance of the channels and the state.
+  std::vector<double> misses_;
 };
 
 }  // namespace

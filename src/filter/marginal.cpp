@@ -95,10 +95,31 @@ class Slices final : public MarginalSource {
   Rule rest_{Matrix(), {1.0}};
 };
 
+/// A cloud with few points and nearly the same quantiles of one state: the heaviest point of each
+/// of some equal bins takes the bin's weight.
+Cloud thinned(const Cloud& cloud, std::size_t state) {
+  constexpr std::size_t bins = 128;
+  const auto x = cloud.points.row(state);
+  const auto [lower, upper] = std::ranges::minmax(x);
+  const double scale = upper > lower ? (bins - 1) / (upper - lower) : 0.0;
+  Cloud result{Matrix(1, bins), std::vector<double>(bins), {}};
+  std::array<double, bins> heaviest{};
+  for (std::size_t k = 0; k < x.size(); ++k) {
+    const auto bin = static_cast<std::size_t>(scale * (x[k] - lower));
+    result.weights.at(bin) += cloud.weights[k];
+    if (cloud.weights[k] <= heaviest[bin]) continue;
+    heaviest[bin] = cloud.weights[k];
+    result.points(0, bin) = x[k];
+  }
+  return result;
+}
+
 /// Ends of panels that lie within each bump of the cloud, and beyond its tails.
 std::vector<double> first_edges(const Cloud& cloud, std::size_t state) {
-  std::vector<double> edges =
-      cloud_quantiles(cloud, state, std::array{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9});
+  constexpr std::array levels{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9};
+  std::vector<double> edges = cloud.points.rows() == 1
+                                  ? cloud_quantiles(cloud, 0, levels)
+                                  : cloud_quantiles(thinned(cloud, state), 0, levels);
   const double margin = 0.1 * (edges.back() - edges.front());
   edges.front() -= margin;
   edges.back() += margin;

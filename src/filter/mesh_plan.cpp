@@ -19,7 +19,8 @@ constexpr double gross_roughness = 1e-3;
 double cell_factor(const Extents& extents, std::size_t state, const AxisSurvey& found,
                    const MeshTargets& targets) {
   if (!(found.roughness < 0.02)) return 0.25;  // The order has not set in.
-  const double factor = std::clamp(std::pow(0.2 * targets.roughness / found.roughness, 0.125), 0.25, 2.5);
+  const double factor =
+      std::clamp(std::pow(0.2 * targets.roughness / found.roughness, 0.125), 0.25, 2.5);
   const double least =
       (found.upper - found.lower) / (ample_cells.at(extents.size() - 1) * extents[state].cell());
   if (factor >= 1.0 || factor >= least) return factor;
@@ -51,7 +52,8 @@ MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshT
                 axis.coordinate_at(static_cast<double>(peak)), mesh.roughness(weights, i)};
     for (const int side : {0, 1}) {
       if (axis.end(side) != End::far) continue;
-      for (int k = 0; k < 3; ++k) found[i].edge.at(side) += sums[side == 0 ? k : axis.size() - 1 - k];
+      for (int k = 0; k < 3; ++k)
+        found[i].edge.at(side) += sums[side == 0 ? k : axis.size() - 1 - k];
     }
   }
   return found;
@@ -108,6 +110,12 @@ bool is_snug(const Model& model, const Extents& extents, const MeshSurvey& found
     if (found[i].roughness < 2e-3 * targets.roughness) return false;
   }
   return true;
+}
+
+bool has_room(const Extents& extents) {
+  double nodes = 1.0;
+  for (const Extent& extent : extents) nodes *= static_cast<double>(extent.points);
+  return extents.size() <= 1 || 4.0 * nodes < most_nodes.at(extents.size() - 1);
 }
 
 Extents lay_extents(const Model& model, const Extents& extents, const MeshSurvey& found,

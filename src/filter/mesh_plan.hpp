@@ -47,6 +47,9 @@ void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<con
 [[nodiscard]] bool is_snug(const Model& model, const Extents& extents, const MeshSurvey& found,
                            const MeshTargets& targets);
 
+/// Whether a mesh could have several times the nodes.
+[[nodiscard]] bool has_room(const Extents& extents);
+
 /// Extents for the surveyed intervals, with room to move, and with as many nodes as the roughness
 /// on `extents` calls for and the limit allows.
 [[nodiscard]] Extents lay_extents(const Model& model, const Extents& extents,

@@ -95,6 +95,10 @@ std::vector<RangeSpec> read_domain(const Value& root, const Names& names) {
 }
 
 InitialSpec read_initial(const Section& section, const Names& names) {
+  if (section.find("fit") != nullptr) {
+    reject_beside(section, "fit", {"mean", "covariance", "point", "density"});
+    return {};  // The caller reads the file.
+  }
   const std::size_t states = names.states().size();
   if (const Value* point = section.find("point")) {
     reject_beside(section, "point", {"mean", "covariance", "density"});

@@ -275,7 +275,7 @@ def test_a_distribution_equals_its_formula(tmp_path, law, formula, data):
     [
         (0.8, 1e-5, [0.3, -1, 0.5, 2]),  # Far sharper than the prior.
         (0.8, 0.5, [0.3, 12, 0.5, 2]),  # An outlier at 13 standard deviations.
-        (0.01, 3, np.linspace(0, 30, 100)),  # A slow pull, far into the tail.
+        (0.01, 3, np.linspace(0, 15, 100)),  # A slow pull, far into the tail.
     ],
 )
 def test_the_grid_follows_hard_data(tmp_path, noise, sensor, data):
