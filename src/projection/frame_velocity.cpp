@@ -95,7 +95,7 @@ void FrameVelocity::for_blocks(const Program& program, double t, const AffineFra
 }
 
 void FrameVelocity::transport(double t, const AffineFrame& frame, const NodalDensity& density,
-                              Transport& result) const {
+                              NodeTransport& result) const {
   const Index d = frame.origin.size();
   const auto z = as_rows(density.z);
   const MatrixXd back = frame.inverse().transpose();

@@ -23,7 +23,7 @@ struct FrameMotion {
 };
 
 /// How probability moves at each node.
-struct Transport {
+struct NodeTransport {
   MatrixXd velocity;     ///< In frame coordinates, with a column for each.
   ArrayXd killing;       ///< Less its mean. Empty if the model has none.
   double loss = 0.0;     ///< That mean.
@@ -44,7 +44,7 @@ class FrameVelocity {
   [[nodiscard]] bool kills() const { return !chart_->killing.is_zero(); }
 
   void transport(double t, const AffineFrame& frame, const NodalDensity& density,
-                 Transport& result) const;
+                 NodeTransport& result) const;
 
   /// Half the diffusion matrix in the frame.
   class Spread {

@@ -35,7 +35,7 @@ class FramedEquation {
 
   // The rest describes the state of the last call of `rate`.
 
-  [[nodiscard]] const Transport& transport() const { return transport_; }
+  [[nodiscard]] const NodeTransport& transport() const { return transport_; }
   [[nodiscard]] const VectorXd& theta() const { return theta_; }
   [[nodiscard]] const VectorXd& theta_rate() const { return theta_rate_; }
   [[nodiscard]] virtual VectorXd eta() const = 0;
@@ -72,7 +72,7 @@ class FramedEquation {
 
   double time_ = 0.0;
   AffineFrame frame_;
-  Transport transport_;
+  NodeTransport transport_;
   VectorXd theta_;
   VectorXd theta_rate_;
 

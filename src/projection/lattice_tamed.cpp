@@ -269,7 +269,7 @@ double TamedEquation::density_change(const LatticeFamily::Weights& finer) const 
 double TamedEquation::motion_change(const LatticeFamily::Weights& finer) const {
   MatrixXd slopes;
   setting_.finer_family().slopes(theta_, finer, slopes);
-  Transport seen;
+  NodeTransport seen;
   velocity_.transport(time_, frame_, {setting_.finer_family().z(), finer.masses, slopes}, seen);
   const double speed = std::sqrt((seen.velocity.array().square().colwise() * finer.masses).sum());
   return std::max((seen.motion.shift - transport_.motion.shift).cwiseAbs().maxCoeff(),

@@ -1,5 +1,5 @@
 // log(p/q) is far smoother than either density, so that is what is differenced.
-#include "study/hyvarinen.hpp"
+#include "fisherflow/study/hyvarinen.hpp"
 
 #include <algorithm>
 #include <array>

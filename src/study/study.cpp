@@ -12,8 +12,8 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/study/hyvarinen.hpp"
 #include "fisherflow/study/members.hpp"
-#include "study/hyvarinen.hpp"
 #include "study/sampled_truth.hpp"
 
 namespace fisherflow {

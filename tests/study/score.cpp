@@ -7,6 +7,8 @@
 #include <random>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/numerics/divergences.hpp"
+#include "fisherflow/study/hyvarinen.hpp"
 #include "support/cases.hpp"
 
 namespace fisherflow {
@@ -30,6 +32,13 @@ class Normal : public Density {
       }
     }
     return logs;
+  }
+
+  // A scorer asks for neither.
+  [[nodiscard]] Matrix log_gradient(const Matrix& /*points*/) const override { return {}; }
+  [[nodiscard]] Rule quadrature(const Surfaces& /*surfaces*/,
+                                double /*refinement*/) const override {
+    return {};
   }
 
   void statistics(const Matrix& points, Matrix& values) const override {
@@ -76,6 +85,8 @@ std::vector<Score> scores_at_end(const std::string& text, const GridOptions& opt
     for (const Normal& q : densities) {
       scores.push_back(scorer.score(snapshot, truth.reports().back().edge_mass, q));
       scores.back().best_kl = scorer.best_kl(snapshot, q, scores.back());
+      scorer.add_distances(snapshot, q, -0.6, scores.back());
+      scores.back().hyvarinen = hyvarinen_divergence(comm, snapshot.fine, q);
     }
   });
   return scores;
@@ -112,6 +123,24 @@ TEST(ParallelScore, DoesNotDependOnTheRanks) {
   EXPECT_NEAR(shared.kl, alone.kl, 1e-12);
   EXPECT_NEAR(shared.best_kl, alone.best_kl, 1e-12);
   EXPECT_NEAR(shared.kl_floor, alone.kl_floor, 1e-12);
+  EXPECT_NEAR(shared.hyvarinen, alone.hyvarinen, 1e-10);
+}
+
+TEST(ParallelScore, MatchesTheClosedFormsOfFurtherErrors) {
+  EXPECT_NEAR(scores_at_end(line, {}, {Normal(1.0, 4.0)}).at(0).hyvarinen, 5.0 / 8.0, 1e-4);
+  EXPECT_NEAR(scores_at_end(plane, {}, {Normal(1.0, 4.0)}).at(0).hyvarinen, 5.0 / 4.0, 2e-4);
+  const Score score = scores_at_end(line, {.points = {400}}, {Normal(0.5, 1.0)}).at(0);
+  EXPECT_NEAR(score.total_variation, std::erf(0.25 / std::sqrt(2.0)), 1e-4);
+  EXPECT_NEAR(score.alpha_divergence, -std::expm1(-0.16 * 0.125) / 0.16, 1e-6);
+  EXPECT_NEAR(score.fisher_rao, 2.0 * std::acos(exact_affinity(0.5, 1.0)), 1e-6);
+}
+
+TEST(Score, TheAlphaDivergenceTendsToKullbackLeiblers) {
+  const double limit = 0.3 * std::log(0.3 / 0.7) + 0.4;
+  for (const double gap : {0.0, 1e-13}) {
+    EXPECT_NEAR(alpha_divergence_term(0.3, 0.7, gap - 1.0), limit, 1e-12);
+    EXPECT_NEAR(alpha_divergence_term(0.7, 0.3, 1.0 - gap), limit, 1e-12);
+  }
 }
 
 TEST(Score, ChargesForAWrongMass) {
