@@ -94,7 +94,7 @@ QNodes::QNodes(std::shared_ptr<const QFamily> family, QWindow window, const Surf
       unit_((2.5 * window_.widths).prod()),
       rule_(window_rule(*family_, window_, kinks, 1.0)) {
   rule_.weights = to_vector(as_vector(rule_.weights) / unit_);
-  const Matrix z = Placement{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
+  const Matrix z = UserFrame{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
   const ArrayXd decay =
       (-2.0 * as_matrix(z).colwise().norm().transpose()).array().unaryExpr([](double x) {
         return std::exp(x);
@@ -109,7 +109,7 @@ VectorXd QNodes::to_gamma(const VectorXd& beta) const {
 
 VectorXd QNodes::from_gamma(const VectorXd& gamma) const {
   return std::pow(unit_, 1.0 - family_->q) *
-         product(Placement{{}, table_.mixing}.inverse().transpose(), gamma);
+         product(UserFrame{{}, table_.mixing}.inverse().transpose(), gamma);
 }
 
 ArrayXd QNodes::base(const VectorXd& beta) const {
@@ -124,7 +124,7 @@ ArrayXd QNodes::masses(const ArrayXd& base) const {
 QWindow QNodes::window_for(const VectorXd& beta) const {
   const ArrayXd squares =
       as_vector(rule_.weights).array() * inverse_power(base(beta), 2.0 * family_->exponent() + 1.0);
-  const Placement spread = Placement::of(rule_.nodes, squares);
+  const UserFrame spread = UserFrame::of(rule_.nodes, squares);
   return {spread.origin, 1.5 * spread.matrix.rowwise().norm(), window_.refinement};
 }
 

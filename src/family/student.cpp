@@ -24,9 +24,9 @@ std::vector<double> join_triangle(const VectorXd& vector, const MatrixXd& matrix
   return values;
 }
 
-Placement split_triangle(std::span<const double> values, std::size_t states) {
+UserFrame split_triangle(std::span<const double> values, std::size_t states) {
   const auto d = static_cast<Eigen::Index>(states);
-  Placement parts{as_vector(values.first(states)), MatrixXd::Zero(d, d)};
+  UserFrame parts{as_vector(values.first(states)), MatrixXd::Zero(d, d)};
   std::size_t next = states;
   for (Eigen::Index i = 0; i < d; ++i) {
     for (Eigen::Index j = 0; j <= i; ++j) parts.matrix(i, j) = values[next++];
@@ -34,10 +34,8 @@ Placement split_triangle(std::span<const double> values, std::size_t states) {
   return parts;
 }
 
-StudentDensity::StudentDensity(double nu, Placement placement)
-    : FormulaDensity(std::vector<Range>(placement.origin.size())),
-      nu_(nu),
-      placement_(std::move(placement)) {}
+StudentDensity::StudentDensity(double nu, UserFrame frame)
+    : FormulaDensity(std::vector<Range>(frame.origin.size())), nu_(nu), frame_(std::move(frame)) {}
 
 StudentDensity::StudentDensity(const StudentT& law)
     : StudentDensity(law.nu, {as_vector(law.location), as_matrix(law.factor)}) {}
@@ -46,33 +44,33 @@ StudentDensity::StudentDensity(const StudentT& law)
 // This is the EM iteration with Kent, Tyler and Vardi's normalisation, which converges faster.
 StudentDensity StudentDensity::nearest(const Rule& law, double nu, FamilyMetric metric) {
   constexpr int most_rounds = 2000;
-  Placement placement = Placement::of(law.nodes, as_vector(law.weights));
+  UserFrame frame = UserFrame::of(law.nodes, as_vector(law.weights));
   if (metric == FamilyMetric::moment) {
-    placement.matrix *= std::sqrt((nu - 2.0) / nu);
-    return {nu, placement};
+    frame.matrix *= std::sqrt((nu - 2.0) / nu);
+    return {nu, frame};
   }
-  const MatrixXd identity = MatrixXd::Identity(placement.origin.size(), placement.origin.size());
+  const MatrixXd identity = MatrixXd::Identity(frame.origin.size(), frame.origin.size());
   for (int round = 0; round < most_rounds; ++round) {
-    const Matrix z = placement.from_states(law.nodes);
+    const Matrix z = frame.from_states(law.nodes);
     const Eigen::ArrayXd squares = as_matrix(z).colwise().squaredNorm().transpose();
-    const Placement step = Placement::of(z, as_vector(law.weights).array() / (nu + squares));
-    placement.origin += product(placement.matrix, step.origin);
-    placement.matrix = product(placement.matrix, step.matrix);
+    const UserFrame step = UserFrame::of(z, as_vector(law.weights).array() / (nu + squares));
+    frame.origin += product(frame.matrix, step.origin);
+    frame.matrix = product(frame.matrix, step.matrix);
     if (step.origin.norm() + (step.matrix - identity).norm() < 1e-10) break;
   }
-  return {nu, placement};
+  return {nu, frame};
 }
 
 StudentT StudentDensity::law() const {
-  return {nu_, to_vector(placement_.origin), to_matrix(placement_.matrix)};
+  return {nu_, to_vector(frame_.origin), to_matrix(frame_.matrix)};
 }
 
 std::vector<Expr> StudentDensity::standardised() const {
-  const MatrixXd back = placement_.inverse();
+  const MatrixXd back = frame_.inverse();
   std::vector<Expr> offsets;
   std::vector<Expr> z;
   for (Eigen::Index i = 0; i < back.rows(); ++i) {
-    offsets.push_back(Expr::variable(i) - placement_.origin[i]);
+    offsets.push_back(Expr::variable(i) - frame_.origin[i]);
     z.push_back(combination(offsets, back.row(i).head(i + 1)));
   }
   return z;
@@ -100,16 +98,15 @@ Expr StudentDensity::score(const VectorXd& shift, const MatrixXd& stretch) const
 }
 
 TailRule StudentDensity::rule(const Surfaces& surfaces, double refinement) const {
-  TailRule law = radial_rule(domain().size(), nu_, refinement, placement_.pull_back(surfaces));
-  law.nodes = placement_.to_states(law.nodes);
+  TailRule law = radial_rule(domain().size(), nu_, refinement, frame_.pull_back(surfaces));
+  law.nodes = frame_.to_states(law.nodes);
   return law;
 }
 
 Moments StudentDensity::moments() const {
   constexpr double none = std::numeric_limits<double>::quiet_NaN();
-  return {to_vector(placement_.origin * (nu_ > 1.0 ? 1.0 : none)),
-          to_matrix(outer(placement_.matrix, placement_.matrix) *
-                    (nu_ > 2.0 ? nu_ / (nu_ - 2.0) : none))};
+  return {to_vector(frame_.origin * (nu_ > 1.0 ? 1.0 : none)),
+          to_matrix(outer(frame_.matrix, frame_.matrix) * (nu_ > 2.0 ? nu_ / (nu_ - 2.0) : none))};
 }
 
 // A marginal is a t law with the same nu, and one of few states has nodes that follow kinks.
@@ -121,12 +118,12 @@ double StudentDensity::mean_of(const Expr& formula, double t) const {
     if (formula.depends_on(i)) used.push_back(static_cast<Eigen::Index>(i));
   }
   if (used.empty()) return Program({formula}).at(t, {})[0];
-  const MatrixXd rows = placement_.matrix(used, Eigen::all);
-  const StudentDensity marginal(nu_, Placement::of(placement_.origin(used), outer(rows, rows)));
+  const MatrixXd rows = frame_.matrix(used, Eigen::all);
+  const StudentDensity marginal(nu_, UserFrame::of(frame_.origin(used), outer(rows, rows)));
   return marginal.FormulaDensity::mean_of(substitute(formula, renamed), t);
 }
 
-// The parameters move the placement to origin + matrix shift and matrix (I + triangle).
+// The parameters move the frame to origin + matrix shift and matrix (I + triangle).
 std::vector<Expr> StudentDensity::scores() const {
   const std::size_t count = student_statistics(domain().size()).size();
   std::vector<Expr> formulas;
@@ -143,8 +140,8 @@ std::unique_ptr<Density> StudentDensity::moved(const VectorXd& change) const {
   auto [shift, triangle] = split_triangle(to_vector(change), domain().size());
   triangle.diagonal() = triangle.diagonal().array().exp();
   return std::make_unique<StudentDensity>(
-      nu_, Placement{placement_.origin + product(placement_.matrix, shift),
-                     product(placement_.matrix, triangle)});
+      nu_,
+      UserFrame{frame_.origin + product(frame_.matrix, shift), product(frame_.matrix, triangle)});
 }
 
 }  // namespace fisherflow

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
@@ -76,6 +77,15 @@ Rule polar_rule(std::size_t states, double reach, double refinement, const Surfa
   return tensor_product(factors);
 }
 
+/// Eigen's sum over a std::vector would round differently from one address to the next.
+double total_weight(const Rule& rule) {
+  return std::accumulate(rule.weights.begin(), rule.weights.end(), 0.0);
+}
+
+void normalise(Rule& rule) {
+  rule.weights = to_vector(as_vector(rule.weights) / total_weight(rule));
+}
+
 /// Turns volumes into probabilities. A formula may have no value where there is no mass.
 void weigh_by(const Program& density, Rule& rule) {
   Matrix values;
@@ -119,7 +129,7 @@ TailRule radial_rule(std::size_t states, double nu, double refinement, const Sur
         std::cosh(s) * std::exp((d - 1.0) * std::log(r) - 0.5 * (nu + d) * std::log1p(r * r / nu));
     rule.far.push_back(s > far_fraction * reach);
   }
-  rule.weights = to_vector(as_vector(rule.weights) / as_vector(rule.weights).sum());
+  normalise(rule);
   return rule;
 }
 
@@ -179,7 +189,7 @@ PanelEdges panels_with_tails(const InitialLaw& law, const std::vector<Range>& do
         edges[i].insert(upward ? edges[i].end() : edges[i].begin(), next);
         Rule rule = piecewise_rule(strip, 3, {});
         weigh_by(density, rule);
-        if (as_vector(rule.weights).sum() * std::pow((next - centre) / width, 2) < 1e-13) break;
+        if (total_weight(rule) * std::pow((next - centre) / width, 2) < 1e-13) break;
       }
     }
   }
@@ -207,7 +217,7 @@ Rule rule_with_tails(const InitialLaw& law, const std::vector<Range>& domain) {
   if (law.kind != InitialLaw::Kind::density) return initial_rule(law, order);
   Rule rule = piecewise_rule(panels_with_tails(law, domain), order, surfaces_of(law.density));
   weigh_by(Program({law.density}), rule);
-  rule.weights = to_vector(as_vector(rule.weights) / as_vector(rule.weights).sum());
+  normalise(rule);
   return rule;
 }
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "family/placement.hpp"
+#include "family/user_frame.hpp"
 #include "fisherflow/model/model.hpp"
 
 // Quadrature for densities whose tails fall only as a power.

@@ -4,8 +4,9 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
-#include "family/placement.hpp"
+#include "family/user_frame.hpp"
 
 namespace fisherflow {
 namespace {
@@ -33,8 +34,8 @@ class Bisection {
                              : states_ == 2 ? 8
                                             : 4)),
         unit_(tensor_product(std::vector(states_, line_))),
-        placement_(Placement::of_bulk(around)) {
-    placement_.square_with(domain);
+        frame_(UserFrame::of_bulk(around)) {
+    frame_.square_with(domain);
     std::vector<Cell> cells(1);
     for (std::size_t i = 0; i < states_; ++i) cells = cut(cells, i, domain[i]);
     add(std::move(cells));
@@ -64,7 +65,7 @@ class Bisection {
   }
 
   [[nodiscard]] Cubature result() const {
-    Rule all{placement_.to_states(whitened_nodes(cells_)), {}};
+    Rule all{frame_.to_states(whitened_nodes(cells_)), {}};
     Numbers terms;
     for (const Cell& cell : cells_) {
       terms.insert(terms.end(), cell.terms.begin(), cell.terms.end());
@@ -81,7 +82,7 @@ class Bisection {
         states_ <= 2 ? Numbers{0.7, 1.4, 2.0, 2.6, 3.2, 5.0, 8.0, 14.0, 28.0} : Numbers{1.4, 3.2};
     const auto axis = static_cast<Eigen::Index>(i);
     const auto stretched = [&](double x) {
-      const double s = std::asinh((x - placement_.origin[axis]) / placement_.matrix(axis, axis));
+      const double s = std::asinh((x - frame_.origin[axis]) / frame_.matrix(axis, axis));
       return std::clamp(s, -half.back(), half.back());
     };
     const double lower = stretched(range.lower.at);
@@ -116,10 +117,10 @@ class Bisection {
 
   void add(std::vector<Cell> cells) {
     const Matrix z = whitened_nodes(cells);
-    const Numbers logs = log_density_(placement_.to_states(z));
+    const Numbers logs = log_density_(frame_.to_states(z));
     std::size_t n = 0;
     for (Cell& cell : cells) {
-      double volume = placement_.matrix.diagonal().prod();
+      double volume = frame_.matrix.diagonal().prod();
       for (std::size_t i = 0; i < states_; ++i) volume *= 0.5 * (cell.upper[i] - cell.lower[i]);
       for (std::size_t k = 0; k < unit_.weights.size(); ++k, ++n) {
         double squares = 1.0;
@@ -158,7 +159,7 @@ class Bisection {
     Numbers masses = unit_.weights;
     for (std::size_t k = 0; k < masses.size(); ++k)
       masses[k] *= std::exp(cell.terms[k] - cell.terms[top]);
-    const double mass = as_vector(masses).sum();
+    const double mass = std::accumulate(masses.begin(), masses.end(), 0.0);
     cell.log_mass = cell.terms[top] + std::log(mass);
     for (std::size_t i = 0, stride = masses.size() / count; i < states_; ++i, stride /= count) {
       double coefficients = 0.0;
@@ -191,7 +192,7 @@ class Bisection {
   Rule line_;
   Rule unit_;
   std::array<Numbers, 2> last_polynomials_{legendre(1), legendre(2)};
-  Placement placement_;
+  UserFrame frame_;
   std::vector<Cell> cells_;
 };
 

@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "family/formula_density.hpp"
 #include "filter/cubature.hpp"
+#include "filter/pace.hpp"
 #include "filter/tempering.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/initial_law.hpp"
@@ -85,13 +87,18 @@ class FlowFilter final : public Filter {
     FlowFilter::restart(0);
   }
 
-  void restart(std::uint64_t /*path*/) override { stand_at({model().start}, model().start); }
+  void restart(std::uint64_t /*path*/) override {
+    is_sharp_ = false;
+    stand_at({model().start}, model().start);
+  }
 
   void predict(double t) override {
     if (t <= time_) return;
     const double survival = unreported_survival_;
     const FilterFlags flags = unreported_flags_;
     const bool is_initial = time_ == model().start && data_.empty();
+    is_sharp_ = family_.kind == FamilyKind::tamed && !data_.empty() && !is_point() &&
+                is_far_from_gaussian();
     stand_at({time_, is_initial || is_point() ? Rule{} : posterior_.law}, t);
     unreported_survival_ += survival;
     unreported_flags_ |= flags;
@@ -118,7 +125,7 @@ class FlowFilter final : public Filter {
 
   // All else follows from these, by the same calls.
   [[nodiscard]] std::string save() const override {
-    return pack_bytes(anchor_.time, anchor_.law.nodes, anchor_.law.weights, time_, data_,
+    return pack_bytes(anchor_.time, anchor_.law.nodes, anchor_.law.weights, is_sharp_, time_, data_,
                       unreported_survival_, unreported_flags_);
   }
 
@@ -127,7 +134,7 @@ class FlowFilter final : public Filter {
     double t = 0.0;
     std::vector<Reading> data;
     Correction unreported;
-    unpack_bytes(bytes, anchor.time, anchor.law.nodes, anchor.law.weights, t, data,
+    unpack_bytes(bytes, anchor.time, anchor.law.nodes, anchor.law.weights, is_sharp_, t, data,
                  unreported.log_evidence, unreported.flags);
     stand_at(std::move(anchor), t);
     for (const auto& [values, interval] : data) correct({t, values, interval});
@@ -190,25 +197,54 @@ class FlowFilter final : public Filter {
     posterior_ = {prior_nodes_};
   }
 
-  /// Tries the posterior as it is, then blunted more and more, and then in smaller families.
+  /// Whether the entropy is 0.7 below that of the Gaussian with the same covariance.
+  [[nodiscard]] bool is_far_from_gaussian() const {
+    const Rule& law = posterior_.law;
+    const Numbers logs = log_product(law.nodes);
+    double gap =
+        UserFrame::of(law.nodes, as_vector(law.weights)).matrix.diagonal().array().log().sum() +
+        0.5 * static_cast<double>(law.nodes.rows()) * (1.0 + std::log(2.0 * std::numbers::pi));
+    for (std::size_t n = 0; n < logs.size(); ++n) {
+      if (std::isfinite(logs[n])) gap += law.weights[n] * (logs[n] - posterior_.log_integral);
+    }
+    return gap > 0.7;
+  }
+
+  /// The lengths of a first step by which to blunt the anchor, in the order in which to try them.
+  /// The step's relative error is about (length rate)^2 / 10.
+  [[nodiscard]] Numbers blunting_steps() {
+    constexpr std::size_t most_nodes = 200'000;
+    constexpr double most_turn = 0.1;
+    const Rule& law = anchor_.law;
+    if (law.weights.empty() || law.weights.size() > most_nodes) return {0.0};
+    const double least = 1e-3 * std::ranges::max(law.weights);
+    std::vector<Eigen::Index> bulk;
+    for (Eigen::Index n = 0; n < std::ssize(law.weights); ++n) {
+      if (law.weights[n] > least) bulk.push_back(n);
+    }
+    const double span = timeline_.next(anchor_.time, time_) - anchor_.time;
+    const double rate =
+        pace_.rate(anchor_.time, span, to_matrix(as_matrix(law.nodes)(Eigen::all, bulk)));
+    const double length = std::min(0.25 * span, most_turn / rate);
+    // At a bound the step draws random numbers, so there it is only a last resort.
+    return is_sharp_ && bounds_of(model()).empty() ? Numbers{length, 0.0} : Numbers{0.0, length};
+  }
+
+  /// Tries the anchor as it is and blunted, and then smaller families.
   FlowState prediction() {
-    const double gap = time_ - anchor_.time;
     // A point start is spread over a small part of the time to the first output.
-    if (anchor_.law.weights.empty() && gap > 0.0) signal_.times = {model().start, time_, end_};
+    if (anchor_.law.weights.empty() && time_ > anchor_.time)
+      signal_.times = {model().start, time_, end_};
     std::string cause;
-    for (const double share : {0.0, 1.0 / 256.0, 1.0 / 32.0, 1.0 / 4.0}) {
-      if (share > 0.0 &&
-          (anchor_.law.weights.empty() || anchor_.law.weights.size() > most_blunted_nodes))
-        break;
+    for (const double length : blunting_steps()) {
       try {
         flow_->set_remedies(fresh_);
-        if (share == 0.0) return follow_from(*flow_, anchor_, time_);
-        const Rule moved = blunted(model(), anchor_, share * gap);
-        if (!as_vector(moved.nodes.values()).allFinite()) break;
+        if (length == 0.0) return follow_from(*flow_, anchor_, time_);
+        const Rule moved = blunted(model(), anchor_, length);
         const Cubature kept = reweighted(moved, Numbers(moved.weights.size()));
-        FlowState state = follow_from(*flow_, {anchor_.time + share * gap, kept.law}, time_);
+        if (kept.law.weights.empty() || !as_matrix(kept.law.nodes).allFinite()) continue;
+        FlowState state = follow_from(*flow_, {anchor_.time + length, kept.law}, time_);
         survival_ = kept.log_integral;
-        if (share > 0.1) unreported_flags_ |= bit(FilterFlag::unresolved);
         return state;
       } catch (const NumericalError& error) {
         if (cause.empty()) cause = error.what();
@@ -238,7 +274,7 @@ class FlowFilter final : public Filter {
     const double count = refinement * (d == 1 ? 100.0 : d == 2 ? 50.0 : d == 3 ? 20.0 : 12.0);
     Rule law = tensor_product(std::vector(d, gauss_hermite(std::lround(count))));
     law.nodes =
-        Placement::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
+        UserFrame::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
             .to_states(law.nodes);
     fold_into(model().domain, law.nodes);
     return law;
@@ -340,8 +376,6 @@ class FlowFilter final : public Filter {
     return result->is_verified;
   }
 
-  static constexpr std::size_t most_blunted_nodes = 200'000;
-
   Problem signal_;
   double end_ = signal_.times.back();
   ObservationModel observation_;
@@ -350,8 +384,11 @@ class FlowFilter final : public Filter {
   std::unique_ptr<Flow> flow_;
   std::string fresh_;  ///< The flow before any remedy. Each prediction starts from it.
   Program initial_log_;
+  Pace pace_{model()};
+  Timeline timeline_{signal_};
 
   Anchor anchor_;
+  bool is_sharp_ = false;  ///< Whether the anchor has peaks far narrower than its spread.
   double time_ = 0.0;
   std::vector<Reading> data_;  ///< Those of the present time.
   double unreported_survival_ = 0.0;

@@ -136,7 +136,7 @@ InitialLaw projected_start(const Model& model, const FlowState& first) {
   law.bumps = {law.moments};
   PanelEdges knots;
   std::vector<Rule> lines;
-  for (const Extent& extent : extents_of(*density, model.domain)) {
+  for (const MassExtent& extent : extents_of(*density, model.domain)) {
     law.panels.push_back(extent.edges(64));
     const Numbers& axis = knots.emplace_back(extent.edges(model.dimension() == 1 ? 2048 : 256));
     lines.push_back({to_matrix(as_vector(axis).transpose()), axis});
@@ -156,7 +156,7 @@ std::vector<Steering> follow_steering(const Problem& problem, Flow& flow) {
   constexpr double slices_in_span = 6.0;
   const Model& model = problem.model;
   const std::size_t most_slices = model.dimension() == 1 ? 100'000 : 5000;
-  const Transport transport(model);
+  const FluxForm form(model);
   std::vector<Steering> slices;
   const auto add_slice = [&](const FlowState& state) {
     const auto* mixture = dynamic_cast<const MixtureDensity*>(state.density.get());
@@ -168,7 +168,7 @@ std::vector<Steering> follow_steering(const Problem& problem, Flow& flow) {
     if (slices.size() == most_slices) {
       throw NumericalError("the density changes too fast for its designed drift to be tabulated");
     }
-    slices.emplace_back(model, transport, state);
+    slices.emplace_back(model, form, state);
   };
   add_slice(flow.state());
   const double end = problem.times.back();
@@ -195,19 +195,18 @@ std::vector<Steering> follow_steering(const Problem& problem, Flow& flow) {
 
 Matrix designed_drift(const Model& model, const FlowState& state, const Matrix& points) {
   require_designable(model);
-  const Transport transport(model);
+  const FluxForm form(model);
   Matrix drift = values_at(model.drift, points, state.time);
   if (model.dimension() == 1 && !model.domain[0].is_periodic()) {
     const Numbers wanted = line_velocity(model.domain[0], state, points.row(0));
-    const RowMajor own =
-        Transport::velocity(transport.at(state.time, points, Numbers(wanted.size())),
-                            as_matrix(state.density->log_gradient(points)));
+    const RowMajor own = FluxForm::velocity(form.at(state.time, points, Numbers(wanted.size())),
+                                            as_matrix(state.density->log_gradient(points)));
     for (Eigen::Index n = 0; n < own.cols(); ++n) {
       if (std::isfinite(wanted[n])) drift(0, n) += wanted[n] - own(0, n);
     }
     return drift;
   }
-  const Steering steering(model, transport, state);
+  const Steering steering(model, form, state);
   for (std::size_t n = 0; n < points.columns(); ++n) {
     const std::array change = steering.at({points(0, n), points(points.rows() - 1, n)});
     for (std::size_t i = 0; i < points.rows(); ++i) drift(i, n) += change[i];
@@ -224,9 +223,9 @@ void add_designed_drift(Record& record, const Problem& problem, std::span<const 
   Numbers drifts;
   for (const FlowState& state : states) {
     std::vector<Rule> lines(d, Rule{Matrix(1, count, std::nan("")), Numbers(count)});
-    for (std::size_t i = 0; const Extent& extent : state.density
-                                                       ? extents_of(*state.density, model.domain)
-                                                       : std::vector<Extent>{}) {
+    for (std::size_t i = 0;
+         const MassExtent& extent :
+         state.density ? extents_of(*state.density, model.domain) : std::vector<MassExtent>{}) {
       std::ranges::copy(extent.edges(count - 1), lines[i++].nodes.values().begin());
     }
     for (std::size_t i = 0; i < d; ++i)

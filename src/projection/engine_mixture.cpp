@@ -54,7 +54,7 @@ class MixtureFlow final : public FormulaFlow {
     const InitialLaw& initial = model_.initial;
     if (!family_.theta.empty()) {
       lay_nodes();
-      const MatrixXd back = Placement{{}, nodes_->table.mixing}.inverse();
+      const MatrixXd back = UserFrame{{}, nodes_->table.mixing}.inverse();
       return begin_with_mass(model_.start, product(back.transpose(), as_vector(family_.theta)));
     }
     if (initial.kind == InitialLaw::Kind::point)
@@ -83,12 +83,12 @@ class MixtureFlow final : public FormulaFlow {
     const Expr rate = combination(expressions_of(mixture_->components),
                                   product(mixing.transpose(), product(generator(time()), y)));
     FlowState result = describe(density, rate / p);
-    const Expr gap = transport_.true_rate(p) - rate;
+    const Expr gap = flux_.true_rate(p) - rate;
     result.residual =
         std::sqrt(nodes_->rule.mean(values_at({gap * gap}, nodes_->rule.nodes, time()).row(0))) /
         y.norm();
     result.theta = to_vector(density->weights());
-    result.eta = to_vector(product(Placement{{}, mixing}.inverse(), y));
+    result.eta = to_vector(product(UserFrame{{}, mixing}.inverse(), y));
     return result;
   }
 
@@ -118,16 +118,18 @@ class MixtureFlow final : public FormulaFlow {
       most = std::max(most, std::get<std::vector<double>>(negative.values)[k]);
     }
     if (!first) return;
+    const std::string effect =
+        most > 0.0 ? fmt::format("the density has a negative mass of up to {:.1e}", most)
+                   : "the density stays positive";
     record.attributes.push_back(
-        {"warning", fmt::format("weights are negative, first at t = {:.6g} and down to {:.3g}; the "
-                                "density's negative part has a mass of up to {:.1e}",
-                                *first, lowest, most)});
+        {"warning", fmt::format("weights are negative, first at t = {:.6g} and down to {:.3g}; {}",
+                                *first, lowest, effect)});
   }
 
  private:
   void lay_nodes() {
     if (laid_for_ == refinement_) return;
-    nodes_.emplace(*mixture_, transport_.kinks(model_.start), refinement_);
+    nodes_.emplace(*mixture_, flux_.kinks(model_.start), refinement_);
     laid_for_ = refinement_;
     generator_time_.reset();
     is_checked_ = false;
@@ -144,7 +146,7 @@ class MixtureFlow final : public FormulaFlow {
     const auto volumes = as_vector(nodes.rule.weights);
     const VectorXd presence =
         volumes.cwiseProduct(table.values.colwise().squaredNorm().transpose());
-    const Matrix coefficients = transport_.at(t, nodes.rule.nodes, to_vector(presence));
+    const Matrix coefficients = flux_.at(t, nodes.rule.nodes, to_vector(presence));
     const auto weighted = [&](Eigen::Index row) -> VectorXd {
       return volumes.cwiseProduct(as_matrix(coefficients).row(row).transpose());
     };
@@ -171,7 +173,7 @@ class MixtureFlow final : public FormulaFlow {
   }
 
   void check_nodes() {
-    const MixtureNodes finer(*mixture_, transport_.kinks(time()), 1.5 * refinement_);
+    const MixtureNodes finer(*mixture_, flux_.kinks(time()), 1.5 * refinement_);
     const MatrixXd usual = weak_form(time(), *nodes_);
     require_agreement(usual.reshaped(), weak_form(time(), finer).reshaped(), usual.norm());
     is_checked_ = !varies_;

@@ -42,32 +42,32 @@ class StudentFlow final : public FormulaFlow {
     if (!family_.theta.empty() || !family_.eta.empty())
       return begin_at(model_.start, given_start());
     if (model_.initial.kind != InitialLaw::Kind::density) {
-      auto [t, placement] = spread_start();
-      placement.matrix *= gaussian_scale();
-      return begin_at(t, placement);
+      auto [t, frame] = spread_start();
+      frame.matrix *= gaussian_scale();
+      return begin_at(t, frame);
     }
     const auto [t, law] = first_law();
     start_from(t, law);
   }
 
   void start_from(double t, const Rule& law) override {
-    begin_at(t, StudentDensity::nearest(law, nu_, metric_).placement());
+    begin_at(t, StudentDensity::nearest(law, nu_, metric_).frame());
   }
 
   [[nodiscard]] FlowState state() override {
-    const Placement placement = split_triangle(unknowns(), states_);
-    const StudentMotion now = motion(time(), placement, nodes_, true);
+    const UserFrame frame = split_triangle(unknowns(), states_);
+    const StudentMotion now = motion(time(), frame, nodes_, true);
     require_rates(now);
-    const TailRule finer = standard_nodes(time(), placement, 1.5);
-    require_agreement(now.joined(), motion(time(), placement, finer, false).joined(), now.size);
-    const auto density = std::make_shared<StudentDensity>(nu_, placement);
+    const TailRule finer = standard_nodes(time(), frame, 1.5);
+    require_agreement(now.joined(), motion(time(), frame, finer, false).joined(), now.size);
+    const auto density = std::make_shared<StudentDensity>(nu_, frame);
     FlowState result = describe(density, density->score(now.shift, now.stretch));
     const StudentT::Natural natural = density->law().natural();
     MatrixXd quadratic = -2.0 * as_matrix(natural.quadratic);
     quadratic.diagonal() /= 2.0;
     result.theta = join_triangle(as_vector(natural.linear), quadratic);
-    result.eta = join_triangle(placement.origin, outer(placement.matrix, placement.matrix) +
-                                                     outer(placement.origin, placement.origin));
+    result.eta = join_triangle(
+        frame.origin, outer(frame.matrix, frame.matrix) + outer(frame.origin, frame.origin));
     return result;
   }
 
@@ -88,8 +88,8 @@ class StudentFlow final : public FormulaFlow {
 
  private:
   /// The nodes of the standard law, split along the kinks of the coefficients.
-  [[nodiscard]] TailRule standard_nodes(double t, const Placement& placement, double more) const {
-    return radial_rule(states_, nu_, more * refinement_, placement.pull_back(transport_.kinks(t)));
+  [[nodiscard]] TailRule standard_nodes(double t, const UserFrame& frame, double more) const {
+    return radial_rule(states_, nu_, more * refinement_, frame.pull_back(flux_.kinks(t)));
   }
 
   void lay_nodes() {
@@ -98,10 +98,10 @@ class StudentFlow final : public FormulaFlow {
   }
 
   /// A member on which to try whether integrals exist.
-  [[nodiscard]] Placement probe() const {
+  [[nodiscard]] UserFrame probe() const {
     if (model_.initial.kind == InitialLaw::Kind::point) return spread_start().second;
     const Moments& bump = model_.initial.bumps.front();
-    return Placement::of(as_vector(bump.mean), as_matrix(bump.covariance));
+    return UserFrame::of(as_vector(bump.mean), as_matrix(bump.covariance));
   }
 
   /// The scale of the member nearest to N(0, I). In Fisher's metric it makes the mean of
@@ -122,26 +122,26 @@ class StudentFlow final : public FormulaFlow {
     return std::sqrt(variance);
   }
 
-  [[nodiscard]] Placement given_start() const {
+  [[nodiscard]] UserFrame given_start() const {
     const bool natural = !family_.theta.empty();
     const auto [first, triangle] = split_triangle(natural ? family_.theta : family_.eta, states_);
     MatrixXd second = triangle + triangle.transpose();
     try {
       if (natural) {
         const StudentT::Natural given{to_vector(first), to_matrix(-0.5 * second)};
-        return StudentDensity(StudentT::from_natural(nu_, given)).placement();
+        return StudentDensity(StudentT::from_natural(nu_, given)).frame();
       }
       second.diagonal() /= 2.0;
-      return Placement::of(first, second - outer(first, first));
+      return UserFrame::of(first, second - outer(first, first));
     } catch (const NumericalError& error) {
       throw InputError(fmt::format("{}: this {} is that of no t law: {}", family_.place,
                                    natural ? "theta" : "eta", error.what()));
     }
   }
 
-  void begin_at(double t, const Placement& placement) {
+  void begin_at(double t, const UserFrame& frame) {
     lay_nodes();
-    begin(t, join_triangle(placement.origin, placement.matrix));
+    begin(t, join_triangle(frame.origin, frame.matrix));
   }
 
   void require_rates(const StudentMotion& motion) const {
@@ -155,19 +155,19 @@ class StudentFlow final : public FormulaFlow {
   // The test functions are h z and h z z^T, where h is 1 in the moment metric and the weight
   // w = (nu + d) / (nu + |z|^2) in Fisher's. Their means change at E[grad(test) . J].
   // If `checked`, a mean that does not exist is NaN.
-  [[nodiscard]] StudentMotion motion(double t, const Placement& placement, const TailRule& usual,
+  [[nodiscard]] StudentMotion motion(double t, const UserFrame& frame, const TailRule& usual,
                                      bool checked) const {
     std::optional<TailRule> split;
-    if (&usual == &nodes_ && has_kinks_) split = standard_nodes(t, placement, 1.0);
+    if (&usual == &nodes_ && has_kinks_) split = standard_nodes(t, frame, 1.0);
     const TailRule& rule = split ? *split : usual;
     const auto z = as_matrix(rule.nodes);
     const Eigen::Index n = z.rows();
     const auto d = static_cast<double>(n);
-    const MatrixXd back = placement.inverse();
+    const MatrixXd back = frame.inverse();
     const ArrayXd w = (nu_ + d) / (nu_ + z.colwise().squaredNorm().transpose().array());
-    const Matrix coefficients = transport_.at(t, placement.to_states(rule.nodes), rule.weights);
+    const Matrix coefficients = flux_.at(t, frame.to_states(rule.nodes), rule.weights);
     const RowMajor slopes = back.transpose().lazyProduct(z) * (-w).matrix().asDiagonal();
-    const RowMajor velocity = back.lazyProduct(Transport::velocity(coefficients, slopes));
+    const RowMajor velocity = back.lazyProduct(FluxForm::velocity(coefficients, slopes));
 
     const bool fisher = metric_ == FamilyMetric::fisher;
     const ArrayXd h = as_vector(rule.weights).array() * (fisher ? w : ArrayXd::Ones(w.size()));
@@ -201,13 +201,13 @@ class StudentFlow final : public FormulaFlow {
   }
 
   bool rate(double t, std::span<const double> y, std::span<double> result) override {
-    const Placement placement = split_triangle(y, states_);
-    if (!(placement.matrix.diagonal().array() > 0.0).all()) return false;
-    const StudentMotion now = motion(t, placement, nodes_, false);
+    const UserFrame frame = split_triangle(y, states_);
+    if (!(frame.matrix.diagonal().array() > 0.0).all()) return false;
+    const StudentMotion now = motion(t, frame, nodes_, false);
     MatrixXd triangle = now.stretch.triangularView<Eigen::Lower>();
     triangle.diagonal() /= 2.0;
     std::ranges::copy(
-        join_triangle(product(placement.matrix, now.shift), product(placement.matrix, triangle)),
+        join_triangle(product(frame.matrix, now.shift), product(frame.matrix, triangle)),
         result.begin());
     return true;
   }
@@ -223,7 +223,7 @@ class StudentFlow final : public FormulaFlow {
 
   double nu_;
   std::size_t states_;
-  bool has_kinks_ = states_ <= 2 && transport_.kinks(model_.start) != nullptr;
+  bool has_kinks_ = states_ <= 2 && flux_.kinks(model_.start) != nullptr;
   FamilyMetric metric_ = FamilyMetric::moment;
   TailRule nodes_;
   double laid_for_ = 0.0;

@@ -22,7 +22,7 @@ class NodesDisagree : public NumericalError {
 
 }  // namespace
 
-Transport::Transport(const Model& model) : model_(model), formulas_(model.drift) {
+FluxForm::FluxForm(const Model& model) : model_(model), formulas_(model.drift) {
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     for (std::size_t j = 0; j < model.dimension(); ++j) {
       refuse_jumps(model.diffusion[i][j]);
@@ -33,7 +33,7 @@ Transport::Transport(const Model& model) : model_(model), formulas_(model.drift)
   program_ = Program(formulas_);
 }
 
-Matrix Transport::at(double t, const Matrix& points, std::span<const double> masses) const {
+Matrix FluxForm::at(double t, const Matrix& points, std::span<const double> masses) const {
   constexpr double least_mass = 1e-9;
   Matrix values;
   program_.evaluate(t, points, values);
@@ -51,7 +51,7 @@ Matrix Transport::at(double t, const Matrix& points, std::span<const double> mas
   return values;
 }
 
-RowMajor Transport::velocity(const Matrix& coefficients, const RowMajor& log_gradient) {
+RowMajor FluxForm::velocity(const Matrix& coefficients, const RowMajor& log_gradient) {
   const Eigen::Index d = log_gradient.rows();
   const auto rows = as_matrix(coefficients);
   RowMajor result = rows.topRows(d);
@@ -63,7 +63,7 @@ RowMajor Transport::velocity(const Matrix& coefficients, const RowMajor& log_gra
   return result;
 }
 
-Expr Transport::true_rate(const Expr& density) const {
+Expr FluxForm::true_rate(const Expr& density) const {
   const std::size_t d = model_.dimension();
   Expr rate;
   for (std::size_t i = 0; i < d; ++i) {
@@ -76,10 +76,14 @@ Expr Transport::true_rate(const Expr& density) const {
   return rate;
 }
 
-Surfaces Transport::kinks(double t) const { return surfaces_with(formulas_, t, {}); }
+Surfaces FluxForm::kinks(double t) const { return surfaces_with(formulas_, t, {}); }
 
 FormulaFlow::FormulaFlow(const Problem& problem, FamilyOptions family)
-    : problem_(problem), model_(problem.model), family_(std::move(family)), transport_(model_) {
+    : problem_(problem),
+      model_(problem.model),
+      family_(std::move(family)),
+      flux_(model_),
+      stops_(time_spans(model_, model_.start, problem.times.back())) {
   if (model_.absorbs() || !model_.killing.is_zero()) {
     throw InputError(
         fmt::format("{}: a {} family keeps its mass, so it cannot be used where paths are "
@@ -89,10 +93,9 @@ FormulaFlow::FormulaFlow(const Problem& problem, FamilyOptions family)
 }
 
 void FormulaFlow::begin(double t, std::span<const double> y) {
-  if (solver_) return solver_->restart(t, y);
   using In = std::span<const double>;
   using Out = std::span<double>;
-  OdeOptions options{.stops = time_spans(model_, model_.start, problem_.times.back())};
+  OdeOptions options{.stops = {std::ranges::lower_bound(stops_, t), stops_.end()}};
   options.max_evaluations += 1000 * options.stops.size();
   solver_.emplace(OdeSystem{.rate =
                                 [this](double now, In at, Out result) {
@@ -136,10 +139,10 @@ void FormulaFlow::require_agreement(const VectorXd& usual, const VectorXd& finer
 
 // Over a short time the covariance is the sum of span^k / k! times a, A a + a A^T, and so on, with
 // A the drift's slope. The later terms carry noise to states that have none of their own.
-std::pair<double, Placement> FormulaFlow::spread_start() const {
+std::pair<double, UserFrame> FormulaFlow::spread_start() const {
   const Moments& start = model_.initial.moments;
   if (model_.initial.kind != InitialLaw::Kind::point) {
-    return {model_.start, Placement::of(as_vector(start.mean), as_matrix(start.covariance))};
+    return {model_.start, UserFrame::of(as_vector(start.mean), as_matrix(start.covariance))};
   }
   const auto d = std::ssize(start.mean);
   double first = problem_.times.at(1);
@@ -167,18 +170,18 @@ std::pair<double, Placement> FormulaFlow::spread_start() const {
     term = half + half.transpose();
     covariance += term;
   }
-  return {model_.start + span, Placement::of(mean, covariance)};
+  return {model_.start + span, UserFrame::of(mean, covariance)};
 }
 
 std::pair<double, Rule> FormulaFlow::first_law() const {
   if (model_.initial.kind == InitialLaw::Kind::density) {
     return {model_.start, rule_with_tails(model_.initial, model_.domain)};
   }
-  const auto [t, placement] = spread_start();
+  const auto [t, frame] = spread_start();
   const std::size_t d = model_.dimension();
   const std::size_t count = d <= 2 ? 120 : d == 3 ? 40 : d == 4 ? 18 : 8;
   Rule law = tensor_product(std::vector(d, gauss_hermite(count)));
-  law.nodes = placement.to_states(law.nodes);
+  law.nodes = frame.to_states(law.nodes);
   fold_into(model_.domain, law.nodes);
   return {t, std::move(law)};
 }
@@ -186,8 +189,8 @@ std::pair<double, Rule> FormulaFlow::first_law() const {
 FlowState FormulaFlow::describe(std::shared_ptr<const FormulaDensity> density,
                                 const Expr& score) const {
   const Expr p = density->formula();
-  const TailRule law = density->rule(transport_.kinks(time()), 1.0);
-  const Expr gap = transport_.true_rate(p) / p - score;
+  const TailRule law = density->rule(flux_.kinks(time()), 1.0);
+  const Expr gap = flux_.true_rate(p) / p - score;
   Expr information;
   for (std::size_t i = 0; i < model_.dimension(); ++i) {
     const Expr slope = derivative(p, Expr::variable(i)) / p;

@@ -11,10 +11,10 @@
 namespace fisherflow {
 
 /// The equation as dp/dt = -div(p push - spread grad p), in the user's coordinates.
-class Transport {
+class FluxForm {
  public:
   /// @throws InputError if the noise jumps in space.
-  explicit Transport(const Model& model);
+  explicit FluxForm(const Model& model);
 
   /// Rows 0 to d - 1 hold push = f - div a / 2, and row d (i + 1) + j holds a_ij / 2. A value that
   /// is NaN where there is no mass becomes zero.
@@ -61,7 +61,7 @@ class FormulaFlow : public Flow {
   [[nodiscard]] std::span<const double> unknowns() const { return solver_->state(); }
 
   /// The initial law, or the small Gaussian that a point soon becomes, and its time.
-  [[nodiscard]] std::pair<double, Placement> spread_start() const;
+  [[nodiscard]] std::pair<double, UserFrame> spread_start() const;
   [[nodiscard]] std::pair<double, Rule> first_law() const;
 
   /// All of a state but theta and eta. The residual is in the Fisher norm.
@@ -77,10 +77,11 @@ class FormulaFlow : public Flow {
   const Problem& problem_;
   const Model& model_;
   FamilyOptions family_;
-  Transport transport_;
+  FluxForm flux_;
   double refinement_ = 1.0;
 
  private:
+  std::vector<double> stops_;
   std::optional<OdeSolver> solver_;
   std::size_t evaluations_ = 0;
 };

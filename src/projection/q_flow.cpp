@@ -68,7 +68,7 @@ class QFlow final : public FormulaFlow {
   }
 
   void start_from(double t, const Rule& law) override {
-    const Placement bulk = Placement::of_bulk(law);
+    const UserFrame bulk = UserFrame::of_bulk(law);
     settle(t, {bulk.origin, bulk.matrix.rowwise().norm(), refinement_},
            [&] { return nodes_->nearest(law, metric_); });
   }
@@ -83,12 +83,12 @@ class QFlow final : public FormulaFlow {
     QWindow window = nodes_->window();
     const auto density = std::make_shared<QDensity>(q_family_, nodes_->to_gamma(beta), window);
     window.refinement *= 1.5;
-    const QNodes finer(q_family_, window, transport_.kinks(time()));
+    const QNodes finer(q_family_, window, flux_.kinks(time()));
     const VectorXd finer_beta = finer.from_gamma(nodes_->to_gamma(beta));
     const QBalance check = balance(time(), finer, finer_beta, false);
     // Both sets of rates in the terms of the usual nodes, and then both masses.
     const MatrixXd change =
-        product(nodes_->table().mixing, Placement{{}, finer.table().mixing}.inverse());
+        product(nodes_->table().mixing, UserFrame{{}, finer.table().mixing}.inverse());
     require_agreement(now.rates, product(change, check.rates), now.size);
     require_agreement(VectorXd::Constant(1, density->mass_as_given()),
                       VectorXd::Constant(1, finer.masses(finer.base(finer_beta)).sum()), 0.01);
@@ -147,7 +147,7 @@ class QFlow final : public FormulaFlow {
   void settle(double t, QWindow window, const Fit& fit) {
     constexpr int most_moves = 30;
     for (int move = 0; move < most_moves; ++move) {
-      nodes_.emplace(q_family_, window, transport_.kinks(t));
+      nodes_.emplace(q_family_, window, flux_.kinks(t));
       latest_ = fit();
       if (!is_misplaced(latest_)) {
         return begin(t, to_vector(in_moments() ? nodes_->means(latest_) : latest_));
@@ -188,8 +188,8 @@ class QFlow final : public FormulaFlow {
     for (Eigen::Index i = 0; i < d; ++i) {
       log_slopes.row(i) = -m * table.slopes[i].transpose().lazyProduct(beta).array() / base;
     }
-    const Matrix coefficients = transport_.at(t, nodes.rule().nodes, to_vector(masses));
-    const RowMajor velocity = Transport::velocity(coefficients, log_slopes);
+    const Matrix coefficients = flux_.at(t, nodes.rule().nodes, to_vector(masses));
+    const RowMajor velocity = FluxForm::velocity(coefficients, log_slopes);
     const bool fisher = metric_ == FamilyMetric::fisher;
     const VectorXd weights = fisher ? VectorXd(masses.array() / base) : masses;
     MatrixXd terms = MatrixXd::Zero(beta.size(), base.size());

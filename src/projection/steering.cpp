@@ -44,18 +44,18 @@ std::pair<double, double> covering(std::span<const double> values, double lower,
 
 }  // namespace
 
-std::vector<double> Extent::edges(std::size_t panels) const {
+std::vector<double> MassExtent::edges(std::size_t panels) const {
   const auto stretched = [&](double x) { return std::asinh((x - centre) / (2.0 * width)); };
   const Eigen::ArrayXd s = Eigen::ArrayXd::LinSpaced(static_cast<Eigen::Index>(panels + 1),
                                                      stretched(lower), stretched(upper));
   return to_vector((centre + 2.0 * width * s.sinh()).max(lower).min(upper));
 }
 
-std::vector<Extent> extents_of(const Density& density, const std::vector<Range>& domain) {
+std::vector<MassExtent> extents_of(const Density& density, const std::vector<Range>& domain) {
   Rule bulk = bulk_of(density, domain);
   fold_into(domain, bulk.nodes);
-  const Placement middle = Placement::of_bulk(bulk);
-  std::vector<Extent> extents;
+  const UserFrame middle = UserFrame::of_bulk(bulk);
+  std::vector<MassExtent> extents;
   for (Eigen::Index i = 0; i < middle.origin.size(); ++i) {
     const auto [lower, upper] = covering(bulk.nodes.row(i), domain[i].lower.at, domain[i].upper.at);
     extents.push_back({lower, upper, middle.origin[i], middle.matrix.row(i).norm()});
@@ -93,16 +93,16 @@ Steering::Splines Steering::Axis::splines(double z) const {
 
 void Steering::lay_out(const Model& model, const Density& density) {
   const Rule bulk = bulk_of(density, model.domain);
-  placement_ = Placement::of_bulk(bulk);
-  placement_.square_with(model.domain);
-  back_ = placement_.inverse();
-  const Matrix z = placement_.from_states(bulk.nodes);
+  frame_ = UserFrame::of_bulk(bulk);
+  frame_.square_with(model.domain);
+  back_ = frame_.inverse();
+  const Matrix z = frame_.from_states(bulk.nodes);
   for (Eigen::Index i = 0; i < back_.rows(); ++i) {
     const Range& range = model.domain[i];
     Axis& axis = axes_[i];
     axis.cells = back_.rows() == 1 ? 160 : 32;
     axis.period = range.is_periodic() ? range.upper.at - range.lower.at : 0.0;
-    const auto seen = [&](double x) { return (x - placement_.origin[i]) * back_(i, i); };
+    const auto seen = [&](double x) { return (x - frame_.origin[i]) * back_(i, i); };
     const Range bounds = range.is_periodic() ? Range{} : range;
     auto [lower, upper] = covering(z.row(i), seen(bounds.lower.at), seen(bounds.upper.at));
     axis.wraps = range.is_periodic() && upper - lower > 0.9 * axis.period * back_(i, i);
@@ -112,7 +112,7 @@ void Steering::lay_out(const Model& model, const Density& density) {
   }
 }
 
-Steering::Steering(const Model& model, const Transport& transport, const FlowState& state)
+Steering::Steering(const Model& model, const FluxForm& form, const FlowState& state)
     : time_(state.time) {
   lay_out(model, *state.density);
   PanelEdges edges(model.dimension());
@@ -122,7 +122,7 @@ Steering::Steering(const Model& model, const Transport& transport, const FlowSta
     }
   }
   const Rule rule = piecewise_rule(edges, cell_order, {});
-  Matrix points = placement_.to_states(rule.nodes);
+  Matrix points = frame_.to_states(rule.nodes);
   fold_into(model.domain, points);
   const auto volumes = as_vector(rule.weights);
   const std::vector<double> logs = state.density->log_density(points);
@@ -133,8 +133,8 @@ Steering::Steering(const Model& model, const Transport& transport, const FlowSta
   VectorXd score = as_vector(state.score(points)).unaryExpr(finite);
   score.array() -= score.dot(masses);
   speed_ = std::sqrt(score.cwiseAbs2().dot(masses));
-  const RowMajor velocity = Transport::velocity(transport.at(time_, points, to_vector(masses)),
-                                                as_matrix(state.density->log_gradient(points)));
+  const RowMajor velocity = FluxForm::velocity(form.at(time_, points, to_vector(masses)),
+                                               as_matrix(state.density->log_gradient(points)));
   // Where there is no mass, a floor under the weights continues phi smoothly.
   solve(rule.nodes, masses, 1e-3 * least_mass / volumes.mean() * volumes, score,
         back_.lazyProduct(velocity).unaryExpr(finite));
@@ -191,7 +191,7 @@ void Steering::solve(const Matrix& z, const VectorXd& masses, const VectorXd& fl
 std::array<double, 2> Steering::at(std::array<double, 2> x) const {
   const bool plane = back_.rows() == 2;
   for (Eigen::Index i = 0; i < back_.rows(); ++i) {
-    x[i] -= placement_.origin[i];
+    x[i] -= frame_.origin[i];
     if (axes_[i].period > 0.0) x[i] = std::remainder(x[i], axes_[i].period);
   }
   const Splines a = axes_[0].splines(back_(0, 0) * x[0]);
@@ -205,7 +205,7 @@ std::array<double, 2> Steering::at(std::array<double, 2> x) const {
       across += a.value[i] * b.slope[j] * row[b.index[j]];
     }
   }
-  const MatrixXd& matrix = placement_.matrix;
+  const MatrixXd& matrix = frame_.matrix;
   return {matrix(0, 0) * along, plane ? matrix(1, 0) * along + matrix(1, 1) * across : 0.0};
 }
 

@@ -9,7 +9,7 @@
 namespace fisherflow {
 
 /// An interval of one state that holds all but a negligible part of a density.
-struct Extent {
+struct MassExtent {
   double lower = 0.0;
   double upper = 0.0;
   double centre = 0.0;
@@ -19,8 +19,8 @@ struct Extent {
   [[nodiscard]] std::vector<double> edges(std::size_t panels) const;
 };
 
-[[nodiscard]] std::vector<Extent> extents_of(const Density& density,
-                                             const std::vector<Range>& domain);
+[[nodiscard]] std::vector<MassExtent> extents_of(const Density& density,
+                                                 const std::vector<Range>& domain);
 
 /// The least change v of the drift that makes the projected density solve the Fokker-Planck
 /// equation at one time. In coordinates that whiten the density it is the gradient of the phi with
@@ -31,7 +31,7 @@ struct Extent {
 class Steering {
  public:
   /// @throws NumericalError
-  Steering(const Model& model, const Transport& transport, const FlowState& state);
+  Steering(const Model& model, const FluxForm& form, const FlowState& state);
 
   [[nodiscard]] double time() const { return time_; }
 
@@ -68,7 +68,7 @@ class Steering {
 
   double time_;
   double speed_ = 0.0;
-  Placement placement_;
+  UserFrame frame_;
   MatrixXd back_;
   std::array<Axis, 2> axes_;
   VectorXd potential_;

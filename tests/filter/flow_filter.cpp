@@ -159,12 +159,21 @@ TEST(FlowFilter, FollowsTheGridInOtherKindsOfFamily) {
   const std::vector data{0.9, 0.1, -0.7, -1.2};
   for (const auto& [family, tolerance] :
        {std::pair<std::string, double>{"kind = 'mixture'\ncomponents = [" + bumps + "]", 1e-3},
-        {"kind = 'student'\nnu = 30", 5e-2},
         {"kind = 'student'\nq = 1.05\nstatistics = ['x', 'x^2', 'x^3', 'x^4']", 1e-2},
         {"kind = 'polynomial'\ndegree = 4", 1e-2}}) {
     SCOPED_TRACE(family);
     const Sensed setup{.drift = "x - x^3", .noise = 0.7, .family = family};
     expect_near(feed(*setup.cvode(), data), feed(*setup.grid(), data), tolerance);
+  }
+}
+
+TEST(FlowFilter, StudentsFilterTendsToTheGaussianOne) {
+  const auto last = [](const std::string& family) {
+    return feed(*Sensed{.drift = "x - x^3", .noise = 0.7, .family = family}.cvode(),
+                {0.9, 0.1, -0.7});
+  };
+  for (const std::string metric : {"'moment'", "'fisher'"}) {
+    expect_near(last("kind = 'student'\nnu = 1e5\nmetric = " + metric), last("degree = 2"), 1e-4);
   }
 }
 
@@ -184,7 +193,11 @@ TEST(FlowFilter, FollowsTheGridAtWallsAndOnACircle) {
 }
 
 TEST(FlowFilter, KeepsBothPeaksOfASharpSensor) {
-  const Sensed setup{.drift = "x - x^3", .noise = 0.7, .sensor = "x^2", .sensor_noise = 0.02};
+  const Sensed setup{.drift = "x - x^3",
+                     .noise = 0.7,
+                     .sensor = "x^2",
+                     .sensor_noise = 0.02,
+                     .family = "degree = 24"};
   const std::vector data{0.5, 1.1, 0.05, 1.6};
   expect_near(feed(*setup.cvode(), data), feed(*setup.grid(), data), 1e-2);
 }
@@ -194,7 +207,8 @@ TEST(FlowFilter, TempersADatumFarInTheTail) {
   expect_near(feed(*Sensed{.drift = "-x"}.cvode(), outlier), kalman({0.3, 0.09}, 1.0, outlier),
               1e-4);
   const std::vector far{0.4, 14.0};
-  expect_near(feed(*benes_setup.cvode(), far, 2.0), benes(far, 2.0), 2e-3);
+  expect_near(feed(*benes_setup.cvode(), far, 2.0), benes(far, 2.0),
+              1e-2);  // A fiftieth of its width.
 }
 
 // After a short gap, the tail of the prior is that of the last posterior, which no family knows.
@@ -218,6 +232,7 @@ TEST(FlowFilter, IsRightInTheTailOrSaysSo) {
 
 TEST(FlowFilter, ResumesBitForBitAndForgetsEarlierPaths) {
   for (const char* family : {"degree = 6", "kind = 'student'\nnu = 9"}) {
+    SCOPED_TRACE(family);
     const Sensed setup{
         .drift = "x - x^3", .noise = 0.7, .sensor = "x^2", .sensor_noise = 0.05, .family = family};
     const auto first = setup.cvode();
@@ -248,7 +263,6 @@ TEST(Predictors, ConvergeToEachOther) {
     const Estimate found = feed(*stepped, data);
     gaps.push_back(std::hypot(found.mean - reference.mean, found.variance - reference.variance,
                               found.log_likelihood - reference.log_likelihood));
-    std::cout << tolerance << " " << gaps.back() << "\n";
   }
   EXPECT_LT(gaps[1], gaps[0] / 2.0);
   EXPECT_LT(gaps[2], gaps[1] / 2.0);

@@ -19,19 +19,19 @@ using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::Ro
 [[nodiscard]] std::vector<double> to_vector(const VectorXd& vector);
 
 /// x = origin + matrix z in the user's coordinates, with a lower triangular matrix.
-struct Placement {
+struct UserFrame {
   VectorXd origin;
   MatrixXd matrix;
 
   /// The one in which a law of this mean and covariance has mean 0 and covariance I.
   /// @throws NumericalError if the covariance is singular.
-  [[nodiscard]] static Placement of(const VectorXd& mean, const MatrixXd& covariance);
+  [[nodiscard]] static UserFrame of(const VectorXd& mean, const MatrixXd& covariance);
 
   /// The same for `points` with weights of any positive sum.
-  [[nodiscard]] static Placement of(const Matrix& points, const VectorXd& weights);
+  [[nodiscard]] static UserFrame of(const Matrix& points, const VectorXd& weights);
 
   /// The same for the middle of a law, which has a covariance however heavy the tails are.
-  [[nodiscard]] static Placement of_bulk(const Rule& law);
+  [[nodiscard]] static UserFrame of_bulk(const Rule& law);
 
   /// Takes out the shear if there is a bound, which then lies along an axis of z.
   void square_with(const std::vector<Range>& domain);

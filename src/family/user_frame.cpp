@@ -1,4 +1,4 @@
-#include "family/placement.hpp"
+#include "family/user_frame.hpp"
 
 #include "fisherflow/core/errors.hpp"
 
@@ -29,15 +29,15 @@ Matrix to_matrix(const MatrixXd& matrix) {
 
 std::vector<double> to_vector(const VectorXd& vector) { return {vector.begin(), vector.end()}; }
 
-Placement Placement::of(const VectorXd& mean, const MatrixXd& covariance) {
+UserFrame UserFrame::of(const VectorXd& mean, const MatrixXd& covariance) {
   Cholesky cholesky;
   if (!cholesky.factor(covariance)) {
     throw NumericalError("the law does not spread in every direction, so it has no density");
   }
-  return {mean, Placement{mean, cholesky.inverse_factor()}.inverse()};
+  return {mean, UserFrame{mean, cholesky.inverse_factor()}.inverse()};
 }
 
-Placement Placement::of(const Matrix& points, const VectorXd& weights) {
+UserFrame UserFrame::of(const Matrix& points, const VectorXd& weights) {
   const MatrixXd columns = as_matrix(points);
   const VectorXd shares = weights / weights.sum();
   const VectorXd mean = product(columns, shares);
@@ -45,9 +45,9 @@ Placement Placement::of(const Matrix& points, const VectorXd& weights) {
 }
 
 // Each round weighs a node down by its distance, beyond about 4.5 deviations.
-Placement Placement::of_bulk(const Rule& law) {
+UserFrame UserFrame::of_bulk(const Rule& law) {
   constexpr int most_rounds = 100;
-  Placement bulk = of(law.nodes, as_vector(law.weights));
+  UserFrame bulk = of(law.nodes, as_vector(law.weights));
   for (int round = 0; round < most_rounds; ++round) {
     const Matrix z = bulk.from_states(law.nodes);
     const Eigen::ArrayXd squares = as_matrix(z).colwise().squaredNorm().transpose();
@@ -58,7 +58,7 @@ Placement Placement::of_bulk(const Rule& law) {
   return bulk;
 }
 
-void Placement::square_with(const std::vector<Range>& domain) {
+void UserFrame::square_with(const std::vector<Range>& domain) {
   for (const auto& [lower, upper] : domain) {
     if (std::isfinite(lower.at) || std::isfinite(upper.at)) {
       matrix = matrix.rowwise().norm().eval().asDiagonal();
@@ -66,7 +66,7 @@ void Placement::square_with(const std::vector<Range>& domain) {
   }
 }
 
-MatrixXd Placement::inverse() const {
+MatrixXd UserFrame::inverse() const {
   MatrixXd back = MatrixXd::Identity(matrix.rows(), matrix.rows());
   for (Eigen::Index i = 0; i < matrix.rows(); ++i) {
     for (Eigen::Index j = 0; j < i; ++j) back.row(i) -= matrix(i, j) * back.row(j);
@@ -75,18 +75,18 @@ MatrixXd Placement::inverse() const {
   return back;
 }
 
-Matrix Placement::to_states(const Matrix& z) const {
+Matrix UserFrame::to_states(const Matrix& z) const {
   return transform(origin, matrix, z, VectorXd::Zero(origin.size()));
 }
 
-Matrix Placement::from_states(const Matrix& x) const {
+Matrix UserFrame::from_states(const Matrix& x) const {
   return transform(VectorXd::Zero(origin.size()), inverse(), x, origin);
 }
 
-Surfaces Placement::pull_back(Surfaces surfaces) const {
+Surfaces UserFrame::pull_back(Surfaces surfaces) const {
   if (!surfaces) return {};
-  return [surfaces = std::move(surfaces), placement = *this](const Matrix& z, Matrix& values) {
-    surfaces(placement.to_states(z), values);
+  return [surfaces = std::move(surfaces), frame = *this](const Matrix& z, Matrix& values) {
+    surfaces(frame.to_states(z), values);
   };
 }
 
