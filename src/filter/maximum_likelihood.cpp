@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -14,8 +15,14 @@
 namespace fisherflow {
 namespace {
 
-/// A log-likelihood this far below its maximum puts the estimate 0.0014 standard errors from it.
-constexpr double tolerance = 1e-6;
+struct Precision {
+  double tolerance;  ///< A log-likelihood e below its maximum lies sqrt(2 e) standard errors away.
+  double step;
+};
+
+/// A filter that adapts its nodes and steps has small jumps in its likelihood. Where they stall the
+/// first search, the second goes on with differences that are wide enough to bridge them.
+constexpr std::array precisions{Precision{1e-5, 1e-3}, Precision{1e-3, 3e-2}};
 
 /// Minus the log-likelihood, at batches of points that the ranks share.
 class Objective {
@@ -72,8 +79,7 @@ ParameterEstimate maximise_likelihood(const Communicator& comm, const Estimation
                                       const Progress& progress, const Checkpoint& checkpoint) {
   const Stopwatch watch;
   ParameterEstimate estimate;
-  SearchOptions options{
-      .lower = problem.free.lower, .upper = problem.free.upper, .tolerance = tolerance};
+  SearchOptions options{.lower = problem.free.lower, .upper = problem.free.upper};
   options.on_iterate = [&](std::span<const double> /*point*/, double value) {
     estimate.history.push_back(-value);
     constexpr double usual_iterations = 8.0;
@@ -81,14 +87,20 @@ ParameterEstimate maximise_likelihood(const Communicator& comm, const Estimation
     progress(fmt::format("log-likelihood {:.4f}", -value), done / (done + usual_iterations));
     return true;
   };
-  const Optimum optimum =
-      minimise(Objective(comm, problem, checkpoint), problem.free.of(problem.start), options);
+  const PointBatch objective = Objective(comm, problem, checkpoint);
+  Optimum optimum{.point = problem.free.of(problem.start)};
+  for (const Precision& precision : precisions) {
+    options.tolerance = precision.tolerance;
+    options.step = precision.step;
+    optimum = minimise(objective, optimum.point, options);
+    estimate.evaluations += optimum.evaluations;
+    if (optimum.shortfall.empty() || optimum.iterations >= options.max_iterations) break;
+  }
 
   estimate.values = optimum.point;
   estimate.covariance = inverse_hessian(optimum);
   estimate.on_bound = optimum.on_bound;
   estimate.log_likelihood = -optimum.value;
-  estimate.evaluations = optimum.evaluations;
   estimate.compute_seconds = comm.max(watch.seconds());
   estimate.failure = optimum.shortfall;
   return estimate;

@@ -229,7 +229,10 @@ Outcome run_filter(const Context& context) {
   if (!context.input.has("estimation")) return run_methods(context, settings, posed);
 
   const FittedCase fitted = fit_case(context, settings, posed.data);
-  context.comm.agree([&] { posed = pose(fitted.input, settings); });
+  context.comm.agree([&] {
+    settings = read_filter_case(fitted.input);
+    posed = pose(fitted.input, settings);
+  });
   const Outcome filtered = run_methods(context, settings, posed);
   const std::string& shortfall = fitted.outcome.failure;
   return {fitted.outcome.report + filtered.report,

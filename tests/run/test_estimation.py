@@ -47,6 +47,25 @@ def test_variances_of_the_local_level_model(tmp_path, start):
     assert_maximum(result(tmp_path, "filter", RIVER, *BOTH, *start), RIVER.with_suffix(".csv"))
 
 
+def test_each_estimate_goes_to_its_own_parameter(tmp_path):
+    case = RIVER.read_text().replace("q = 1469.1\nr = 15099", "r = 15099\nq = 1469.1")
+    (tmp_path / "case.toml").write_text(case)
+    file = RIVER.with_suffix(".csv")
+    assert_maximum(
+        result(tmp_path, "filter", tmp_path / "case.toml", *BOTH, f"observation.file={file}"), file
+    )
+
+
+def test_a_nonlinear_model_gets_the_estimates_of_the_grid(tmp_path):
+    case, wanted = INPUTS / "stochastic_volatility.toml", 'estimation.parameters=["mu", "sigma"]'
+    member = result(tmp_path, "filter", case, wanted)
+    grid = result(tmp_path, "filter", case, wanted, "filter.methods=grid", "grid.tolerance=1e-4")
+    for name in ("mu", "sigma"):
+        estimate, error = f"estimation/parameters/{name}", f"estimation/standard_error/{name}"
+        assert abs(values(member, estimate) - values(grid, estimate)) < 0.05 * values(grid, error)
+        assert values(member, error) == pytest.approx(values(grid, error), rel=0.05)
+
+
 def test_the_nile(tmp_path):
     file = Path(os.environ.get("FISHERFLOW_DATA", "")) / "nile.csv"
     if not file.exists():

@@ -6,7 +6,9 @@
 namespace fisherflow {
 
 struct FittedCase {
-  Case input;  ///< With the estimates in place of the starting values.
+  /// With the estimates in place of the starting values. Its parameters may be numbered otherwise,
+  /// so no formula of the first case is valid with them.
+  Case input;
   Outcome outcome;
 };
 
