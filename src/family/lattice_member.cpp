@@ -134,13 +134,16 @@ const Rule& LatticeSetting::sobol(unsigned bits) const {
 }
 
 LatticeMember::LatticeMember(std::shared_ptr<const LatticeSetting> setting, AffineFrame frame,
-                             VectorXd theta, const Support& support, double mass, bool is_centred)
+                             VectorXd theta, const Support& support, double mass,
+                             std::optional<Moments> moments)
     : setting_(std::move(setting)),
       frame_(std::move(frame)),
       theta_(std::make_shared<VectorXd>(std::move(theta))),
       support_(support),
       mass_(mass),
-      is_centred_(is_centred) {}
+      moments_(std::move(moments)),
+      is_standard_(setting_->is_gaussian() &&
+                   *theta_ == as_vector(setting_->tamed().standard_normal())) {}
 
 bool LatticeMember::contains(const Matrix& z, std::size_t point) const {
   double square = 0.0;
@@ -210,7 +213,7 @@ Rule LatticeMember::lattice_rule(const LatticeFamily& family) const {
 // Importance sampling from a normal law that is wide enough to fill the ball.
 Rule LatticeMember::sobol_rule(unsigned bits) const {
   const Rule& normal = setting_->sobol(bits);
-  if (setting_->is_gaussian() && is_centred_) return in_states(normal.nodes, normal.weights);
+  if (is_standard_) return in_states(normal.nodes, normal.weights);
   const double width =
       std::clamp(std::min(support_.radius, setting_->shape().reach) / 6.0, 1.1, 1.6);
   Matrix z = normal.nodes;
@@ -230,7 +233,7 @@ const Rule& LatticeMember::rule(Nodes nodes) const {
   const std::size_t d = setting_->tamed().states();
   if (nodes == Nodes::scattered) {
     kept = sobol_rule(d <= 2 * max_lattice_states ? fine_bits : fine_bits - 2);
-  } else if (setting_->is_gaussian() && is_centred_) {
+  } else if (is_standard_) {
     Rule normal = normal_rule_smooth(d, 20'000);
     if (nodes == Nodes::usual) normal = reflected(std::move(normal));
     kept = in_states(normal.nodes, normal.weights);
@@ -254,9 +257,9 @@ Rule LatticeMember::quadrature(const Surfaces& surfaces, double refinement) cons
   return lattice_rule(LatticeFamily(setting_->tamed(), shape));
 }
 
-// The frame follows the equations of the moments, and loses nothing to the edge of the ball.
 Moments LatticeMember::moments() const {
-  if (is_centred_ && is_identity(setting_->chart())) return frame_.moments();
+  if (moments_) return *moments_;
+  if (is_standard_ && is_identity(setting_->chart())) return frame_.moments();
   const bool has_product_rule = setting_->tamed().states() <= max_lattice_states;
   if (has_product_rule) {
     return moments_of(rule(setting_->is_gaussian() ? Nodes::finer : Nodes::usual));
@@ -340,8 +343,8 @@ std::unique_ptr<Density> LatticeMember::best_fit(double mass,
   }
   LatticeFamily::Weights weights;
   family.weigh(best, weights);
-  return std::make_unique<LatticeMember>(
-      setting_, frame_, best, Support{support_.radius, weights.log_normaliser}, mass, false);
+  return std::make_unique<LatticeMember>(setting_, frame_, best,
+                                         Support{support_.radius, weights.log_normaliser}, mass);
 }
 
 }  // namespace fisherflow

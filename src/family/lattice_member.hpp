@@ -79,9 +79,9 @@ struct Support {
 /// One density: mass * exp(theta . c(z) - log_normaliser) in its frame.
 class LatticeMember final : public Density {
  public:
-  /// @param is_centred  whether z has mean 0 and covariance I, as it has along a flow
+  /// @param moments  if they are known better than a sum over the ball would give them
   LatticeMember(std::shared_ptr<const LatticeSetting> setting, AffineFrame frame, VectorXd theta,
-                const Support& support, double mass, bool is_centred = true);
+                const Support& support, double mass, std::optional<Moments> moments = {});
 
   [[nodiscard]] const AffineFrame& frame() const { return frame_; }
   [[nodiscard]] const Support& support() const { return support_; }
@@ -112,7 +112,8 @@ class LatticeMember final : public Density {
   std::shared_ptr<const VectorXd> theta_;  ///< Its address also names this member to the setting.
   Support support_;
   double mass_;
-  bool is_centred_;
+  std::optional<Moments> moments_;
+  bool is_standard_;  ///< Whether z is N(0, I).
 };
 
 }  // namespace fisherflow

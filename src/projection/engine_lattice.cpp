@@ -142,6 +142,7 @@ class LatticeFlow final : public Flow {
   void step_to(double t);
   void observe(bool checks_nodes);
   void reject_fault() const;
+  [[nodiscard]] std::optional<Moments> moments(const AffineFrame& frame) const;
 
   const Problem& problem_;
   std::size_t states_;
@@ -159,6 +160,7 @@ class LatticeFlow final : public Flow {
   std::optional<OdeSolver> solver_;
   bool is_stiff_ = false;
   Support support_;
+  Moments first_moments_;  ///< Of z, on the nodes.
   double next_check_ = 0.0;
 
   /// For a Gaussian, by time: the residual, and its integral so far.
@@ -190,6 +192,7 @@ void LatticeFlow::begin(const FramedStart& start) {
   make_solver(start.time, y, std::isinf(problem_.times.back()));
   defects_.clear();
   observe(true);
+  first_moments_ = equation_->moments();
 }
 
 VectorXd LatticeFlow::fitted(const FramedStart& start) const {
@@ -259,6 +262,22 @@ void LatticeFlow::advance_to(double t) {
   step_to(t);
 }
 
+// At the start z has mean 0 and covariance I, and the nodes miss that only by what the ball cuts
+// off. So only the change in their sums is believed.
+std::optional<Moments> LatticeFlow::moments(const AffineFrame& frame) const {
+  if (degree_ == 2 || !is_identity(*chart_)) return std::nullopt;
+  Moments z = equation_->moments();
+  for (std::size_t i = 0; i < states_; ++i) {
+    z.mean[i] -= first_moments_.mean[i];
+    z.covariance(i, i) += 1.0;
+    for (std::size_t j = 0; j < states_; ++j) z.covariance(i, j) -= first_moments_.covariance(i, j);
+  }
+  const AffineFrame inner = AffineFrame::of(z);
+  return AffineFrame{frame.origin + frame.matrix * inner.origin,
+                     product(frame.matrix, inner.matrix)}
+      .moments();
+}
+
 FlowState LatticeFlow::state() {
   const double t = solver_->time();
   observe(t >= next_check_ || t >= problem_.times.back() || std::isinf(next_check_));
@@ -271,7 +290,7 @@ FlowState LatticeFlow::state() {
   const VectorXd eta = equation_->eta();
   const auto density = std::make_shared<LatticeMember>(
       setting_, frame, theta, Support{support_.radius, support_.log_normaliser - shift},
-      std::exp(solver_->state().back()));
+      std::exp(solver_->state().back()), moments(frame));
   const auto score = [setting = setting_, frame, theta, rate = equation_->theta_rate(),
                       motion = equation_->transport().motion,
                       loss = equation_->transport().loss](const Matrix& points) {
@@ -384,9 +403,12 @@ Densities read(const Problem& problem, const FamilyOptions& family, const Record
     const AffineFrame frame{
         as_vector(at_output(record, "frame_origin", k)),
         as_vector(at_output(record, "frame_matrix", k)).reshaped(d, d).transpose()};
+    Moments moments{at_output(record, "mean", k), Matrix(d, d)};
+    std::ranges::copy(at_output(record, "covariance", k), moments.covariance.values().begin());
     densities[k] = std::make_shared<LatticeMember>(
         setting, frame, as_vector(theta),
-        Support{values_of(record, "radius")[k], values_of(record, "log_normaliser")[k]}, masses[k]);
+        Support{values_of(record, "radius")[k], values_of(record, "log_normaliser")[k]}, masses[k],
+        moments);
   }
   return densities;
 }

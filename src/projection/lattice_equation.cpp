@@ -108,6 +108,11 @@ OdeSystem FramedEquation::system() {
               }};
 }
 
+Moments FramedEquation::moments() const {
+  const NodalDensity now = density();
+  return moments_of({now.z, {now.masses.begin(), now.masses.end()}});
+}
+
 double FramedEquation::mixing_time() const {
   const Matrix centre(static_cast<std::size_t>(states_), 1);
   return 1.0 / velocity_.spread(time_, frame_, centre).trace()[0];

@@ -41,6 +41,9 @@ class FramedEquation {
   [[nodiscard]] virtual VectorXd eta() const = 0;
   [[nodiscard]] double mixing_time() const;
 
+  /// Of z, on the nodes.
+  [[nodiscard]] Moments moments() const;
+
   /// The norm, in the Fisher metric, of the part of the true rate that the family cannot follow.
   [[nodiscard]] virtual double residual() const = 0;
 

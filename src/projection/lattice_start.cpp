@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "fisherflow/core/errors.hpp"
@@ -137,8 +138,8 @@ FramedStart framed_start(double t, const Chart& chart, Rule law) {
       if (!std::isfinite(law.nodes(i, n))) law.nodes(i, n) = law.weights[n] = 0.0;
     }
   }
-  Eigen::Map<VectorXd> weights(law.weights.data(), std::ssize(law.weights));
-  weights /= weights.sum();
+  const double total = std::reduce(law.weights.begin(), law.weights.end());
+  for (double& weight : law.weights) weight /= total;
   const AffineFrame frame = AffineFrame::of(moments_of(law));
   law.nodes = frame.from_chart(std::move(law.nodes));
   return {t, frame, std::move(law)};

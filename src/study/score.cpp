@@ -119,12 +119,13 @@ std::array<double, 2> masses_of(const Communicator& comm, const DensityShare& sh
   return masses;
 }
 
-/// The integral of each of `density`'s statistics times the truth, less `share` times `fit` if
+/// The integral of each of the statistics times the truth, less `share` times `fit` if
 /// there is one.
 std::vector<double> integrate_statistics(const Communicator& comm,
                                          const std::vector<Batch>& batches,
-                                         std::span<const double> truth, const Density& density,
-                                         const Density* fit, double share = 1.0) {
+                                         std::span<const double> truth,
+                                         const Statistics& statistics, const Density* fit,
+                                         double share = 1.0) {
   Matrix values;
   std::vector<double> sums;
   std::vector<double> masses;
@@ -138,7 +139,7 @@ std::vector<double> integrate_statistics(const Communicator& comm,
       for (std::size_t k = 0; k < count; ++k) masses[k] -= share * std::exp(logs[k]);
     }
     std::ranges::transform(masses, batch.weights, masses.begin(), std::multiplies<>());
-    density.statistics(batch.points, values);
+    statistics(batch.points, values);
     sums.resize(values.rows());
     for (std::size_t j = 0; j < values.rows(); ++j) {
       const double* const row = values.row(j).data();
@@ -183,7 +184,7 @@ double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score&
   if (!q.is_exponential()) return scored_kl(truth, q, score);
   const std::span<const double> p = truth.fine.density;
   double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
-  std::vector<double> integrals = integrate_statistics(comm_, fine_, p, q, nullptr);
+  std::vector<double> integrals = integrate_statistics(comm_, fine_, p, statistics_of(q), nullptr);
   std::unique_ptr<Density> fit;
   double least = Score::unknown;
   for (int round = 1;; ++round) {
@@ -198,7 +199,8 @@ double Scorer::best_kl(const GridSnapshot& truth, const Density& q, const Score&
     const bool rules_agree = std::abs(found.surplus) < std::max(0.3 * found.kl, score.kl_floor);
     if (has_stalled || rules_agree || round == most_fits) break;
     mass += found.surplus;
-    std::ranges::transform(integrals, integrate_statistics(comm_, fine_, p, q, fit.get()),
+    std::ranges::transform(integrals,
+                           integrate_statistics(comm_, fine_, p, statistics_of(q), fit.get()),
                            integrals.begin(), std::plus<>());
   }
   // q is itself in the family, and below the floor it can come out ahead of the fit.
@@ -215,7 +217,8 @@ double Scorer::scored_kl(const GridSnapshot& truth, const Density& q, const Scor
   double least = Score::unknown;
   for (int step = 0; step < most_steps; ++step) {
     const Density& from = fit ? *fit : q;
-    const std::vector<double> integrals = integrate_statistics(comm_, fine_, p, from, nullptr);
+    const std::vector<double> integrals =
+        integrate_statistics(comm_, fine_, p, statistics_of(from), nullptr);
     try {
       comm_.agree([&] { fit = from.best_fit(mass, integrals); });
     } catch (const NumericalError&) {
@@ -250,11 +253,12 @@ void Scorer::add_distances(const GridSnapshot& truth, const Density& q, double a
 
 // Both densities are summed on the grid's nodes, so that most of the rule's error cancels.
 std::vector<double> Scorer::eta_errors(const GridSnapshot& truth, const Density& q,
-                                       const Score& score) const {
+                                       const Score& score, const Statistics& statistics) const {
   const std::span<const double> p = truth.fine.density;
   const double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
   const double own_mass = mass - integrate(comm_, fine_, p, q).surplus;
-  std::vector<double> errors = integrate_statistics(comm_, fine_, p, q, &q, mass / own_mass);
+  std::vector<double> errors =
+      integrate_statistics(comm_, fine_, p, statistics, &q, mass / own_mass);
   for (double& error : errors) error /= mass;
   return errors;
 }

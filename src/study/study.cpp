@@ -12,6 +12,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/formula/program.hpp"
 #include "fisherflow/study/hyvarinen.hpp"
 #include "fisherflow/study/members.hpp"
 #include "study/sampled_truth.hpp"
@@ -27,7 +28,7 @@ constexpr double least_tolerance = 1e-10;
 constexpr double most_growth = 4.0;
 
 // By the number of states.
-constexpr std::array<double, max_grid_dimension> cheap_points{500.0, 4e4, 5e5};
+constexpr std::array<double, max_grid_dimension> cheap_points{500.0, 4e4, 2e5};
 constexpr std::array<double, max_grid_dimension> negligible_floor{1e-11, 3e-9, 1e-6};
 
 /// By member, then by time.
@@ -97,8 +98,9 @@ std::optional<double> tighter_tolerance(const Study& study, double excess, doubl
     reached = std::max(reached, report.error_estimate);
   }
   const double room = most_points / count_points(*study.grid);
-  // The grid's order is 8, and its box widens too.
-  const double affordable = std::pow(room, 6.0 / static_cast<double>(study.grid->points().size()));
+  // The grid's order is 8, and its box widens too. A miss is dear in three states.
+  const auto states = static_cast<double>(study.grid->points().size());
+  const double affordable = std::pow(room, (states < 3.0 ? 6.0 : 4.5) / states);
   const double gain = std::min(std::clamp(2.0 * excess, 4.0, 1e3), affordable);
   const double tolerance = std::max(reached / gain, least_tolerance);
   return tolerance < 0.5 * reached ? std::optional(tolerance) : std::nullopt;
@@ -134,6 +136,18 @@ void tighten(const Communicator& comm, const Problem& problem, Study& study, Sco
   }
 }
 
+/// The statistics in which a record gives eta, if they are formulas. A density's own may be a
+/// better conditioned basis of them.
+Statistics typed_statistics(const FamilyOptions& family) {
+  std::vector<Expr> formulas;
+  for (const Formula& formula : family.statistics) formulas.push_back(formula.expr);
+  if (formulas.empty()) return {};
+  return [program = Program(formulas)](const Matrix& points, Matrix& values) {
+    program.evaluate(0.0, points, values);
+    for (double& value : values.values()) value = std::isfinite(value) ? value : 0.0;
+  };
+}
+
 /// The errors that are worth measuring on the last grid only.
 void finish_scores(const Communicator& comm, const Problem& problem, Study& study,
                    const Progress& progress) {
@@ -156,9 +170,12 @@ void finish_scores(const Communicator& comm, const Problem& problem, Study& stud
     if (wants(StudyError::hyvarinen))
       score.hyvarinen = hyvarinen_divergence(comm, snapshot.fine, q);
     if (wants(StudyError::moments) && q.is_exponential()) {
-      const std::vector<double> errors = scorer.eta_errors(snapshot, q, score);
-      std::ranges::copy(errors, eta_errors[k].row(snapshot.output).begin());
+      std::vector<double> errors = scorer.eta_errors(snapshot, q, score, statistics_of(q));
       score.eta_error = fisher_norm(q, errors);
+      if (const Statistics typed = typed_statistics(study.members[k].projection.family)) {
+        errors = scorer.eta_errors(snapshot, q, score, typed);
+      }
+      std::ranges::copy(errors, eta_errors[k].row(snapshot.output).begin());
     }
   };
   for_each_pair(comm, problem, *study.grid, study.members, progress, measure);

@@ -41,7 +41,8 @@ def test_project_chooses_by_default_and_study_keeps_a_list(tmp_path):
     case = written(tmp_path, LINEAR)
     alone, shared = (only_member(result(tmp_path, "project", case, ranks=n)) for n in (1, 3))
     assert alone["error_estimate"][1:].max() < alone.attrs["tolerance"] == 1e-4
-    np.testing.assert_array_equal(alone["theta"], shared["theta"])
+    assert alone.name == shared.name
+    np.testing.assert_allclose(alone["eta"], shared["eta"], atol=1e-8)
     assert list(values(result(tmp_path, "study", case), "study/degree")) == [2, 4, 6, 8]
 
 

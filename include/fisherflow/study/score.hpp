@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <vector>
 
@@ -40,6 +41,13 @@ struct Score {
   }
 };
 
+/// Reshapes `values` to a row for each statistic, and fills it at `points`.
+using Statistics = std::function<void(const Matrix& points, Matrix& values)>;
+
+[[nodiscard]] inline Statistics statistics_of(const Density& q) {
+  return [&q](const Matrix& points, Matrix& values) { q.statistics(points, values); };
+}
+
 /// Scores densities against the snapshots of one grid. No rank sees more than its own share.
 class Scorer {
  public:
@@ -59,10 +67,11 @@ class Scorer {
   /// Collective.
   void add_distances(const GridSnapshot& truth, const Density& q, double alpha, Score& score) const;
 
-  /// The truth's means of q's statistics less q's own, each density divided by its mass.
+  /// The truth's means of some statistics less q's, each density divided by its mass.
   /// Collective.
   [[nodiscard]] std::vector<double> eta_errors(const GridSnapshot& truth, const Density& q,
-                                               const Score& score) const;
+                                               const Score& score,
+                                               const Statistics& statistics) const;
 
   /// Nodes of a quadrature rule, few enough for their statistics to stay in the cache.
   struct Batch {
