@@ -40,13 +40,8 @@ target_include_directories(fisherflow_library PUBLIC $<BUILD_INTERFACE:${PROJECT
 target_link_libraries(fisherflow_library PUBLIC $<BUILD_INTERFACE:fisherflow_dependencies>
   PRIVATE tomlplusplus::tomlplusplus)
 
-# The program and the tests start MPI and PETSc alike.
-add_library(fisherflow_runtime STATIC drivers/runtime.cpp)
-target_include_directories(fisherflow_runtime PUBLIC drivers)
-target_link_libraries(fisherflow_runtime PUBLIC fisherflow_library)
-
 add_executable(fisherflow drivers/main.cpp drivers/command_line.cpp)
-target_link_libraries(fisherflow PRIVATE fisherflow_runtime CLI11::CLI11)
+target_link_libraries(fisherflow PRIVATE fisherflow_library CLI11::CLI11)
 
 # What tests and benchmarks share: tests/support/ and the shipped cases.
 add_library(test_support INTERFACE)

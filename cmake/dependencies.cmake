@@ -13,6 +13,7 @@ if(NOT HDF5_IS_PARALLEL)
 endif()
 # Debian's CMake package for xsimd asks for a library, xtl, that it neither needs nor installs.
 find_path(XSIMD_INCLUDE_DIR xsimd/xsimd.hpp REQUIRED)
+find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Boost REQUIRED)
 find_package(tomlplusplus REQUIRED)
@@ -21,5 +22,5 @@ find_package(CLI11 REQUIRED)
 add_library(fisherflow_dependencies INTERFACE)
 target_link_libraries(fisherflow_dependencies INTERFACE
   MPI::MPI_CXX PkgConfig::PETSC SUNDIALS::cvode Eigen3::Eigen BLAS::BLAS hdf5::hdf5 hdf5::hdf5_hl
-  fmt::fmt Boost::headers)
+  fmt::fmt Boost::headers Threads::Threads)
 target_include_directories(fisherflow_dependencies SYSTEM INTERFACE ${XSIMD_INCLUDE_DIR})

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/local_mpi.env local_mpi_environment REGEX "^[A-Z]")
 
 add_library(test_main OBJECT main.cpp)
-target_link_libraries(test_main PUBLIC test_support fisherflow_runtime GTest::gmock)
+target_link_libraries(test_main PUBLIC test_support GTest::gmock)
 
 # Runs a topic's suites whose names start with "Parallel" on several ranks.
 function(add_parallel_test topic ranks)

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "runtime.hpp"
+#include "fisherflow/run/runtime.hpp"
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);

@@ -12,13 +12,13 @@ WALLS = "domain.x={lower=-1.5,upper=1.5,boundary=['reflecting','absorbing']}"
 POSITIVE = ["domain.x={lower=0,boundary='reflecting'}", "initial={point=[0.5]}"]
 
 
-def assert_matches_sketches(member):
+def assert_matches_sketches(member, tolerance=1e-10):
     states = list(member["state"].values)
     for k, time in enumerate(member["sketch_time"].values):
         points = dict(zip(states, member["sketch_axes"].values[k], strict=True))
         found = fisherflow.density(member, points, time)
         sketch = member["sketch_density"].values[k]
-        np.testing.assert_allclose(found, sketch, rtol=1e-7, atol=1e-10 * sketch.max())
+        np.testing.assert_allclose(found, sketch, rtol=1e-7, atol=tolerance * sketch.max())
     assert k > 0
 
 
@@ -34,12 +34,48 @@ def assert_matches_sketches(member):
         ("heat", []),
         ("heat", ["domain.x={lower=-3,upper=3,boundary='reflecting'}"]),
         ("heston", []),
+        ("heston_feller_violated", []),
+        ("double_well", [*POSITIVE, "model.drift=['0.5 - 2.5*x']", "model.noise=[['2*sqrt(x)']]"]),
     ],
 )
 def test_a_tamed_member_matches_the_program(tmp_path, case, assignments):
     path = compute(tmp_path, "project", case, "family.degree=4", "time.outputs=2", *assignments)
     with fisherflow.open(path) as tree:
         assert_matches_sketches(tree["projection/tamed_4"])
+
+
+@pytest.mark.parametrize(
+    ("case", "assignments"),
+    [
+        ("double_well", ["family={kind='polynomial',degree=4}"]),
+        (
+            "double_well",
+            ["family={kind='custom',statistics=['x','cos(x)'],degree=2,background='exp(-x^4)'}"],
+        ),
+        ("double_well", ["family={kind='eigenfunctions',degree=3}"]),
+        ("double_well", [WALLS, "family={kind='polynomial',degree=4}"]),
+        ("mixture", []),
+        ("pearson", []),
+    ],
+)
+def test_other_kinds_match_the_program(tmp_path, case, assignments):
+    with fisherflow.open(
+        compute(tmp_path, "project", case, "time.outputs=2", *assignments)
+    ) as tree:
+        for member in tree["projection"].children.values():
+            assert_matches_sketches(member, 1e-5)
+
+
+def test_a_member_of_three_states_has_its_mass_and_mean(tmp_path):
+    path = compute(tmp_path, "project", "rotated_wells", "family.degree=4", "time.outputs=1")
+    with fisherflow.open(path) as tree:
+        member = tree["projection/tamed_4"]
+        states = list(member["state"].values)
+        masses = 0.2**3 * fisherflow.density(
+            member, dict.fromkeys(states, np.linspace(-4, 4, 41)), 1
+        )
+        assert masses.sum() == pytest.approx(1, abs=1e-4)
+        assert (masses * masses[states[1]]).sum() == pytest.approx(member["mean"][-1, 1], abs=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -47,7 +47,7 @@ def test_a_study_shows_its_errors_and_densities(study: Path) -> None:
 
 def test_errors_under_the_floor_are_marked(tmp_path: Path) -> None:
     path = compute(tmp_path, "study", "double_well", "grid.points=[32]", "family.degree=[2,12]")
-    marks = line(panels(figure_of(path), "Error")[0], "KL hidden by the floor")
+    marks = line(panels(figure_of(path), "Error")[0], "hidden by the floor")
     assert list(marks[:, 0]) == [12]
 
 
@@ -74,6 +74,24 @@ def test_two_states_give_contours_of_the_right_orientation(tmp_path: Path) -> No
         ("sample", "first_passage", "sample.paths=500", ["State x", "Mass"]),
         ("study", "phase_diffusion", "family.degree=[2,4]", ["Error", "Density", "Residual"]),
         ("study", "double_well", "time.end=inf", ["Error in the long run", "Residual"]),
+        ("study", "fitzhugh_nagumo", "sample.paths=2000", ["Error", "Worst error", "State"]),
+        (
+            "study",
+            "double_well",
+            "family=[{degree=[2,4]},{kind='polynomial',degree=4}]",
+            ["KL divergence at"],
+        ),
+        ("study", "glauber_ring", "master.order=[1,2]", ["Error", "KL divergence", "State x1"]),
+        ("solve", "double_well", "sweep.parameters.sigma=[0.5,0.7]", ["grid: mean x"]),
+        ("flow", "lagrangian", "time.end=1", ["Masses", "In the simplex", "Energy"]),
+        ("flow", "graph", "query.force={x2=1}", ["Moments"]),
+        ("flow", "ascent", "ascent.order=1", ["Expectation", "Mean of each"]),
+        ("geodesic", "lp_geodesic", "geodesic.p=3", ["Masses", "In the simplex"]),
+        ("geodesic", "beta_geodesic", "geodesic.outputs=4", ["Parameters", "Path of length"]),
+        ("geodesic", "density_geodesic", "geodesic.outputs=4", ["Density"]),
+        ("geodesic", "deformed_geodesic", "geodesic.outputs=4", ["Dual", "Density"]),
+        ("geodesic", "gamma_distances", "geodesic.outputs=4", ["Distances"]),
+        ("fit", "well_fit", "fit.method=score-matching", ["Density"]),
     ],
 )
 def test_each_command_has_a_figure(

@@ -9,19 +9,31 @@
 #include <fstream>
 
 #include "fisherflow/core/errors.hpp"
+#include "io/case_geometry.hpp"
 #include "io/case_model.hpp"
-#include "io/case_tables.hpp"
 
 namespace fisherflow {
 namespace {
 
 constexpr std::size_t max_name_bytes = 200;
 
-std::vector<Expectation> read_expectations(const Section& section, const Names& names) {
+std::vector<Expectation> read_expectations(const CaseSource& source) {
+  std::vector<Expectation> expectations;
+  for (const Value& entry : expectation_entries(source)) {
+    Formula formula = source.names.formula(entry);
+    formula.expr = bind_parameters(formula.expr, source.names.parameters());
+    expectations.push_back({entry.name, formula});
+  }
+  return expectations;
+}
+
+}  // namespace
+
+std::vector<Value> expectation_entries(const CaseSource& source) {
+  const Section section = Section::of(source.root, "expectations");
   if (section.table().items.size() > max_expectations) {
     section.table().reject(fmt::format("there may be at most {} expectations", max_expectations));
   }
-  std::vector<Expectation> expectations;
   for (const Value& entry : section.table().items) {
     const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == '\x7f'; };
     if (entry.name.empty() || entry.name.size() > max_name_bytes ||
@@ -29,14 +41,9 @@ std::vector<Expectation> read_expectations(const Section& section, const Names& 
       entry.reject(fmt::format("a name needs 1 to {} printable characters", max_name_bytes));
     }
     if (entry.name == "time") entry.reject("the result keeps 'time' for the times; rename this");
-    Formula formula = names.formula(entry);
-    formula.expr = bind_parameters(formula.expr, names.parameters());
-    expectations.push_back({entry.name, formula});
   }
-  return expectations;
+  return section.table().items;
 }
-
-}  // namespace
 
 std::string read_case_text(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
@@ -62,17 +69,18 @@ Case parse_case(const std::string& text, const std::filesystem::path& path,
       CaseSource{root, Names(root, path.parent_path()), path.parent_path()});
   define_market_names(*source);
   const Names& names = source->names;
-  return {.name = path.string(),
-          .text = document.text,
-          .source = source,
-          .parameter_names = names.parameter_names(),
-          .parameters = names.parameters(),
-          .model = read_model_spec(root, names),
-          .times = read_times(*source),
-          .expectations = read_expectations(Section::of(root, "expectations"), names),
-          .grid = read_grid(*source),
-          .members = read_members(*source),
-          .sample = read_sample(*source)};
+  Case input{path.string(), document.text, source, names.parameter_names(), names.parameters()};
+  if (!input.has("model")) return input;
+  input.model = read_model_spec(root, names);
+  if (const Value* fit = root.find("initial")->find("fit")) {
+    input.model.initial.density = read_fitted_start(*fit, source->folder, names.states().size());
+  }
+  input.times = read_times(*source);
+  input.expectations = read_expectations(*source);
+  input.grid = read_grid(*source);
+  input.members = read_members(*source);
+  input.sample = read_sample(*source);
+  return input;
 }
 
 bool Case::has(std::string_view table) const { return source->root.find(table) != nullptr; }

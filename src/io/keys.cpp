@@ -5,8 +5,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
-#include "io/case_tables.hpp"
+#include "io/case_geometry.hpp"
 
 namespace fisherflow {
 namespace {
@@ -31,15 +32,25 @@ const std::vector<KeyTable> problem_keys = {
     {"lower", "number", "-inf", "the lower bound"},
     {"upper", "number", "inf", "the upper bound"},
     {"boundary", "text, or a pair", "", R"("reflecting", "absorbing" or "periodic"; or [at lower, at upper])"}}},
-  {"initial", "The law at the start: mean and covariance, or point, or density.", {
+  {"initial", "The law at the start: mean and covariance, or point, or density, or fit.", {
     {"mean", "list of numbers", "", "of a Gaussian"},
     {"covariance", "matrix of numbers", "", "of that Gaussian; positive definite"},
     {"point", "list of numbers", "", "all mass starts here"},
-    {"density", "formula", "", "any positive multiple of the density"}}, true},
+    {"density", "formula", "", "any positive multiple of the density"},
+    {"fit", file_name, "", "a result of fit, whose variables are the states in order"}}, true},
   {"expectations", "Integrals of a formula times the density, at every output time.", {
     {"NAME", "formula", "", "in the state and t"}}},
   };
 // clang-format on
+
+/// Those of a case that has no [model].
+const std::vector<KeyTable> geometry_tables = [] {
+  std::vector<KeyTable> tables;
+  for (const auto declare : {flow_keys, spin_keys, spin_dynamics_keys, geodesic_keys, fit_keys}) {
+    std::ranges::copy(declare(), std::back_inserter(tables));
+  }
+  return tables;
+}();
 
 const std::vector<KeyTable> key_tables = [] {
   std::vector<KeyTable> tables = problem_keys;
@@ -47,6 +58,7 @@ const std::vector<KeyTable> key_tables = [] {
                              filter_keys, ensemble_keys, market_keys, sweep_keys}) {
     std::ranges::copy(declare(), std::back_inserter(tables));
   }
+  std::ranges::copy(geometry_tables, std::back_inserter(tables));
   return tables;
 }();
 
@@ -57,6 +69,8 @@ const KeyTable& declaration(std::string_view name) {
 /// A key under the wrong header is likelier than a misspelling that is another table's key.
 void reject_if_misplaced(const Value& value) {
   for (const KeyTable& table : key_tables) {
+    // The many short keys of those tables would catch what are misspellings.
+    if (std::ranges::count(geometry_tables, table.name, &KeyTable::name) > 0) continue;
     if (value.kind != Value::Kind::table && table.find(value.name) != nullptr) {
       value.reject(
           fmt::format("unknown key here; '{}' belongs under [{}]", value.name, table.name));
@@ -120,18 +134,31 @@ void check_tables(const Value& root) {
   for (const KeyTable& table : key_tables) names.emplace_back(table.top_name());
   for (const Value& entry : root.items) {
     if (std::ranges::find(names, entry.name) != names.end()) continue;
-
     reject_if_misplaced(entry);
     if (entry.kind == Value::Kind::scalar) {
       entry.reject("a key must stand in a table; a name of your own belongs under [parameters]");
     }
     entry.reject("unknown table" + suggest(entry.name, names));
   }
+  const auto is_geometry = [](const Value& entry) {
+    return std::ranges::count(geometry_tables, entry.name, &KeyTable::top_name) > 0;
+  };
+  if (root.find("model") == nullptr && std::ranges::any_of(root.items, is_geometry)) {
+    constexpr std::array<std::string_view, 5> shared{"parameters", "inputs", "time", "expectations",
+                                                     "sweep"};
+    for (const Value& entry : root.items) {
+      if (!is_geometry(entry) && std::ranges::count(shared, entry.name) == 0)
+        entry.reject("this table needs a [model]");
+    }
+    return;
+  }
   for (const KeyTable& table : key_tables) {
     if (table.required && root.find(table.name) == nullptr) {
       root.reject(fmt::format("the table [{}] is missing", table.name));
     }
   }
+  const auto stray = std::ranges::find_if(root.items, is_geometry);
+  if (stray != root.items.end()) stray->reject("this table belongs in a case without [model]");
 }
 
 std::vector<std::filesystem::path> data_files(const Case& input) {

@@ -30,7 +30,7 @@ std::vector<std::string> words_of(const Value& value) {
 }  // namespace
 
 Names::Names(const Value& root, const std::filesystem::path& folder) {
-  define_states(Section::of(root, "model").get("state"));
+  if (root.find("model") != nullptr) define_states(Section::of(root, "model").get("state"));
   if (const Value* inputs = root.find("inputs")) {
     for (const Value& table : inputs->entries()) define_input(table, root, folder);
   }

@@ -6,6 +6,9 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/io/finite_case.hpp"
+#include "fisherflow/io/fit_case.hpp"
+#include "fisherflow/io/geodesic_case.hpp"
 #include "fisherflow/projection/project.hpp"
 #include "fisherflow/run/invocation.hpp"
 
@@ -93,9 +96,58 @@ std::string projection_plan(const Case& input, const Problem& problem) {
   return text;
 }
 
+std::string describe_without_model(const Case& input) {
+  std::string text;
+  if (input.has("geodesic")) {
+    const GeodesicCase path = read_geodesic_case(input);
+    const std::string kind = path.deformation ? "of a deformed family"
+                             : path.connection.is_finsler
+                                 ? fmt::format("of the L^p metric, p = {:g}", path.connection.p())
+                                 : fmt::format("of alpha = {:g}", path.connection.alpha);
+    const std::string where = path.family
+                                  ? fmt::format(" in the parameters {}",
+                                                fmt::join(path.family->formula().parameters, ", "))
+                                  : "";
+    text +=
+        section("Geodesic (geodesic)", fmt::format("{}{}, for {} given distributions", kind, where,
+                                                   path.points.size() + path.densities.size()));
+  }
+  if (input.has("fit")) {
+    const FitCase fit = read_fit_case(input);
+    text += section("Samples (fit)",
+                    fmt::format("{} of {}", fit.samples.columns(), fmt::join(fit.variables, ", ")));
+  }
+  if (input.has("flow")) {
+    const FlowCase flow = read_flow_case(input);
+    text += section("Flow (flow)", fmt::format("{} on {} points, to t = {:g}",
+                                               flow.kappa ? "Lagrangian motion" : "a gradient flow",
+                                               flow.start.size(), flow.times.back()));
+  } else if (input.has("ascent")) {
+    const AscentProblem ascent = read_ascent_case(input).problem;
+    text += section("Ascent (flow)",
+                    fmt::format("{} terms in {} spins, {}", ascent.objective.size(), ascent.spins,
+                                ascent.samples > 0 ? fmt::format("by {} samples", ascent.samples)
+                                                   : "by exact sums"));
+  } else if (!input.has("master") && (input.has("graph") || input.has("spins"))) {
+    text += section("Spins (flow)",
+                    fmt::format("a law of {}", fmt::join(read_graph_case(input).spins, ", ")));
+  }
+  if (input.has("master")) {
+    constexpr double bytes_a_state = 5 * sizeof(double);
+    const MasterProblem master = read_master_case(input);
+    text +=
+        section("Master equation (study)",
+                fmt::format("{} states, up to {} statistics, and about {:.2g} GiB in all",
+                            master.states, master.families.back().size(),
+                            std::ldexp(bytes_a_state, static_cast<int>(master.spins.size()) - 30)));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string describe_case(const Case& input, const Problem& problem) {
+  if (!input.has("model")) return describe_without_model(input);
   const auto optional_section = [&](const char* title, const char* table, const auto& describe) {
     return input.has(table) ? section(title, describe(input, problem)) : "";
   };

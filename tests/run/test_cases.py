@@ -39,5 +39,5 @@ def test_a_case_gives_what_it_states(tmp_path: Path, case: Path) -> None:
 def test_check_describes_the_case_and_writes_nothing(tmp_path: Path, case: Path) -> None:
     done = run(tmp_path, "check", case)
     assert (done.status, done.errors) == (0, "")
-    assert ") dt + (" in done.output
+    assert ") dt + (" in done.output if "[model]" in case.read_text() else done.output
     assert not list(tmp_path.iterdir())

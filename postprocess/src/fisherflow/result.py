@@ -117,7 +117,7 @@ class Member(Group):
 
     @property
     def degree(self) -> int:
-        return int(re.sub(r".*\D", "", self.name) or 0)
+        return int(self.number("degree"))
 
     @property
     def dimension(self) -> int:
@@ -133,6 +133,11 @@ class Member(Group):
             axes = list(self.row("sketch_axes", int(index)))
             return Field(axes, self.row("sketch_density", int(index)))
         return None
+
+
+def family_of(member: str) -> str:
+    """A member's name without its degree."""
+    return re.sub(r"_(\d+|auto)$", "", member)
 
 
 class Result:
@@ -156,7 +161,7 @@ class Result:
         self.study = Group(file["study"]) if reached("study") else None
         paths = [f"projection/{name}" for name in file.get("projection", ())]
         members = [Member(file[path]) for path in paths if reached(path)]
-        self.members = sorted(members, key=lambda member: member.degree)
+        self.members = sorted(members, key=lambda member: member.dimension)
 
     def group(self, path: str) -> Group | None:
         return Group(self._file[path]) if path in self._file else None

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fisherflow.result import Array, Result, ResultError, nearest_time
+from fisherflow.result import Array, Result, ResultError, family_of, nearest_time
 
 # Datasets over member and time that say how far to trust the errors, and are none themselves.
-_NOT_ERRORS = {"hidden", "kl_floor", "outside_mass", "mass_error", "residual"}
+_NOT_ERRORS = {"hidden", "kl_floor", "outside_mass", "mass_error", "moment_noise", "residual"}
 
 _LATEX = {
     **{letter: "\\" + letter for letter in "#$%&_{}"},
@@ -51,8 +51,7 @@ class ConvergenceTable:
 
     @property
     def families(self) -> list[str]:
-        """Each member's name without its degree."""
-        return [re.sub(r"_\d+$", "", member) for member in self.members]
+        return [family_of(member) for member in self.members]
 
     def rate(self, family: str, error: str) -> Rate:
         values = self.errors[error]
@@ -124,6 +123,8 @@ def convergence_table(result: Result, time: float | None = None) -> ConvergenceT
         errors = {name: study[name][:, index] for name in names}
         hidden = {name: study["hidden"][:, index] for name in names}
         hidden["best_kl"] = (errors["best_kl"] < study["kl_floor"][:, index]).astype(np.float64)
+        for name in [name for name in names if np.isnan(errors[name]).all()]:
+            del errors[name], hidden[name]
         shown = float(study["time"][index])
         members = study.strings("member")
         return ConvergenceTable(shown, members, study["degree"], study["dimension"], errors, hidden)

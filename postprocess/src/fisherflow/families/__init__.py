@@ -6,13 +6,23 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fisherflow.families import tamed
+from fisherflow.families import fixed, many_states, tamed
 from fisherflow.result import Array, ResultError
 
-# Each takes a member at one time, and points with a row for each state.
-_KINDS: dict[str, Callable[[xr.Dataset, Array], Array]] = {"tamed": tamed.density}
-
 _POINTS_AT_ONCE = 1 << 15
+
+
+def _evaluator(member: xr.Dataset) -> Callable[[xr.Dataset, Array], Array]:
+    """What takes the member at one time, and points with a row for each state."""
+    if "density_formula" in member:
+        return fixed.formula
+    if "table_statistics" in member or "statistics" in member:
+        return fixed.exponential
+    if "powers" in member:
+        return many_states.density
+    if "span" in member:
+        return tamed.density
+    raise ResultError("this group is no member of a family of densities")
 
 
 def _at_one_time(member: xr.Dataset, x: Array) -> Array:
@@ -21,7 +31,7 @@ def _at_one_time(member: xr.Dataset, x: Array) -> Array:
         with np.errstate(all="ignore"):
             for first in range(0, len(values), _POINTS_AT_ONCE):
                 part = slice(first, first + _POINTS_AT_ONCE)
-                values[part] = _KINDS[member.attrs["kind"]](member, x[:, part])
+                values[part] = _evaluator(member)(member, x[:, part])
     return np.where(np.isnan(x).any(axis=0), np.nan, values)
 
 
@@ -58,8 +68,7 @@ def density(
     member's times, and all of them by default.
     """
     data = member.to_dataset() if isinstance(member, xr.DataTree) else member
-    if "theta" not in data or data.attrs.get("kind") not in _KINDS:
-        raise ResultError("this group is no member of a family that the package knows")
+    _evaluator(data)
     states = [str(name) for name in data["state"].values]
     if set(points) != set(states):
         raise ResultError(f"give points for {', '.join(states)}, not {', '.join(points)}")

@@ -17,6 +17,10 @@ def _chart(axis: xr.Dataset, x: Array) -> tuple[Array, Array]:
             return middle + shift - scale * np.round(shift / scale), np.ones_like(x)
         case "exponential":
             return np.sign(scale) * np.log((x - origin) / scale), np.abs(x - origin)
+        case "power":
+            root = ((x - origin) / scale) ** (1 / power)
+            root = np.where((x - origin) / scale >= 0, root, np.nan)
+            return np.sign(scale) * root, abs(scale) * power * root ** (power - 1)
         case "logistic":
             share = (x - origin) / scale
             return np.log(share) - np.log1p(-share), scale * share * (1 - share)

@@ -9,8 +9,9 @@ from numpy.polynomial.legendre import legvander
 from fisherflow.families.frame import to_frame
 from fisherflow.result import Array
 
-LINE, HALF_LINE, INTERVAL, CIRCLE = range(4)
+LINE, HALF_LINE, INTERVAL, CIRCLE, SQUARED = range(5)
 TAMING = 2.5
+SOFTENING = 0.25
 
 
 def _legendre(w: Array, degree: int) -> Array:
@@ -20,6 +21,8 @@ def _legendre(w: Array, degree: int) -> Array:
 def _axis_factors(member: xr.Dataset, span: int, z: Array) -> tuple[Array, Array]:
     """T_0 to T_n as they stand alone, and as they stand beside another unbounded factor."""
     degree, reach = int(member.attrs["degree"]), member.attrs["reach"]
+    if span == SQUARED:
+        z = np.sqrt(z + SOFTENING**2) - SOFTENING
     if span == CIRCLE:
         k = np.arange(degree + 1)[:, None]
         waves = np.where(k % 2, np.sin(np.pi * z * (k + 1) / 2), np.cos(np.pi * z * k / 2))
@@ -64,7 +67,7 @@ def _statistics(member: xr.Dataset, z: Array) -> Iterator[Array]:
     if len(spans) == 1:
         yield from alone[0][1:]
         return
-    first, second = alone if max(spans) >= INTERVAL else mixed
+    first, second = alone if {INTERVAL, CIRCLE} & set(spans) else mixed
     for n in range(1, len(first)):
         yield alone[0][n]
         yield from (first[n - b] * second[b] for b in range(1, n))
@@ -75,15 +78,15 @@ def density(member: xr.Dataset, x: Array) -> Array:
     z, stretch = to_frame(member, x)
     factor = member["mass"].item() / stretch
     for i, span in enumerate(member["span"].values):
-        upper = 1.0 if span >= INTERVAL else member.attrs["reach"]
-        lower = 0.0 if span == HALF_LINE else -upper
+        upper = (
+            1.0 if span in (INTERVAL, CIRCLE) else member.attrs["reach"] ** (1 + (span == SQUARED))
+        )
+        lower = 0.0 if span in (HALF_LINE, SQUARED) else -upper
         # Rounding must not push a point on a wall out of the box.
         factor = factor * ((z[i] >= lower - 1e-12) & (z[i] <= upper + 1e-12))
         z[i] = np.clip(z[i], lower, upper)
-        if member["absorbs_lower"].values[i]:
-            factor *= z[i] - lower
-        if member["absorbs_upper"].values[i]:
-            factor *= 1 - z[i]
+        factor *= (z[i] - lower) ** member["power_lower"].values[i]
+        factor *= (upper - z[i]) ** member["power_upper"].values[i]
     exponent = sum(
         t * c for t, c in zip(member["theta"].values, _statistics(member, z), strict=True)
     )

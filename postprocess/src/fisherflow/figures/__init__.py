@@ -3,7 +3,7 @@
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fisherflow.figures import ensemble, filter, smiles, study, style
+from fisherflow.figures import ensemble, filter, geometry, smiles, study, style, sweep
 from fisherflow.result import Result
 
 _PANELS = {
@@ -11,6 +11,9 @@ _PANELS = {
     "ensemble": ensemble.panels,
     "price": smiles.panels,
     "calibrate": smiles.panels,
+    "flow": geometry.flow_panels,
+    "geodesic": geometry.geodesic_panels,
+    "fit": geometry.fit_panels,
 }
 
 
@@ -19,7 +22,8 @@ def draw(result: Result, time: float | None = None) -> Figure:
 
     The default is the last with mass. Raises ResultError if there is nothing to draw.
     """
-    panels = _PANELS.get(result.command, study.panels)(result, time)
+    choose = sweep.panels if result.group("sweep") else _PANELS.get(result.command, study.panels)
+    panels = choose(result, time)
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
     with rc_context(style.SETTINGS):

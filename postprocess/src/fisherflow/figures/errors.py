@@ -1,10 +1,13 @@
 """Panels of errors: against the family's dimension, and over time."""
 
+import itertools
+
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
 from fisherflow.figures import style
-from fisherflow.result import Array, Grid, Group, Member
+from fisherflow.result import Array, Grid, Group, Member, family_of
 
 
 def _dimension_axis(axes: Axes, dimensions: Array) -> None:
@@ -13,28 +16,59 @@ def _dimension_axis(axes: Axes, dimensions: Array) -> None:
         axes.set_xticks(dimensions)
 
 
+def _by_family(names: list[str], dimensions: Array) -> dict[str, NDArray[np.intp]]:
+    """The rows of each family, by dimension."""
+    order = np.argsort(dimensions, kind="stable")
+    families = np.array([family_of(name) for name in names])[order]
+    return {str(family): order[families == family] for family in dict.fromkeys(families)}
+
+
+def measure(study: Group) -> tuple[str, str, str]:
+    """The study's main error, its floor and its title. Paths give no divergence."""
+    if study.attribute("reference") == "sample":
+        return "moment_error", "moment_noise", "Worst error in the moments"
+    return "kl", "kl_floor", "KL divergence"
+
+
 def against_dimension(axes: Axes, study: Group, time: float) -> None:
-    """Each member's divergence, with the floor that the grid's own error sets."""
+    """Each member's error, with the floor that the reference's own error sets."""
     index = int(np.flatnonzero(study["time"] == time)[0])
     dimensions = study["dimension"]
-    kl, best, floor, hellinger = (
-        style.positive(study[name][:, index]) for name in ("kl", "best_kl", "kl_floor", "hellinger")
+    name, floor_name, title = measure(study)
+    error, best, floor, hellinger = (
+        style.positive(study[path][:, index]) for path in (name, "best_kl", floor_name, "hellinger")
+    )
+    families = _by_family(study.strings("member"), dimensions)
+    every = np.argsort(dimensions, kind="stable")
+    if len(families) > 1:
+        for (family, rows), colour in zip(families.items(), itertools.cycle(style.DISTINCT)):
+            axes.plot(
+                dimensions[rows],
+                error[rows],
+                "o-",
+                color=colour,
+                label=" " + style.label(family, 20),
+            )
+    else:
+        axes.plot(dimensions, error, "o-", color=style.ACCENT, label=title)
+    if len(families) == 1 and name == "kl":
+        axes.plot(dimensions, hellinger, "s-", color=style.SECOND, ms=4, label="Hellinger distance")
+        axes.plot(dimensions, best, ".--", color=style.TRUTH, lw=1, label="best KL in the family")
+    axes.plot(
+        dimensions[every], floor[every], "_-", color="#8b939e", lw=1, label="the reference's floor"
     )
     hidden = study["hidden"][:, index] > 0
-    axes.plot(dimensions, hellinger, "s-", color=style.SECOND, ms=4, label="Hellinger distance")
-    axes.plot(dimensions, kl, "o-", color=style.ACCENT, label="KL divergence")
-    axes.plot(dimensions, best, ".--", color=style.TRUTH, lw=1, label="best KL in the family")
-    axes.plot(dimensions, floor, "_-", color="#8b939e", lw=1, label="floor from the grid's error")
     if hidden.any():
-        marks = (dimensions[hidden], kl[hidden])
-        axes.plot(*marks, "o", color=style.ACCENT, mfc="white", label="KL hidden by the floor")
+        marks = (dimensions[hidden], error[hidden])
+        axes.plot(*marks, "o", color=style.ACCENT, mfc="white", label="hidden by the floor")
     style.logarithmic(axes)
-    axes.fill_between(dimensions, axes.get_ylim()[0], floor, color=style.SHADE, lw=0)
+    axes.fill_between(dimensions[every], axes.get_ylim()[0], floor[every], color=style.SHADE, lw=0)
     _dimension_axis(axes, dimensions)
-    axes.set_title(f"Error {style.at_time(time)}")
+    axes.set_title(f"{'Error' if len(families) == 1 else title} {style.at_time(time)}")
     bottom, top = axes.get_ylim()
-    axes.set_ylim(top=top * (top / bottom) ** (0.27 if hidden.any() else 0.18))
-    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
+    if axes.get_yscale() == "log":
+        axes.set_ylim(top=top * (top / bottom) ** (0.27 if hidden.any() else 0.18))
+        axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
     axes.legend(loc="upper right", ncols=2, borderaxespad=0)
 
 
@@ -42,7 +76,17 @@ def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -
     """Where there is no truth: each member's own estimate of its error."""
     dimensions = np.array([member.dimension for member in members], dtype=np.float64)
     errors = np.array([member.at_time("error_estimate", time) for member in members])
-    axes.plot(dimensions, style.positive(errors), "o-", color=style.ACCENT)
+    families = _by_family([member.name for member in members], dimensions)
+    for (family, rows), colour in zip(families.items(), itertools.cycle(style.DISTINCT)):
+        axes.plot(
+            dimensions[rows],
+            style.positive(errors[rows]),
+            "o-",
+            color=colour,
+            label=" " + style.label(family, 20),
+        )
+    if len(families) > 1:
+        axes.legend()
     style.logarithmic(axes)
     _dimension_axis(axes, dimensions)
     axes.set_title(f"Estimated L1 error {style.at_time(time)}")
@@ -51,15 +95,16 @@ def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -
 def divergence_over_time(axes: Axes, study: Group, members: list[Member]) -> None:
     places = style.time_axis(axes, study["time"])[1:]
     names = study.strings("member")
+    name, _, title = measure(study)
     for member, colour in zip(members, style.ramp(len(members)), strict=True):
         row = names.index(member.name)
-        kl = style.positive(study.row("kl", row))[1:]
+        kl = style.positive(study.row(name, row))[1:]
         measured = np.where(study.row("hidden", row)[1:] > 0, np.nan, kl)
         axes.plot(places, kl, ":", color=colour, lw=1, marker=style.marker_for(places), mfc="white")
         axes.plot(places, measured, color=colour, marker=style.marker_for(places))
     style.logarithmic(axes)
     hidden = study["hidden"][:, 1:].any()
-    axes.set_title("KL divergence" + (", dotted where the floor hides it" if hidden else ""))
+    axes.set_title(title + (", dotted under the floor" if hidden else ""))
 
 
 def residual_over_time(axes: Axes, members: list[Member]) -> None:

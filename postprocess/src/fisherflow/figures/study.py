@@ -21,6 +21,8 @@ def _last_with_mass(method: Group) -> float:
 def _compared_time(result: Result, wanted: float | None) -> float:
     """A time at which members have sketches, and the truth too if it got that far."""
     times = max((member.sketch_times for member in result.members), key=len)
+    if not times.size:
+        times = max((member["time"][1:] for member in result.members), key=len)
     shared = np.intersect1d(times, result.grid["time"][1:]) if result.grid else times
     times = shared if shared.size else times
     if wanted is None:
@@ -38,6 +40,9 @@ def _density_panels(result: Result, time: float) -> list[Panel]:
         for member, colour in zip(result.members, style.ramp(len(result.members)), strict=True)
         if (field := member.density(time)) is not None
     ]
+    if not coloured:
+        largest = max(reversed(result.members), key=lambda member: len(member["time"]))
+        return _summary_panels(largest)[:3]
     shown = coloured[:2] + coloured[2:][-1:]
     states = result.states
     grid = result.grid if result.grid and time in result.grid["time"] else None
@@ -67,7 +72,7 @@ def _projection_panels(result: Result, wanted: float | None) -> list[Panel]:
     time = _compared_time(result, wanted)
     pictures = _density_panels(result, time)
     over_time: Panel
-    if study and np.isfinite(study["kl"][:, 1:]).any():
+    if study and np.isfinite(study[errors.measure(study)[0]][:, 1:]).any():
         error: Panel = partial(errors.against_dimension, study=study, time=time)
         over_time = partial(errors.divergence_over_time, study=study, members=members)
     else:
@@ -105,7 +110,11 @@ def _grid_panels(grid: Grid, wanted: float | None) -> list[Panel]:
 
 
 def panels(result: Result, time: float | None) -> list[Panel]:
-    if any((member.sketch_times <= _last_with_mass(member)).any() for member in result.members):
+    if any(
+        _last_with_mass(member) > member["time"][0]
+        or (member.sketch_times <= _last_with_mass(member)).any()
+        for member in result.members
+    ):
         return _projection_panels(result, time)
     if result.grid:
         return _grid_panels(result.grid, time)

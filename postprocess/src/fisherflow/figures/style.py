@@ -17,6 +17,7 @@ TRUTH = "#1a1a1a"
 SHADE = "#dfe3e8"
 ACCENT = "#1f5fa8"
 SECOND = "#d9730d"
+DISTINCT = (ACCENT, SECOND, "#2f8f5b", "#b03a6b", "#7a5cc0", "#8b939e")
 
 SETTINGS: dict[Any, Any] = {
     # Names come from the user's case: they are never TeX.

@@ -5,8 +5,6 @@ from matplotlib.axes import Axes
 from fisherflow.figures import style
 from fisherflow.result import Group
 
-_OUT = (style.ACCENT, style.SECOND, "#2f8f5b", "#b03a6b", "#7a5cc0", "#8b939e")
-
 
 def _line(axes: Axes, method: Group, path: str, colour: str, name: str, column: int = 0) -> None:
     """One series; from paths, with bars of two standard errors."""
@@ -38,6 +36,13 @@ def expectation(axes: Axes, method: Group, name: str) -> None:
 def absorption(axes: Axes, method: Group) -> None:
     _line(axes, method, "mass", style.TRUTH, "surviving")
     for k, side in enumerate(method.strings("side")):
-        _line(axes, method, "absorbed", _OUT[k % len(_OUT)], f"out at {style.label(side)}", k)
+        _line(
+            axes,
+            method,
+            "absorbed",
+            style.DISTINCT[k % len(style.DISTINCT)],
+            f"out at {style.label(side)}",
+            k,
+        )
     axes.set_title("Mass")
     axes.legend()

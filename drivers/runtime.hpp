@@ -1,3 +1,0 @@
-#pragma once
-
-#include "fisherflow/run/runtime.hpp"

@@ -1,0 +1,163 @@
+// The natural gradient of E F is the regression of F on the statistics. Here that is taken over a
+// population of Gibbs chains, which follow the law as it changes.
+#include "finite/ascent_sampled.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/numerics/random.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Eigen::ArrayXf;
+using Eigen::Index;
+using Eigen::VectorXf;
+
+/// No theta changes by more in one step.
+constexpr double largest_change = 0.02;
+
+constexpr int first_sweeps = 50;
+constexpr int regression_steps = 6;
+
+/// Of a statistic's variance: one that has stopped varying keeps its last rate.
+constexpr float ridge = 1e-3F;
+
+class Population {
+ public:
+  explicit Population(const AscentProblem& problem)
+      : problem_(problem),
+        spins_(problem.samples, problem.spins),
+        statistics_(problem.samples, problem.family.size()),
+        holders_(problem.spins) {
+    spins_.setOnes();
+    statistics_.setOnes();
+    for (std::size_t k = 0; k < problem.family.size(); ++k) {
+      for (const std::uint32_t spin : problem.family[k])
+        holders_[spin].push_back(static_cast<Index>(k));
+    }
+  }
+
+  /// Draws each spin anew, given the others.
+  void sweep(const std::vector<double>& theta) {
+    ArrayXf gain(spins_.rows());
+    ArrayXf uniform(spins_.rows());
+    for (Index i = 0; i < spins_.cols(); ++i) {
+      gain.setZero();
+      for (const Index k : holders_[i])
+        gain += static_cast<float>(theta[k]) * statistics_.col(k).array();
+      RandomStream stream({problem_.seed, static_cast<std::uint64_t>(i), 0}, sweeps_);
+      for (Index n = 0; n < uniform.size(); n += 2) {
+        const std::uint64_t bits = stream();
+        uniform[n] = static_cast<float>(bits & 0xffffffU);
+        uniform[std::min(n + 1, uniform.size() - 1)] = static_cast<float>(bits >> 40);
+      }
+      const ArrayXf flips = (uniform * (1.0F + (2.0F * gain).min(40.0F).exp()) < 0x1p24F - 0.5F)
+                                .select(-1.0F, ArrayXf::Ones(gain.size()));
+      spins_.col(i).array() *= flips;
+      for (const Index k : holders_[i]) statistics_.col(k).array() *= flips;
+    }
+    ++sweeps_;
+  }
+
+  [[nodiscard]] Eigen::ArrayXd objective() const {
+    Eigen::ArrayXd values = Eigen::ArrayXd::Zero(spins_.rows());
+    ArrayXf term(spins_.rows());
+    for (const auto& [set, coefficient] : problem_.objective) {
+      term.setOnes();
+      for (const std::uint32_t spin : set) term *= spins_.col(spin).array();
+      values += coefficient * term.cast<double>();
+    }
+    return values;
+  }
+
+  /// Improves `rate` by conjugate gradients.
+  void regress(const Eigen::ArrayXd& values, VectorXf& rate) const {
+    const auto size = static_cast<float>(statistics_.rows());
+    const auto covariance_with = [&](const VectorXf& samples) -> VectorXf {
+      return statistics_.transpose() * (samples.array() - samples.mean()).matrix() / size;
+    };
+    const VectorXf scales =
+        (1.0F + ridge - statistics_.colwise().mean().array().square()).inverse();
+    VectorXf residual =
+        covariance_with((values - values.mean()).cast<float>().matrix() - statistics_ * rate);
+    VectorXf direction = scales.cwiseProduct(residual);
+    float square = residual.dot(direction);
+    for (int count = 0;
+         count < regression_steps && square > 1e-12F * rate.squaredNorm() && square > 0.0F;
+         ++count) {
+      const VectorXf response = covariance_with(statistics_ * direction) + ridge * direction;
+      const float length = square / direction.dot(response);
+      rate += length * direction;
+      residual -= length * response;
+      const float next = residual.dot(scales.cwiseProduct(residual));
+      direction = scales.cwiseProduct(residual) + next / square * direction;
+      square = next;
+    }
+  }
+
+  [[nodiscard]] const Eigen::MatrixXf& spins() const { return spins_; }
+
+ private:
+  const AscentProblem& problem_;
+  Eigen::MatrixXf spins_;  ///< A row for each chain.
+  Eigen::MatrixXf statistics_;
+  std::vector<std::vector<Index>> holders_;  ///< The statistics that hold each spin.
+  std::uint32_t sweeps_ = 0;
+};
+
+std::vector<double> coefficients(const SpinPolynomial& polynomial,
+                                 const std::vector<SpinSet>& sets) {
+  std::vector<double> values;
+  for (const SpinSet& set : sets)
+    values.push_back(polynomial.contains(set) ? polynomial.at(set) : 0.0);
+  return values;
+}
+
+}  // namespace
+
+Ascent ascend_by_sampling(const AscentProblem& problem, const Progress& progress) {
+  Population population(problem);
+  std::vector<double> theta = coefficients(std::get<SpinPolynomial>(problem.start), problem.family);
+  for (int count = 0; count < first_sweeps; ++count) population.sweep(theta);
+  // The terms that the family holds need no estimate.
+  const std::vector<double> held = coefficients(problem.objective, problem.family);
+  VectorXf rate = Eigen::Map<const Eigen::VectorXd>(held.data(), std::ssize(held)).cast<float>();
+  double scale = 1e-300;
+  for (const auto& [set, coefficient] : problem.objective)
+    scale = std::max(scale, set.empty() ? 0.0 : std::abs(coefficient));
+
+  Ascent ascent{.best_value = -INFINITY};
+  const std::vector<double>& times = problem.times;
+  for (double t = times[0];;) {
+    progress("ascent", (t - times[0]) / (times.back() - times[0]));
+    const Eigen::ArrayXd values = population.objective();
+    if (Index best = 0; values.maxCoeff(&best) > ascent.best_value) {
+      ascent.best_value = values[best];
+      ascent.best_state.assign(population.spins().row(best).begin(),
+                               population.spins().row(best).end());
+    }
+    const double variance = (values - values.mean()).square().mean();
+    if (t == times[ascent.theta.size()]) {
+      const Eigen::VectorXd means = population.spins().cast<double>().colwise().mean();
+      ascent.expectation.push_back(values.mean());
+      ascent.variance.push_back(variance);
+      ascent.means.emplace_back(means.begin(), means.end());
+      ascent.theta.push_back(theta);
+      if (ascent.theta.size() == times.size()) return ascent;
+    }
+    population.regress(values, rate);
+    // Once all chains agree on the objective, nothing is left to resolve.
+    const double step = variance > 1e-12 * scale * scale
+                            ? largest_change / std::max<double>(rate.cwiseAbs().maxCoeff(), scale)
+                            : INFINITY;
+    const double next = std::min(t + step, times[ascent.theta.size()]);
+    for (std::size_t k = 0; k < theta.size(); ++k)
+      theta[k] += (next - t) * rate[static_cast<Index>(k)];
+    t = next;
+    population.sweep(theta);
+  }
+}
+
+}  // namespace fisherflow

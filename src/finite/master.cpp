@@ -1,0 +1,332 @@
+#include "fisherflow/finite/master.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/finite/chain.hpp"
+#include "fisherflow/model/problem.hpp"
+#include "fisherflow/numerics/cvode.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The result holds the whole law while all its times fit in this many numbers.
+constexpr std::size_t max_stored_probabilities = std::size_t{1} << 24;
+
+/// One method's results so far, time after time.
+struct History {
+  std::vector<std::vector<double>> moments{};  ///< Of `Study::observed_`.
+  std::vector<double> theta{}, eta{}, residual{}, kl{}, best_kl{}, hellinger{}, error_estimate{};
+  double seconds = 0.0;
+  std::string failure{};
+};
+
+auto members_of(History& h) {
+  return std::tie(h.moments, h.theta, h.eta, h.residual, h.kl, h.best_kl, h.hellinger,
+                  h.error_estimate, h.seconds, h.failure);
+}
+
+class Study {
+ public:
+  Study(const Communicator& comm, const MasterProblem& problem)
+      : problem_(problem),
+        space_(comm, problem.spins.size(), problem.states),
+        chain_(space_, problem),
+        members_(problem.families.size()),
+        solvers_(members_.size()) {
+    for (const auto& sets : problem.families) families_.emplace_back(space_, sets, scratch_);
+    for (std::size_t i = 0; i < space_.spins(); ++i) {
+      for (std::size_t j = 0; j < space_.spins(); ++j) observed_.push_back(1U << i | 1U << j);
+    }
+    observed_.push_back(0);
+    for (const auto& [name, polynomial] : problem.expectations) {
+      for (const auto& [set, coefficient] : polynomial) observed_.push_back(mask_of(set));
+    }
+    fill_law(space_, problem.start, law_);
+  }
+
+  void run(const Progress& progress, const Checkpoint& checkpoint) {
+    const std::vector<double>& times = problem_.times;
+    if (const auto saved = checkpoint.find("state")) resume(*saved, checkpoint);
+    while (truth_.moments.size() < times.size()) {
+      const std::size_t k = truth_.moments.size();
+      progress("master equation", static_cast<double>(k) / static_cast<double>(times.size()));
+      if (k == 1 && is_on_edge_) {
+        // No member is near a law with impossible states, so they start a moment later.
+        advance_truth(std::min(0.01 * (times[1] - times[0]), 0.1 / chain_.fastest()) + times[0]);
+        start_members();
+      }
+      advance_truth(times[k]);
+      truth_.moments.push_back(moments_of(law_, observed_));
+      truth_.error_estimate.push_back(error_);
+      if (k == 0) {
+        const auto possible = law_.local().first(space_.possible());
+        is_on_edge_ = space_.comm().max(std::ranges::count(possible, 0.0) > 0 ? 1.0 : 0.0) > 0.0;
+        if (!is_on_edge_) start_members();
+      }
+      if (keeps_law()) keep_law();
+      for (std::size_t m = 0; m < members_.size(); ++m) step_member(m);
+      if (checkpoint.is_active() && checkpoint.is_due(space_.comm())) {
+        checkpoint.save(space_.comm(), "state",
+                        pack_bytes(truth_, members_, laws_, error_, is_on_edge_),
+                        std::vector{share()});
+        checkpoint.stop_if_asked(space_.comm());
+      }
+    }
+  }
+
+  std::vector<MasterScore> write(Sink& sink) const;
+
+ private:
+  [[nodiscard]] bool keeps_law() const {
+    return space_.states() * problem_.times.size() <= max_stored_probabilities;
+  }
+
+  [[nodiscard]] Block share() const {
+    return {"law",
+            {{"point", space_.states()}},
+            {std::min(space_.first(), space_.states())},
+            {space_.possible()},
+            law_.local().first(space_.possible())};
+  }
+
+  void keep_law() {
+    const std::size_t end = laws_.size();
+    laws_.resize(end + space_.states());
+    const Block mine = share();
+    std::ranges::copy(mine.values, laws_.begin() + static_cast<long>(end + mine.offset[0]));
+    space_.comm().sum_in_place(std::span(laws_).subspan(end));
+  }
+
+  void resume(const std::string& saved, const Checkpoint& checkpoint) {
+    unpack_bytes(saved, truth_, members_, laws_, error_, is_on_edge_);
+    std::ranges::copy(checkpoint.load(space_.comm(), "state", share()), law_.local().begin());
+    time_ = problem_.times[truth_.moments.size() - 1];
+    for (std::size_t m = 0; m < members_.size(); ++m) {
+      if (members_[m].failure.empty() && !(is_on_edge_ && truth_.moments.size() == 1)) {
+        start_member(m, std::span(members_[m].theta).last(families_[m].dimension()));
+      }
+    }
+  }
+
+  std::vector<double> moments_of(const StateVector& law, std::span<const Mask> sets) {
+    std::ranges::copy(law.local(), scratch_.work.local().begin());
+    return space_.analyse(scratch_.work, sets);
+  }
+
+  void advance_truth(double t) {
+    const Stopwatch watch;
+    error_ += Chain::step_error * static_cast<double>(chain_.advance(law_, t - time_, scratch_));
+    time_ = t;
+    truth_.seconds += space_.comm().max(watch.seconds());
+  }
+
+  void start_member(std::size_t m, std::span<const double> theta) {
+    constexpr double tolerance = 1e-9;
+    const auto rate = [this, m](double /*t*/, std::span<const double> y, std::span<double> result) {
+      const std::vector<double> projected = families_[m].project(y, rate_);
+      std::ranges::copy(projected, result.begin());
+      return !projected.empty();
+    };
+    // A Jacobian costs a rate for each unknown, and pays only over many relaxation times.
+    const double jumps = chain_.fastest() * (problem_.times.back() - time_);
+    solvers_[m].emplace(
+        OdeSystem{rate}, time_, theta,
+        OdeOptions{.relative_tolerance = tolerance,
+                   .absolute_tolerance = std::vector(theta.size(), tolerance),
+                   .is_stiff = jumps > 300.0 + 20.0 * static_cast<double>(theta.size())});
+  }
+
+  void start_members() {
+    for (std::size_t m = 0; m < members_.size(); ++m) {
+      try {
+        start_member(m, families_[m].fit(moments_of(law_, families_[m].sets()),
+                                         std::vector<double>(families_[m].dimension())));
+      } catch (const NumericalError& error) {
+        members_[m].failure = error.what();
+      }
+    }
+  }
+
+  /// The divergence of the scratch's law from the truth, and their Hellinger distance.
+  [[nodiscard]] std::pair<double, double> compare() const {
+    std::vector<double> sums(2);
+    for (std::size_t n = 0; n < space_.possible(); ++n) {
+      const double p = std::max(law_.local()[n], 0.0);
+      const double q = scratch_.law.local()[n];
+      sums[0] += (p > 0.0 ? p * std::log(p / q) : 0.0) - p + q;
+      sums[1] += std::pow(std::sqrt(p) - std::sqrt(q), 2);
+    }
+    space_.comm().sum_in_place(sums);
+    return {std::max(sums[0], 0.0), std::sqrt(sums[1] / 2.0)};
+  }
+
+  void step_member(std::size_t m) {
+    History& member = members_[m];
+    const SpinFamily& family = families_[m];
+    if (!member.failure.empty()) return;
+    if (!solvers_[m]) {
+      member.moments.push_back(truth_.moments.back());
+      for (auto* row : {&member.theta, &member.eta}) row->assign(family.dimension(), NAN);
+      for (auto* one : {&member.residual, &member.kl, &member.best_kl, &member.hellinger})
+        one->push_back(NAN);
+      return;
+    }
+    try {
+      const Stopwatch watch;
+      solvers_[m]->advance_to(time_);
+      member.seconds += space_.comm().max(watch.seconds());
+      const std::vector theta(solvers_[m]->state().begin(), solvers_[m]->state().end());
+      family.weigh(family.fit(moments_of(law_, family.sets()), theta));
+      member.best_kl.push_back(compare().first);
+      member.residual.push_back(family.residual(theta, rate_));
+      const auto [kl, hellinger] = compare();
+      member.kl.push_back(kl);
+      member.hellinger.push_back(hellinger);
+      member.moments.push_back(moments_of(scratch_.law, observed_));
+      member.theta.insert(member.theta.end(), theta.begin(), theta.end());
+      std::ranges::copy(moments_of(scratch_.law, family.sets()), std::back_inserter(member.eta));
+    } catch (const NumericalError& error) {
+      member.failure = error.what();
+    }
+  }
+
+  [[nodiscard]] Record method_record(std::string name, const History& history) const;
+
+  const MasterProblem& problem_;
+  StateSpace space_;
+  Chain chain_;
+  LawRate rate_ = [this](const StateVector& law, StateVector& result) { chain_.rate(law, result); };
+  StateVector law_ = space_.vector();
+  SpinFamily::Scratch scratch_{space_.vector(), space_.vector()};
+  std::vector<SpinFamily> families_;
+  std::vector<Mask> observed_;  ///< Each pair of spins or one spin, the mass, and the expectations.
+
+  double time_ = problem_.times.front();
+  double error_ = 0.0;
+  bool is_on_edge_ = false;
+  std::vector<double> laws_;
+  History truth_;
+  std::vector<History> members_;
+  std::vector<std::optional<OdeSolver>> solvers_;
+};
+
+Record Study::method_record(std::string name, const History& history) const {
+  const std::size_t spins = space_.spins();
+  Problem names;
+  names.model.state = problem_.spins;
+  for (const auto& expectation : problem_.expectations)
+    names.expectations.push_back({expectation.first, {}});
+  std::vector<Summary> summaries;
+  for (const std::vector<double>& moments : history.moments) {
+    Summary summary{
+        problem_.times[summaries.size()], moments[spins * spins], {{}, Matrix(spins, spins)}};
+    for (std::size_t i = 0; i < spins; ++i) summary.moments.mean.push_back(moments[i * spins + i]);
+    for (std::size_t i = 0; i < spins; ++i) {
+      for (std::size_t j = 0; j < spins; ++j) {
+        summary.moments.covariance(i, j) = (i == j ? 1.0 : moments[i * spins + j]) -
+                                           summary.moments.mean[i] * summary.moments.mean[j];
+      }
+    }
+    std::size_t next = spins * spins + 1;
+    for (const auto& expectation : problem_.expectations) {
+      double& sum = summary.expectations.emplace_back();
+      for (const auto& [set, coefficient] : expectation.second)
+        sum += coefficient * moments[next++];
+    }
+    summaries.push_back(summary);
+  }
+  Record record = summary_record(std::move(name), names, summaries);
+  record.attributes = {
+      {"status", history.failure.empty() ? "complete" : "failed: " + history.failure},
+      {"compute_seconds", history.seconds}};
+  return record;
+}
+
+std::vector<MasterScore> Study::write(Sink& sink) const {
+  const Dimension time{"time", problem_.times.size()};
+  Record grid = method_record("grid", truth_);
+  grid.datasets.push_back({"error_estimate", {time}, truth_.error_estimate});
+  if (keeps_law()) grid.datasets.push_back({"density", {time, {"point", space_.states()}}, laws_});
+  sink.write("/", grid);
+
+  std::vector<MasterScore> scores;
+  std::vector<std::string> names;
+  std::vector<std::int64_t> degrees;
+  std::vector<std::int64_t> dimensions;
+  for (std::size_t m = 0; m < members_.size(); ++m) {
+    const History& member = members_[m];
+    degrees.push_back(std::ssize(problem_.families[m].back()));
+    dimensions.push_back(std::ssize(families_[m].sets()));
+    Record record =
+        method_record(names.emplace_back(fmt::format("graphical_{}", degrees.back())), member);
+    std::vector<std::string> products;
+    for (const SpinSet& set : problem_.families[m]) {
+      if (mask_of(set) < space_.states()) products.push_back(product_name(set, problem_.spins));
+    }
+    const Dimension reached{"time", member.moments.size()};
+    const Dimension statistic{"statistic", products.size()};
+    record.datasets.insert(record.datasets.end(), {{"statistic", {statistic}, products},
+                                                   {"theta", {reached, statistic}, member.theta},
+                                                   {"eta", {reached, statistic}, member.eta},
+                                                   {"residual", {reached}, member.residual}});
+    record.attributes.insert(
+        record.attributes.end(),
+        {{"kind", "graphical"}, {"degree", degrees.back()}, {"dimension", dimensions.back()}});
+    sink.write("/projection", record);
+    const auto last = [](const std::vector<double>& values) {
+      return values.empty() ? NAN : values.back();
+    };
+    scores.push_back({names.back(), products.size(), last(member.kl), last(member.best_kl),
+                      last(member.hellinger), last(member.residual), member.failure});
+  }
+
+  const Dimension member{"member", names.size()};
+  Record study{"study",
+               {},
+               {{"member", {member}, names},
+                {"time", {time}, problem_.times},
+                {"degree", {member}, degrees},
+                {"dimension", {member}, dimensions}}};
+  const auto table = [&](std::vector<double> History::*column) {
+    std::vector<double> values;
+    for (const History& one : members_) {
+      values.insert(values.end(), (one.*column).begin(), (one.*column).end());
+      values.resize(values.size() + time.size - (one.*column).size(), NAN);
+    }
+    return values;
+  };
+  std::vector<double> floors;
+  std::vector<std::int64_t> hidden;
+  for (const double kl : table(&History::kl)) {
+    floors.push_back(truth_.error_estimate[floors.size() % time.size] + Chain::step_error);
+    hidden.push_back(kl < floors.back() ? 1 : 0);
+  }
+  for (const auto& [name, column] : {std::pair("kl", &History::kl),
+                                     {"best_kl", &History::best_kl},
+                                     {"hellinger", &History::hellinger},
+                                     {"residual", &History::residual}}) {
+    study.datasets.push_back({name, {member, time}, table(column)});
+  }
+  study.datasets.insert(study.datasets.end(),
+                        {{"kl_floor", {member, time}, floors}, {"hidden", {member, time}, hidden}});
+  sink.write("/", study);
+  return scores;
+}
+
+}  // namespace
+
+std::vector<MasterScore> study_master(const Communicator& comm, const MasterProblem& problem,
+                                      Sink& sink, const Progress& progress,
+                                      const Checkpoint& checkpoint) {
+  Study study(comm, problem);
+  study.run(progress, checkpoint);
+  return study.write(sink);
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,326 @@
+// Geodesics inside a family, in coordinates u that make each parameter unbounded. From a velocity
+// they are integrated. Between two ends they are found by Chebyshev collocation and Newton's
+// method, while the far end moves out from the near one in steps as long as converge.
+#include <fmt/format.h>
+
+#include <Eigen/LU>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "family/dense.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/geometry/parametric.hpp"
+#include "geometry/trace.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Eigen::Index;
+
+constexpr Index first_degree = 7;
+constexpr Index most_degree = 400;
+constexpr Index most_unknowns = 2500;
+
+std::span<const double> view(const VectorXd& vector) {
+  return {vector.data(), static_cast<std::size_t>(vector.size())};
+}
+
+/// The family at one point, given by its shift in u from the start.
+class Place {
+ public:
+  Place(const ParametricFamily& family, const VectorXd& origin, const VectorXd& shift)
+      : family_(family), theta_(shift.size()), slope_(shift.size()), bend_(shift.size()) {
+    for (Index k = 0; k < shift.size(); ++k) {
+      const auto [value, slope, bend] = family.formula().ranges[k].at(origin[k] + shift[k]);
+      theta_[k] = value;
+      slope_[k] = slope;
+      bend_[k] = bend;
+    }
+    if (!family.contains(view(theta_))) throw NumericalError("a point lies outside the family");
+  }
+
+  [[nodiscard]] const VectorXd& theta() const { return theta_; }
+  [[nodiscard]] const VectorXd& slope() const { return slope_; }
+
+  [[nodiscard]] VectorXd acceleration(const VectorXd& velocity, Connection connection) {
+    if (!spray_) spray_ = family_.spray(view(theta_), connection);
+    VectorXd result(velocity.size());
+    spray_(view(slope_.cwiseProduct(velocity)), {result.data(), view(result).size()});
+    result = (result.array() - bend_.array() * velocity.array().square()) / slope_.array();
+    return result;
+  }
+
+  [[nodiscard]] double speed(const VectorXd& velocity, Connection connection) const {
+    return family_.speed(view(theta_), view(slope_.cwiseProduct(velocity)), connection);
+  }
+
+  /// The change of each u that has unit Fisher length, or 1 if that is less and u is a logarithm.
+  [[nodiscard]] VectorXd units() const {
+    const Matrix g = family_.metric(view(theta_));
+    VectorXd result(theta_.size());
+    for (Index k = 0; k < result.size(); ++k) {
+      result[k] =
+          std::min(1.0 / (slope_[k] * std::sqrt(g(k, k))), bend_[k] == 0.0 ? INFINITY : 1.0);
+    }
+    return result;
+  }
+
+ private:
+  const ParametricFamily& family_;
+  VectorXd theta_;
+  VectorXd slope_;
+  VectorXd bend_;
+  ParametricFamily::Spray spray_;
+};
+
+VectorXd coordinates(const ParametricFamily& family, const std::vector<double>& theta) {
+  VectorXd u(std::ssize(theta));
+  for (Index k = 0; k < u.size(); ++k) u[k] = family.formula().ranges[k].coordinate(theta[k]);
+  return u;
+}
+
+/// Polynomials on [0, 1], by their values at Chebyshev's extreme points.
+struct Nodes {
+  explicit Nodes(Index degree)
+      : times((0.5 * std::numbers::pi * Eigen::ArrayXd::LinSpaced(degree + 1, 0.0, 1.0))
+                  .sin()
+                  .square()),
+        weights(degree + 1),
+        slopes(degree + 1, degree + 1) {
+    for (Index j = 0; j <= degree; ++j)
+      weights[j] = (j % 2 == 0 ? 1.0 : -1.0) / (j % degree == 0 ? 2.0 : 1.0);
+    for (Index i = 0; i <= degree; ++i) {
+      for (Index j = 0; j <= degree; ++j)
+        slopes(j, i) = i == j ? 0.0 : weights[j] / (weights[i] * (times[i] - times[j]));
+      slopes(i, i) = -slopes.col(i).sum();
+    }
+  }
+
+  /// The barycentric weights of the values, for the time t.
+  [[nodiscard]] VectorXd at(double t) const {
+    const VectorXd terms = weights.array() / (t - times.array() + 1e-200);
+    return terms / terms.sum();
+  }
+
+  VectorXd times;
+  VectorXd weights;
+  MatrixXd slopes;  ///< A row of values times this is a row of derivatives.
+};
+
+class Collocation {
+ public:
+  Collocation(const ParametricFamily& family, const Ends& ends, Connection connection)
+      : family_(family),
+        connection_(connection),
+        origin_(coordinates(family, ends.from)),
+        target_(coordinates(family, ends.to) - origin_),
+        units_(place(0.0 * target_).units().cwiseMin(place(target_).units())),
+        curve_(MatrixXd::Zero(target_.size(), first_degree + 1)) {}
+
+  /// Returns the last change of the curve under refinement.
+  double join(double tolerance) {
+    constexpr double rough = 1e-3;
+    constexpr int most_attempts = 300;
+    double reached = 0.0;
+    double stride = 1.0;
+    for (int attempts = 0; reached < 1.0; ++attempts) {
+      if (stride < 1e-9 || attempts > most_attempts) {
+        throw NumericalError(fmt::format(
+            "no geodesic was found: none reaches more than {:.3g}% of the way", 100.0 * reached));
+      }
+      const MatrixXd kept = curve_;
+      const double next = std::min(1.0, reached + stride);
+      if (solve(next, rough * rough) && (refine(next, rough * 30.0, rough) < rough * 30.0)) {
+        reached = next;
+        stride *= 2.0;
+      } else {
+        nodes_ = Nodes(kept.cols() - 1);
+        curve_ = kept;
+        stride = (next - reached) / 4.0;
+      }
+    }
+    const double change = change_ < tolerance ? change_ : refine(1.0, tolerance, tolerance / 10.0);
+    if (!(change < 1e-5)) throw NumericalError("the geodesic turns too sharply to be resolved");
+    return change;
+  }
+
+  [[nodiscard]] VectorXd theta_at(double t) const { return place(curve_ * nodes_.at(t)).theta(); }
+
+  /// Gauss's rule makes the error of the length the square of the curve's.
+  [[nodiscard]] double length() const {
+    const Rule rule = gauss_legendre(static_cast<std::size_t>(curve_.cols()));
+    const MatrixXd velocities = product(curve_, nodes_.slopes);
+    double sum = 0.0;
+    for (std::size_t n = 0; n < rule.weights.size(); ++n) {
+      const VectorXd mix = nodes_.at((1.0 + rule.nodes(0, n)) / 2.0);
+      sum += rule.weights[n] / 2.0 * place(curve_ * mix).speed(velocities * mix, connection_);
+    }
+    return sum;
+  }
+
+ private:
+  [[nodiscard]] Place place(const VectorXd& shift) const { return {family_, origin_, shift}; }
+
+  [[nodiscard]] double size_of(const MatrixXd& change) const {
+    return (change.array().abs().colwise() /
+            (units_.array() + curve_.array().abs().rowwise().maxCoeff()))
+        .maxCoeff<Eigen::PropagateNaN>();
+  }
+
+  /// Raises the degree until the curve changes by less than `enough`, and returns that change.
+  double refine(double share, double enough, double newton_tolerance) {
+    change_ = INFINITY;
+    while (change_ >= enough) {
+      const Index degree = 3 * curve_.cols() / 2;
+      if (degree > most_degree || degree * curve_.rows() > most_unknowns) break;
+      const Nodes finer(degree);
+      MatrixXd guess(curve_.rows(), degree + 1);
+      for (Index j = 0; j <= degree; ++j) guess.col(j) = curve_ * nodes_.at(finer.times[j]);
+      const MatrixXd coarse = std::exchange(curve_, guess);
+      const Nodes coarse_nodes = std::exchange(nodes_, finer);
+      if (!solve(share, newton_tolerance)) break;
+      change_ = size_of(curve_ - guess);
+      if (share < 1.0 && change_ < enough) {  // The next stride can start from the cheaper curve.
+        curve_ = coarse;
+        nodes_ = coarse_nodes;
+      }
+    }
+    return change_;
+  }
+
+  /// The first step, from a curve that ends short of `share` of the way, is a linear prediction.
+  bool solve(double share, double tolerance) {
+    constexpr int most_steps = 12;
+    double last = INFINITY;
+    bool is_stale = true;
+    try {
+      for (int count = 0; count < most_steps; ++count) {
+        const MatrixXd residual = linearise(share, is_stale);
+        const MatrixXd step =
+            (-factors_.solve(residual.reshaped())).eval().reshaped(curve_.rows(), curve_.cols());
+        curve_ += step;
+        const double size = size_of(step);
+        // What is left is about the size of the next step.
+        if (size < tolerance || (count > 1 && size * size < 0.1 * tolerance * last)) return true;
+        if (count > 1 && size < 1e-7 && size > 0.5 * last) return true;  // Rounding allows no more.
+        if (!(size < last) && count > 1) return false;
+        is_stale = size > 0.03;
+        last = size;
+      }
+    } catch (const NumericalError&) {  // A shorter stride may stay inside the family.
+    }
+    return false;
+  }
+
+  /// The residual of the equation at the inner nodes, and of the two ends.
+  MatrixXd linearise(double share, bool with_jacobian) {
+    const Index size = curve_.rows();
+    const Index last = curve_.cols() - 1;
+    const MatrixXd velocities = product(curve_, nodes_.slopes);
+    MatrixXd residual = product(velocities, nodes_.slopes);
+    residual.col(0) = curve_.col(0);
+    residual.col(last) = curve_.col(last) - share * target_;
+    MatrixXd jacobian;
+    MatrixXd bends;
+    if (with_jacobian) {
+      jacobian.setIdentity(curve_.size(), curve_.size());
+      bends = product(nodes_.slopes, nodes_.slopes);
+    }
+    const VectorXd nudges =
+        (1e-6 * units_).cwiseMax(1e-11 * (origin_.cwiseAbs() + target_.cwiseAbs()));
+    MatrixXd by_place = MatrixXd::Zero(size, size);
+    MatrixXd by_velocity = MatrixXd::Zero(size, size);
+    for (Index n = 1; n < last; ++n) {
+      Place here = place(curve_.col(n));
+      const VectorXd acceleration = here.acceleration(velocities.col(n), connection_);
+      residual.col(n) -= acceleration;
+      if (!with_jacobian) continue;
+      for (Index k = 0; k < size && !curve_.isZero(0.0); ++k) {
+        const VectorXd nudge = nudges[k] * VectorXd::Unit(size, k);
+        by_place.col(k) =
+            (place(curve_.col(n) + nudge).acceleration(velocities.col(n), connection_) -
+             acceleration) /
+            nudges[k];
+        by_velocity.col(k) =
+            (here.acceleration(velocities.col(n) + nudge, connection_) - acceleration) / nudges[k];
+      }
+      for (Index m = 0; m <= last; ++m) {
+        auto block = jacobian.block(n * size, m * size, size, size);
+        block = -nodes_.slopes(m, n) * by_velocity;
+        block.diagonal().array() += bends(m, n);
+        if (m == n) block -= by_place;
+      }
+    }
+    if (with_jacobian) factors_.compute(jacobian);
+    return residual;
+  }
+
+  const ParametricFamily& family_;
+  Connection connection_;
+  VectorXd origin_;
+  VectorXd target_;
+  VectorXd units_;
+  Nodes nodes_{first_degree};
+  MatrixXd curve_;  ///< A column for each node.
+  Eigen::PartialPivLU<MatrixXd> factors_;
+  double change_ = INFINITY;
+};
+
+Geodesic shoot(const ParametricFamily& family, const Ends& ends, Connection connection,
+               std::span<const double> times) {
+  const VectorXd origin = coordinates(family, ends.from);
+  const Index size = origin.size();
+  const Place start(family, origin, VectorXd::Zero(size));
+  VectorXd y0 = VectorXd::Zero(2 * size + 1);
+  y0.segment(size, size) = as_vector(ends.velocity).cwiseQuotient(start.slope());
+  VectorXd scales(y0.size());
+  scales << start.units(), start.units(), 1.0;
+  CurveEquation equation{.start = {y0.begin(), y0.end()},
+                         .scales = {scales.begin(), scales.end()},
+                         .tolerance = connection.is_finsler ? 1e-9 : 1e-12};
+  equation.system.rate = [&](double /*t*/, std::span<const double> y, std::span<double> rate) {
+    try {
+      Place here(family, origin, as_vector(y).head(size));
+      const VectorXd velocity = as_vector(y).segment(size, size);
+      Eigen::Map<VectorXd>(rate.data(), y0.size()) << velocity,
+          here.acceleration(velocity, connection), here.speed(velocity, connection);
+      return true;
+    } catch (const NumericalError&) {
+      return false;
+    }
+  };
+  equation.point = [&](std::span<const double> y) {
+    const VectorXd theta = Place(family, origin, as_vector(y).head(size)).theta();
+    return std::vector(theta.begin(), theta.end());
+  };
+  equation.ending = [](double t, std::span<const double> /*y*/) {
+    return fmt::format("the path leaves the family at t = {:.6g}", t);
+  };
+  return trace(equation, times);
+}
+
+}  // namespace
+
+Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection connection,
+                  std::span<const double> times, double tolerance) {
+  if (ends.to.empty()) return shoot(family, ends, connection, times);
+  Collocation curve(family, ends, connection);
+  const double change = curve.join(connection.is_finsler ? std::max(tolerance, 1e-7) : tolerance);
+  Geodesic result{Matrix(times.size(), family.dimension()), curve.length(), change};
+  for (std::size_t k = 0; k < times.size(); ++k) {
+    VectorXd theta = curve.theta_at(times[k]);
+    if (times[k] == 0.0 || times[k] == 1.0)
+      theta = as_vector(times[k] == 0.0 ? ends.from : ends.to);
+    std::ranges::copy(view(theta), result.path.row(k).begin());
+  }
+  return result;
+}
+
+double geodesic_distance(const ParametricFamily& family, const Ends& ends, Connection connection) {
+  // Only a length that the curve minimises is stationary.
+  const bool is_minimal = connection.is_finsler || connection.alpha == 0.0;
+  return geodesic(family, ends, connection, {}, is_minimal ? 1e-5 : 1e-9).distance;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,132 @@
+#include "fisherflow/geometry/bundle.hpp"
+
+#include <cmath>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/geometry/orlicz.hpp"
+#include "fisherflow/geometry/sample_space.hpp"
+#include "support/near.hpp"
+
+namespace fisherflow::bundle {
+namespace {
+
+const Vector p{0.1, 0.3, 0.6};
+const Vector q{0.2, 0.3, 0.5};
+
+TEST(Bundle, ChartsGiveTheDivergences) {
+  EXPECT_NEAR(divergence(p, q), 0.0400782160204, 1e-12);
+  EXPECT_NEAR(divergence(q, p), 0.0474686577150, 1e-12);
+  const Vector u = exponential_chart(p, q);
+  EXPECT_NEAR(cumulant(p, u), divergence(p, q), 1e-15);
+  EXPECT_NEAR(mean(q, u), divergence(p, q) + divergence(q, p), 1e-15);
+  EXPECT_NEAR(-mean(p, exponential_transport(q, u)), mean(q, u), 1e-15);
+  expect_near(from_exponential_chart(p, u), q, 1e-15);
+  expect_near(from_mixture_chart(p, mixture_chart(p, q)), q, 1e-15);
+}
+
+TEST(Bundle, AGibbsCurveHasItsKnownScoreAndAcceleration) {
+  const Vector h{1.0, -0.5, 2.0};
+  const double t = 1.3;
+  const Vector law =
+      from_exponential_chart(Vector(3, 1.0), Vector{-h[0] / t, -h[1] / t, -h[2] / t});
+  const Vector c = centred(law, h);
+  CurvePoint curve{law, {}};
+  for (std::size_t n = 0; n < 3; ++n) {
+    curve.velocity.push_back(law[n] * c[n] / (t * t));
+    curve.bend.push_back(
+        law[n] * ((c[n] * c[n] - inner(law, c, c)) / std::pow(t, 4) - 2.0 * c[n] / std::pow(t, 3)));
+  }
+  for (std::size_t n = 0; n < 3; ++n) {
+    EXPECT_NEAR(score(curve)[n], c[n] / (t * t), 1e-14);
+    EXPECT_NEAR(acceleration(curve, 1.0)[n], -2.0 * c[n] / std::pow(t, 3), 1e-14);
+    EXPECT_NEAR(acceleration(curve, -1.0)[n], curve.bend[n] / law[n], 1e-14);
+    EXPECT_NEAR(2.0 * acceleration(curve, 0.0)[n],
+                acceleration(curve, 1.0)[n] + acceleration(curve, -1.0)[n], 1e-14);
+  }
+}
+
+TEST(Bundle, TransportsAndConnectionsAreDual) {
+  Draws draws;
+  for (int trial = 0; trial < 50; ++trial) {
+    const Vector from = draws.law(6);
+    const Vector to = draws.law(6);
+    const Vector v = centred(from, draws.uniform(6, -1.0, 1.0));
+    const Vector w = centred(from, draws.uniform(6, -1.0, 1.0));
+    EXPECT_NEAR(inner(to, exponential_transport(to, v), mixture_transport(from, to, w)),
+                inner(from, v, w), 1e-14);
+
+    // d/dt <v, w> = <D v, w> + <v, D* w>, whatever the rates of v and w.
+    CurvePoint curve{from, to};
+    for (std::size_t n = 0; n < 6; ++n) curve.velocity[n] -= from[n];
+    const Vector v_rate = draws.uniform(6, -1.0, 1.0);
+    const Vector w_rate = draws.uniform(6, -1.0, 1.0);
+    const double alpha = draws.uniform(1, -2.0, 2.0)[0];
+    EXPECT_NEAR(inner(curve.velocity, v, w) + inner(from, v_rate, w) + inner(from, v, w_rate),
+                inner(from, covariant_derivative(curve, v, v_rate, alpha), w) +
+                    inner(from, v, covariant_derivative(curve, w, w_rate, -alpha)),
+                1e-13);
+  }
+}
+
+TEST(Bundle, ProjectionsObeyPythagorasAndMixedCoordinatesInvert) {
+  Draws draws;
+  for (int trial = 0; trial < 30; ++trial) {
+    Matrix basis(5, 6);
+    std::ranges::copy(draws.uniform(30, -1.0, 1.0), basis.values().begin());
+    Matrix first(2, 6);
+    std::ranges::copy(basis.values().first(12), first.values().begin());
+    const Vector prior = draws.law(6);
+    const Vector law = draws.law(6);
+    const Vector nearest = information_projection(
+        prior, first, Vector{mean(law, first.row(0)), mean(law, first.row(1))});
+    EXPECT_NEAR(divergence(law, prior), divergence(law, nearest) + divergence(nearest, prior),
+                1e-13);
+    expect_near(from_mixed_coordinates(mixed_coordinates(law, basis, 2), basis, 2), law, 1e-10);
+  }
+  Matrix statistic(1, 3);
+  statistic(0, 2) = 1.0;
+  EXPECT_THROW(static_cast<void>(information_projection(p, statistic, Vector{1.1})),
+               NumericalError);
+}
+
+TEST(Orlicz, NormsHaveTheirKnownValues) {
+  const Vector u{1.0, -2.0, 3.0};
+  EXPECT_NEAR(luxemburg_norm(q, u, Young::cosh), 1.87923596777, 1e-9);
+  EXPECT_NEAR(luxemburg_norm(q, u, Young::conjugate), 1.58894484519, 1e-9);
+  EXPECT_NEAR(orlicz_sobolev_norm(q, u, Matrix(1, 3, 1.0), Young::cosh),
+              1.87923596777 + 1.0 / std::acosh(2.0), 1e-9);
+  const Expr x = Expr::variable(0);
+  const double linear = 1.0 / std::sqrt(2.0 * std::log(2.0));
+  EXPECT_NEAR(gaussian_luxemburg_norm(x, 1, Young::cosh), linear, 1e-9);
+  EXPECT_NEAR(gaussian_luxemburg_norm(x + Expr::variable(1), 2, Young::cosh),
+              std::sqrt(2.0) * linear, 1e-9);
+  EXPECT_NEAR(gaussian_orlicz_sobolev_norm(x * x, 1, Young::cosh), 2.20552868422 + 2.0 * linear,
+              1e-9);
+  EXPECT_EQ(gaussian_luxemburg_norm(x * x * x, 1, Young::cosh), INFINITY);
+  EXPECT_LT(gaussian_luxemburg_norm(x * x * x, 1, Young::conjugate), 10.0);
+}
+
+TEST(Integrator, FindsALawAtAnyPlaceAndScale) {
+  const Expr z = (Expr::variable(0) - Expr::variable(1)) / Expr::variable(2);
+  const Integrator normal(-0.5 * z * z, {{}});
+  const Integrator cauchy(-call(Function::log1p, {z * z}), {{}});
+  for (const Vector& at : {Vector{0.0, 1.0}, {1e6, 1.0}, {-3.0, 1e-5}, {5e-9, 1e-9}, {1e3, 1e9}}) {
+    EXPECT_NEAR(normal.law(at).log_mass, std::log(std::sqrt(2.0 * M_PI) * at[1]), 1e-9);
+    EXPECT_NEAR(cauchy.law(at).log_mass, std::log(M_PI * at[1]), 1e-9);
+  }
+  EXPECT_THROW(static_cast<void>(
+                   Integrator(-0.4 * call(Function::log1p, {z * z}), {{}}).law(Vector{0.0, 1.0})),
+               NumericalError);
+}
+
+TEST(Integrator, GivesHyvarinensDivergenceOfTwoNormals) {
+  const Expr x = Expr::variable(0);
+  const Law law = Integrator(-0.5 * x * x, {{}}).law({});
+  Matrix gap;
+  Program({derivative(0.5 * x * x - (x - 1.0) * (x - 1.0) / 8.0, x)})
+      .evaluate(0.0, law.points, gap);
+  EXPECT_NEAR(inner(law.probabilities, gap.values(), gap.values()), 5.0 / 8.0, 1e-12);
+}
+
+}  // namespace
+}  // namespace fisherflow::bundle
