@@ -145,9 +145,10 @@ Matrix Listing::contract(std::span<const double> theta, std::size_t order, const
   const std::vector<Matrix> tables = derivatives(order, z);
   Matrix sums(tables.size(), z.columns());
   for (std::size_t i = 0; i < tables.size(); ++i) {
-    Eigen::Map<VectorXd> sum(sums.row(i).data(), std::ssize(sums.row(i)));
+    VectorXd sum = VectorXd::Zero(std::ssize(sums.row(i)));
     for (std::size_t k = 0; k < size(); ++k) sum += theta[k] * as_vector(tables[i].row(k));
     if (with_offset) sum += as_vector(tables[i].row(size()));
+    std::ranges::copy(sum, sums.row(i).begin());
   }
   return sums;
 }

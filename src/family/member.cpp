@@ -35,11 +35,14 @@ double Member::normalise(Rule& rule) const {
   const Basis& basis = setting_->basis();
   const std::vector<double> exponent = basis.exponent(theta_, rule.nodes);
   const double top = std::ranges::max(exponent);
-  Eigen::Map<Eigen::ArrayXd> weights(rule.weights.data(), std::ssize(rule.weights));
-  weights *= (as_vector(exponent).array() - top).max(-300.0).exp();
-  for (std::size_t n = 0; n < exponent.size(); ++n) weights[n] *= basis.background(rule.nodes, n);
+  // Eigen's own array, since its rounding on a borrowed one would depend on the address.
+  Eigen::ArrayXd weights = (as_vector(exponent).array() - top).max(-300.0).exp();
+  for (std::size_t n = 0; n < exponent.size(); ++n) {
+    weights[n] *= rule.weights[n] * basis.background(rule.nodes, n);
+  }
   const double total = weights.sum();
   weights /= total;
+  rule.weights.assign(weights.begin(), weights.end());
   return top + std::log(total);
 }
 

@@ -28,8 +28,9 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(STSetType(transform, STSINVERT));
     check(STGetKSP(transform, &linear));
     choose_linear_solver(linear, generator.layout());
-    // Just clear of the eigenvalue zero, as rounding sees it.
-    check(EPSSetTarget(eps, 1e-12 * generator.radius()));
+    // Just clear of the eigenvalue zero, as rounding sees it. That mode then swamps the others,
+    // and costs them digits, so keep further off if they are many.
+    check(EPSSetTarget(eps, (count <= 2 ? 1e-12 : 1e-7) * generator.radius()));
     check(EPSSetWhichEigenpairs(eps, EPS_TARGET_MAGNITUDE));
     check(EPSSetDimensions(eps, wanted, PETSC_DEFAULT, PETSC_DEFAULT));
     check(EPSSetTolerances(eps, 1e-12, 200));

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/density.hpp"
@@ -14,69 +16,80 @@ namespace {
 
 using Numbers = std::vector<double>;
 
+using Interval = std::array<double, 2>;
+
 /// By the number of states.
 struct Effort {
-  double tolerance;    ///< Of the solve that finds the box.
-  double widening;     ///< Which takes a Gaussian's box to about eight deviations.
+  double tail;         ///< The mass that a first box leaves out at each end.
+  double widening;     ///< Which takes that box, for a Gaussian, to eight deviations.
   std::size_t points;  ///< On each axis of the tables.
 };
-constexpr std::array efforts{Effort{1e-7, 1.3, 1500}, Effort{1e-3, 1.6, 112}};
+constexpr std::array efforts{Effort{1e-7, 1.55, 1500}, Effort{1e-4, 2.1, 112}};
 
-/// For each state, the nodes of a grid that holds the density from the start to the long run.
-std::vector<Numbers> surveyed_axes(const Problem& problem, double tolerance) {
-  Problem long_run{problem.model, {problem.model.start, problem.times.back()}};
-  if (std::isfinite(long_run.times.back()))
-    long_run.times.push_back(std::numeric_limits<double>::infinity());
-  const GridSolution solution(Communicator::self(), long_run, {.tolerance = tolerance});
+/// Widens `box` to all but `tail` of the mass at each end of one state.
+void cover(Interval& box, const DensityShare& share, std::size_t state, double tail) {
+  std::map<double, double> marginal;
+  for (std::size_t n = 0; n < share.weights.size(); ++n) {
+    marginal[share.points(state, n)] += share.weights[n] * share.density[n];
+  }
+  const auto quantile = [tail](auto node, auto end) {
+    for (double sum = 0.0;
+         std::next(node) != end && sum + node->second + std::next(node)->second < tail; ++node) {
+      sum += node->second;
+    }
+    return node->first;
+  };
+  box = {std::min(box[0], quantile(marginal.begin(), marginal.end())),
+         std::max(box[1], quantile(marginal.rbegin(), marginal.rend()))};
+}
+
+/// For each state, where the density lies from the start to the long run.
+std::vector<Interval> survey(const Problem& problem, double tail) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  constexpr double looks = 8.0;
+  Problem long_run{problem.model, {problem.model.start}};
+  for (double k = 1.0; k <= looks && std::isfinite(problem.times.back()); ++k) {
+    long_run.times.push_back(std::lerp(problem.model.start, problem.times.back(), k / looks));
+  }
+  long_run.times.push_back(infinity);
+  const GridSolution solution(Communicator::self(), long_run, {.tolerance = tail});
   if (!solution.failure().empty()) {
     throw NumericalError("eigenfunctions need the stationary density, which was not found: " +
                          solution.failure());
   }
-  std::vector<Numbers> axes(problem.model.dimension());
+  std::vector boxes(problem.model.dimension(), Interval{infinity, -infinity});
   solution.replay([&](const GridSnapshot& snapshot) {
-    for (std::size_t i = 0; i < axes.size(); ++i) {
-      axes[i].assign(snapshot.fine.points.row(i).begin(), snapshot.fine.points.row(i).end());
-      std::ranges::sort(axes[i]);
-      axes[i].erase(std::ranges::unique(axes[i]).begin(), axes[i].end());
-    }
+    for (std::size_t i = 0; i < boxes.size(); ++i) cover(boxes[i], snapshot.fine, i, tail);
   });
-  return axes;
+  return boxes;
 }
 
-/// The survey's spacing on a wider box. Where that stops inside the domain, `model` gets a wall,
-/// which disturbs an eigenfunction less than a sink would.
-AxisPlan plan_axis(Model& model, std::size_t i, const Numbers& nodes, const Effort& effort) {
+/// Even spacing on a wider box. Where that stops inside the domain, `model` gets a wall, which
+/// disturbs an eigenfunction less than a sink would.
+AxisPlan plan_axis(Model& model, std::size_t i, const Interval& box, const Effort& effort) {
+  constexpr int segments = 64;
   Range& range = model.domain[i];
-  const Coordinate coordinate(range);
   AxisPlan plan{.knots = {}, .points = effort.points, .damped = model.dimension() > 1};
   if (range.is_periodic()) {
     plan.knots = {range.lower.at, range.upper.at};
     plan.ends.fill(End::periodic);
     return plan;
   }
-  const double middle = coordinate.of_state(nodes[nodes.size() / 2]);
-  std::array<double, 2> stretches{};
+  const Coordinate coordinate(range);
+  const double middle = std::midpoint(coordinate.of_state(box[0]), coordinate.of_state(box[1]));
+  Interval ends{};
   for (const int side : {0, 1}) {
-    const double reach = coordinate.of_state(side == 0 ? nodes.front() : nodes.back()) - middle;
-    const double room = (coordinate.end(side) - middle) / reach;
-    stretches.at(side) = std::min(room, effort.widening);
-    const bool is_mirror = room <= effort.widening && coordinate.mirror_power(side) != 0.0;
-    plan.ends.at(side) = model.diffusion[i][i].is_zero() ? End::far
-                         : is_mirror                     ? End::mirror
-                                                         : End::wall;
+    ends.at(side) =
+        std::clamp(std::lerp(middle, coordinate.of_state(box.at(side)), effort.widening),
+                   coordinate.end(0), coordinate.end(1));
+    const bool is_mirror =
+        ends.at(side) == coordinate.end(side) && coordinate.mirror_power(side) != 0.0;
+    plan.ends.at(side) = is_mirror ? End::mirror : End::wall;
   }
-  for (const double x : nodes) {
-    const double offset = coordinate.of_state(x) - middle;
-    plan.knots.push_back(std::clamp(middle + offset * stretches.at(offset < 0.0 ? 0 : 1),
-                                    coordinate.end(0), coordinate.end(1)));
+  if (model.diffusion[i][i].is_zero()) plan.ends.fill(End::far);
+  for (int k = 0; k <= segments; ++k) {
+    plan.knots.push_back(coordinate.state(std::lerp(ends[0], ends[1], 1.0 * k / segments))[0]);
   }
-  // Eigenfunctions vary in the tails as much as in the bulk, so go halfway to even spacing.
-  const double first = plan.knots.front();
-  const double step = (plan.knots.back() - first) / static_cast<double>(nodes.size() - 1);
-  for (std::size_t k = 1; k + 1 < nodes.size(); ++k) {
-    plan.knots[k] = (plan.knots[k] + first + static_cast<double>(k) * step) / 2.0;
-  }
-  for (double& knot : plan.knots) knot = coordinate.state(knot)[0];
   if (plan.ends[0] == End::wall) range.lower = {plan.knots.front(), Boundary::reflecting};
   if (plan.ends[1] == End::wall) range.upper = {plan.knots.back(), Boundary::reflecting};
   for (double& knot : plan.knots) knot = Coordinate(range).of_state(knot);
@@ -107,7 +120,16 @@ std::vector<Knot> table_knots(const Axis& axis, const Range& range) {
   };
   if (is_mirror(axis.end(0))) knots.insert(knots.begin(), on_edge(range.lower.at, 0, 1));
   if (is_mirror(axis.end(1))) knots.push_back(on_edge(range.upper.at, size - 1, size - 2));
-  return knots;
+  if (!axis.has(is_mirror)) return knots;
+  // Nodes crowd at an edge, and a spline through them all would turn their errors into slopes.
+  const double least_gap = (knots.back().x - knots.front().x) / (4.0 * size);
+  std::vector sparse{knots.front()};
+  for (const Knot& knot : knots) {
+    if (std::min(knot.x - sparse.back().x, knots.back().x - knot.x) > least_gap)
+      sparse.push_back(knot);
+  }
+  sparse.push_back(knots.back());
+  return sparse;
 }
 
 /// The nodes of a grid, and the way from values on them to a table.
@@ -254,8 +276,8 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   const Effort& effort = efforts.at(model.dimension() - 1);
   Model boxed = model;
   GridPlan plan;
-  for (const Numbers& nodes : surveyed_axes(problem, effort.tolerance)) {
-    plan.push_back(plan_axis(boxed, plan.size(), nodes, effort));
+  for (const Interval& box : survey(problem, effort.tail)) {
+    plan.push_back(plan_axis(boxed, plan.size(), box, effort));
   }
   const Communicator self = Communicator::self();
   GridSolver solver(self, boxed, plan, {});

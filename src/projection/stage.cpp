@@ -14,7 +14,14 @@ namespace {
 // Mass on a rim that the equation is emptying is a ripple of the family. It may make up
 // this much of the variance.
 constexpr double most_ripple = 6e-4;
-constexpr double most_quadrature_error = 1e-4;
+
+/// A fixed family is held to more, for as long as more nodes are cheap.
+double most_quadrature_error(const Family& family) {
+  constexpr double usual = 1e-4;
+  if (!family.basis().listing) return usual;
+  if (family.basis().dimension() == 1) return family.nodes_per_axis() < 1000 ? 1e-8 : usual;
+  return family.nodes_per_axis() < 90 ? 1e-6 : usual;
+}
 
 /// For each axis, the means of the push, of z times the push, of the spread, and of their size.
 Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector<Local>& locals) {
@@ -139,7 +146,7 @@ void Stage::check_nodes(const Member& density) const {
   const double error = std::max(
       std::abs(density.log_normaliser() - equation_.log_normaliser()),
       0.1 * (found - expected).topRows(3).abs().maxCoeff() / (expected.row(3).sum() + 1e-300));
-  if (!(error <= most_quadrature_error)) {
+  if (!(error <= most_quadrature_error(family_))) {
     throw TooCoarse(
         fmt::format("at t = {:.6g} the density or a coefficient is too sharp for {} nodes an axis",
                     time(), family_.nodes_per_axis()));

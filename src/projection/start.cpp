@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "family/basis.hpp"
 #include "family/dense.hpp"
@@ -206,8 +207,8 @@ Rule in_chart(const Chart& chart, Rule law) {
       if (!std::isfinite(y)) y = law.weights[n] = 0.0;
     }
   }
-  Eigen::Map<VectorXd> weights(law.weights.data(), std::ssize(law.weights));
-  weights /= weights.sum();
+  const double total = std::accumulate(law.weights.begin(), law.weights.end(), 0.0);
+  for (double& weight : law.weights) weight /= total;
   return law;
 }
 
