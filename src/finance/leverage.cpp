@@ -34,10 +34,11 @@ constexpr double usual_bend = 0.02;
 constexpr double least_noise = 2e-5;
 constexpr double most_roughness = 10.0;
 
-/// The fit has settled once a step would move no volatility by more than this part of the noise.
-constexpr double settled = 1.0;
+/// The fit has settled once a step would move no volatility by more than this.
+constexpr double settled_move = 3e-5;
 
-/// Of the frozen grids, which must show the effect of each knot.
+/// Of the frozen grids: at first, and once they must show the effect of each knot.
+constexpr double rough_tolerance = 1e-3;
 constexpr double search_tolerance = 5e-5;
 
 constexpr double longest_step = 0.5;
@@ -80,6 +81,7 @@ class LeverageFitter {
     if (!(std::ranges::min(layout.start) > 0.0))
       throw InputError(fmt::format("{}: the table {} must be positive to start from", place, name));
     result_.axes = layout.axes;
+    result_.time_axis = layout.time_axis;
     result_.noise = least_noise;
     logs_ = VectorXd::Map(layout.start.data(), std::ssize(layout.start)).array().log();
     roughness_ = roughness_of(layout);
@@ -95,10 +97,13 @@ class LeverageFitter {
   Leverage run() {
     Fit& fit = result_.fit;
     try {
-      iterate(true);
+      iterate(rough_tolerance);
+      is_stale_ = true;
+      tolerance_ = search_tolerance;
+      iterate(settled_move);
       for (int round = 0; round < most_corrections; ++round) {
         price();
-        if (!fit.prices.failure.empty() || !iterate(false)) break;
+        if (!fit.prices.failure.empty() || !iterate(2.0 * settled_move)) break;
       }
     } catch (const NumericalError& error) {
       fit.shortfall = error.what();
@@ -122,11 +127,12 @@ class LeverageFitter {
     result_.fit.prices = surrogate_.correct(market, market.at(parameters_));
   }
 
-  VectorXd errors(bool may_replan) {
+  VectorXd errors() {
     const Market market = current();
-    if (may_replan && (anchor_.size() == 0 || (logs_ - anchor_).cwiseAbs().maxCoeff() > 0.3)) {
+    if (is_stale_) {
+      is_stale_ = false;
       anchor_ = logs_;
-      surrogate_.freeze(market, market.at(parameters_), search_tolerance);
+      surrogate_.freeze(market, market.at(parameters_), tolerance_);
       history_.clear();
     }
     const Matrix vols =
@@ -172,23 +178,24 @@ class LeverageFitter {
   }
 
   /// @return whether the table has changed
-  bool iterate(bool may_replan) {
+  bool iterate(double least_move) {
     history_.clear();
     Fit& fit = result_.fit;
     const std::size_t before = fit.iterations;
     for (;; ++fit.iterations) {
-      const VectorXd now = errors(may_replan);
+      const VectorXd now = errors();
       const VectorXd step = plain_step(now);
       const double move = (slopes_ * step).cwiseAbs().maxCoeff();
       setting_.progress(
           fmt::format("leverage, worst error {:.2g} bp", 1e4 * now.cwiseAbs().maxCoeff()), 0.0);
-      if (move < std::max(settled * result_.noise, 2.0 * setting_.options.tolerance))
+      if (move < std::max({least_move, 0.2 * result_.noise, 2.0 * setting_.options.tolerance}))
         return fit.iterations > before;
       if (fit.iterations >= std::min(most_steps, setting_.iterations))
         throw NumericalError(
             fmt::format("the leverage had not settled after {} steps", fit.iterations));
       const VectorXd change = mixed(step);
       logs_ += change * std::min(1.0, longest_step / change.cwiseAbs().maxCoeff());
+      is_stale_ = (logs_ - anchor_).cwiseAbs().maxCoeff() > longest_step;
     }
   }
 
@@ -210,6 +217,8 @@ class LeverageFitter {
   VectorXd anchor_;
   VectorXd priced_;
   VectorXd best_;
+  double tolerance_ = rough_tolerance;  ///< Of the frozen grids.
+  bool is_stale_ = true;
   double least_error_ = INFINITY;
   std::deque<std::pair<VectorXd, VectorXd>> history_;  ///< Each u with its plain step.
 };

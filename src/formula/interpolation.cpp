@@ -110,9 +110,19 @@ class Interpolant final : public Table {
   [[nodiscard]] std::size_t arity() const override { return data_->axes.size(); }
 
   void evaluate(std::span<const double* const> arguments, std::span<double> values) const override {
+    // On a grid an argument is often the same along a whole row, and time always is.
+    Stencil rows;
+    Stencil columns;
     for (std::size_t k = 0; k < values.size(); ++k) {
-      const Stencil rows = stencil(0, arguments[0][k]);
-      const Stencil columns = arity() == 2 ? stencil(1, arguments[1][k]) : Stencil{};
+      const auto is_new = [&](std::size_t i) {
+        return i < arity() && (k == 0 || arguments[i][k] != arguments[i][k - 1]);
+      };
+      if (is_new(0)) rows = stencil(0, arguments[0][k]);
+      if (is_new(1)) columns = stencil(1, arguments[1][k]);
+      if (!is_new(0) && !is_new(1)) {
+        values[k] = values[k - 1];
+        continue;
+      }
       double sum = 0.0;
       for (std::size_t i = 0; i < rows.size; ++i) {
         for (std::size_t j = 0; j < columns.size; ++j) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <map>
+
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/grid/layout.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
 
 namespace fisherflow {
 
@@ -15,16 +18,30 @@ class JumpAverager {
   JumpAverager(const Layout& layout, const Model& model, Program program);
 
   /// Corrects `values`, the program's results at time `t` on the nodes of `box`.
-  void average(const Box& box, double t, Matrix& values) const;
+  void average(const Box& box, double t, Matrix& values);
 
  private:
-  [[nodiscard]] std::vector<bool> crossed_cells(const Box& box, double t) const;
-  void average_cell(const Index& node, double t, std::size_t column, Matrix& values) const;
+  /// A cell that a surface crosses, with a rule over `states_` that is split along it.
+  struct Crossing {
+    Index cell;
+    Rule rule;
+  };
+
+  [[nodiscard]] const std::array<double, 2>& faces(const Index& node, std::size_t j) const;
+  [[nodiscard]] std::vector<Crossing> crossings(const Box& box, double t) const;
+
+  /// @param inside  the program's results, with those on the rule's nodes from the column `first`
+  void average_cell(const Rule& rule, const Matrix& inside, std::size_t first, std::size_t column,
+                    Matrix& values) const;
 
   const Layout& layout_;
   Program program_;
-  Program surfaces_;
-  std::vector<std::vector<std::array<double, 2>>> cells_;  ///< The states at each cell's two faces.
+  std::vector<std::size_t> states_;  ///< Those that the surfaces depend on. No other is averaged.
+  Program surfaces_;                 ///< Its variables are `states_`.
+  bool surfaces_move_ = false;
+  std::vector<std::vector<std::array<double, 2>>>
+      cells_;  ///< Each one's value at each cell's faces.
+  std::map<std::pair<Index, Index>, std::vector<Crossing>> crossings_;  ///< By box.
 };
 
 }  // namespace fisherflow

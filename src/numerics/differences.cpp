@@ -1,4 +1,4 @@
-#include "numerics/differences.hpp"
+#include "fisherflow/numerics/differences.hpp"
 
 #include <algorithm>
 #include <array>

@@ -12,7 +12,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/petsc.hpp"
-#include "numerics/differences.hpp"
+#include "fisherflow/numerics/differences.hpp"
 
 namespace fisherflow {
 namespace {

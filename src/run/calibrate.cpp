@@ -63,14 +63,18 @@ std::string parameter_table(const Case& input, const FreeParameters& free,
   return format_table(rows);
 }
 
-Record leverage_record(const Leverage& leverage) {
-  const Dimension first{"argument_1", leverage.axes[0].size()};
-  const Dimension second{"argument_2", leverage.axes[1].size()};
+/// Time comes first, whatever the order of the table's arguments.
+Record leverage_record(const Leverage& leverage, const InputTableSpec& table) {
+  const std::vector<double>& times = leverage.axes[leverage.time_axis];
+  const std::vector<double>& levels = leverage.axes[1 - leverage.time_axis];
+  std::vector<double> values = leverage.values;
+  for (std::size_t k = 0; leverage.time_axis == 1 && k < values.size(); ++k)
+    values[k] = leverage.values[k % levels.size() * times.size() + k / levels.size()];
+  const Dimension time{"time", times.size()};
+  const Dimension level{"level", levels.size()};
   return {"leverage",
-          {{"noise", leverage.noise}},
-          {{first.name, {first}, leverage.axes[0]},
-           {second.name, {second}, leverage.axes[1]},
-           {"value", {first, second}, leverage.values}}};
+          {{"noise", leverage.noise}, {"argument", table.axes[1 - leverage.time_axis]}},
+          {{"time", {time}, times}, {"level", {level}, levels}, {"value", {time, level}, values}}};
 }
 
 /// Adds each quote's error, and returns a line about them.
@@ -157,7 +161,7 @@ Outcome run_calibrate(const Context& context) {
     market = with_leverage(market, calibration.parameters, table.name, leverage);
     fit = {leverage.fit.prices, fit.shortfall.empty() ? leverage.fit.shortfall : fit.shortfall,
            fit.iterations + leverage.fit.iterations, fit.solves + leverage.fit.solves};
-    record.groups.push_back(leverage_record(leverage));
+    record.groups.push_back(leverage_record(leverage, table));
     const auto [least, most] = std::ranges::minmax(leverage.values);
     outcome.report += fmt::format(
         "{} has {} x {} knots, with values from {:.3g} to {:.3g}; it takes the quotes to {:.2g} "

@@ -51,6 +51,7 @@ struct Leverage {
   Fit fit{};
   std::vector<std::vector<double>> axes{};  ///< In the order of the table's arguments.
   std::vector<double> values{};             ///< Row-major.
+  std::size_t time_axis = 0;
 
   /// The error in volatility that the quotes were taken to have. It is at its least unless only a
   /// jagged table could match them.

@@ -20,6 +20,8 @@ struct Probe {
   std::vector<double> steps;
 };
 
+// Both need a lower and an upper bound in `options` for each unknown, though they may be infinite.
+
 /// Of a function with one column, by differences of second order that keep within the bounds.
 /// @throws NumericalError if the function is undefined however short the steps are made.
 [[nodiscard]] Slopes newton_slopes(const PointBatch& function, Probe probe,

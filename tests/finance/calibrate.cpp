@@ -1,0 +1,93 @@
+#include "fisherflow/finance/calibrate.hpp"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "support/markets.hpp"
+
+namespace fisherflow {
+namespace {
+
+constexpr Heston truth{0.06, 2.5, 0.045, 0.7, -0.65};
+
+Calibration fit(const MarketTrial& trial, const Communicator& comm = Communicator::self()) {
+  const CalibrationCase wanted = read_calibration_case(trial.input);
+  return calibrate({comm, trial.given.options, wanted.iterations}, trial.market(),
+                   trial.input.parameters, wanted.free);
+}
+
+MarketTrial heston_fit(std::vector<std::string> overrides = {}) {
+  overrides.emplace_back(R"(calibration.parameters=["v0", "kappa", "theta", "eta", "rho"])");
+  MarketTrial trial(heston_text({0.1, 1.0, 0.1, 0.3, 0.0}), overrides);
+  trial.given.market.quotes = heston_quotes(truth, {0.25, 0.75, 1.5}, 1.5);
+  return trial;
+}
+
+TEST(ParallelCalibration, RecoversTheParametersOfExactQuotes) {
+  const Calibration result = fit(heston_fit(), Communicator::world());
+  EXPECT_EQ(result.fit.shortfall, "");
+  const std::array exact{truth.initial_variance, truth.kappa, truth.theta, truth.eta, truth.rho};
+  for (std::size_t i = 0; i < exact.size(); ++i)
+    EXPECT_NEAR(result.parameters[i] / exact.at(i), 1.0, 1e-3) << i;
+}
+
+TEST(Calibration, StopsOnABound) {
+  const Calibration result = fit(heston_fit({"calibration.bounds={ rho = [-0.5, 0.5] }"}));
+  EXPECT_EQ(result.fit.shortfall, "");
+  EXPECT_EQ(result.parameters[4], -0.5);
+  EXPECT_THAT(result.on_bound, testing::ElementsAre(false, false, false, false, true));
+}
+
+TEST(Calibration, KeepsItsBestPointWhenItStopsShort) {
+  const MarketTrial trial = heston_fit({"calibration.iterations=2"});
+  const Calibration result = fit(trial);
+  EXPECT_THAT(result.fit.shortfall, testing::HasSubstr("calibration.iterations = 2"));
+  EXPECT_LT(squared_error(trial.market(), result.fit.prices),
+            0.5 * squared_error(trial.market(), trial.on_grid()));
+}
+
+TEST(Calibration, GivesTheWeightedMeanAndItsStandardErrorUnderBlackScholes) {
+  MarketTrial trial(R"toml(
+    parameters.sigma = 0.5
+    model = { state = ["S"], drift = [0], noise = [["sigma*S"]] }
+    initial.point = [100]
+    market = { asset = "S", strikes = [80, 90, 100, 110, 120], maturities = [0.5, 1] }
+    calibration.parameters = ["sigma"]
+  )toml");
+  std::mt19937 random(3);
+  std::uniform_real_distribution<double> unit;
+  std::array<double, 3> sums{};
+  for (Quote& quote : trial.given.market.quotes) {
+    quote.implied_vol = 0.2 + 0.02 * unit(random);
+    quote.weight = 0.5 + unit(random);
+    for (const int power : {0, 1, 2})
+      sums.at(power) += quote.weight * std::pow(quote.implied_vol, power);
+  }
+  const double mean = sums[1] / sums[0];
+  const double squares = sums[2] - mean * sums[1];
+  const Calibration result = fit(trial);
+  EXPECT_NEAR(result.parameters[0], mean, 1e-5);
+  EXPECT_NEAR(result.covariance(0, 0) / (squares / 9.0 / sums[0]), 1.0, 5e-3);
+  EXPECT_NEAR(squared_error(trial.market(), result.fit.prices) / (1e4 * squares), 1.0, 1e-3);
+}
+
+TEST(Leverage, MakesALocalVolatilityOfThePriceMatchAHestonSurface) {
+  // The table's arguments are in the other order, and it scales the variance.
+  MarketTrial trial(R"toml(
+    inputs.L = { file = "leverage_flat.csv", axes = ["x", "t"], column = "leverage" }
+    model = { state = ["S"], drift = ["market_rate*S"], noise = [["0.25*sqrt(L(S, t))*S"]] }
+    initial.point = [100]
+    market = { asset = "S", strikes = [100], maturities = [1], rate = 0.025 }
+  )toml");
+  trial.given.market.quotes = heston_quotes({}, {0.25, 0.5, 1.0}, 1.8);
+  const Communicator comm = Communicator::self();
+  const Leverage leverage = fit_leverage({comm}, trial.market(), {}, "L", "here");
+  EXPECT_EQ(leverage.fit.shortfall, "");
+  const Market fitted = with_leverage(trial.market(), {}, "L", leverage);
+  const Prices again = price_on_grid(comm, fitted, fitted.at({}), {.tolerance = 2e-6});
+  EXPECT_LT(worst_basis_points(again, fitted.quotes()), 2.0);
+}
+
+}  // namespace
+}  // namespace fisherflow
