@@ -39,7 +39,8 @@ FormulaTable orthonormal_table(std::span<const Formula> formulas, const Matrix& 
     const double norm = std::sqrt(inner(k, k));
     if (!(norm > least * before)) {
       throw InputError(formulas[k].place +
-                       ": the formula is linearly dependent on those before it, or too nearly so");
+                       ": the formula is linearly dependent on those before it, or too nearly so "
+                       "where the mass is; powers do better about the mean, as in (x - 100)^2");
     }
     rows.row(k) /= norm;
     mixing.row(k) /= norm;

@@ -100,7 +100,7 @@ QNodes::QNodes(std::shared_ptr<const QFamily> family, QWindow window, const Surf
         return std::exp(x);
       });
   const VectorXd core = as_vector(rule_.weights).array() * decay;
-  table_ = orthonormal_table(family_->terms, rule_.nodes, core / core.sum(), 1e-11);
+  table_ = orthonormal_table(family_->terms, rule_.nodes, core / core.sum(), 1e-9);
 }
 
 VectorXd QNodes::to_gamma(const VectorXd& beta) const {
@@ -174,6 +174,7 @@ bool QNodes::descend(VectorXd& beta, const VectorXd& target, double power, doubl
     return (volumes * inverse_power(b, power - 1.0)).sum() / (power - 1.0) + at.dot(target) -
            each * b.log().sum();
   };
+  double decrement = 1.0;
   for (int step = 0; step < most_steps; ++step) {
     const ArrayXd b = base(beta);
     const ArrayXd weights = volumes * inverse_power(b, power);
@@ -181,7 +182,7 @@ bool QNodes::descend(VectorXd& beta, const VectorXd& target, double power, doubl
     Cholesky hessian;
     if (!hessian.factor(gram(table_.values, 0.0 * beta, (power * weights + each / b) / b))) break;
     const VectorXd change = hessian.solve(excess);
-    const double decrement = change.dot(excess);
+    decrement = change.dot(excess);
     const double before = objective(beta);
     const double rounding = 1e-13 * (std::abs(before) + 1.0);
     double length = 1.0;
@@ -192,7 +193,7 @@ bool QNodes::descend(VectorXd& beta, const VectorXd& target, double power, doubl
     beta += length * change;
     if (decrement < 1e-3 * barrier) return true;
   }
-  return false;
+  return decrement < 1e-9;
 }
 
 VectorXd QNodes::match(const VectorXd& target, double power) const {

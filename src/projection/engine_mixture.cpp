@@ -70,8 +70,14 @@ class MixtureFlow final : public FormulaFlow {
   void start_from(double t, const Rule& law) override {
     lay_nodes();
     const Matrix values = values_at(expressions_of(mixture_->components), law.nodes);
-    begin_with_mass(
-        t, product(nodes_->table.mixing, product(as_matrix(values), as_vector(law.weights))));
+    const VectorXd y =
+        product(nodes_->table.mixing, product(as_matrix(values), as_vector(law.weights)));
+    // No mixture of mass 1 has a norm below 1 / |masses|.
+    if (y.norm() * nodes_->masses.norm() < 1e-2) {
+      throw NumericalError(
+          fmt::format("at t = {:.6g} the density lies where the components have no mass", t));
+    }
+    begin_with_mass(t, y);
   }
 
   [[nodiscard]] FlowState state() override {

@@ -42,7 +42,7 @@ class StudentFlow final : public FormulaFlow {
     if (!family_.theta.empty() || !family_.eta.empty())
       return begin_at(model_.start, given_start());
     if (model_.initial.kind != InitialLaw::Kind::density) {
-      auto [t, frame] = spread_start();
+      auto [t, frame] = spread_start(states_ <= 3 ? 1e-6 : 1e-4);
       frame.matrix *= gaussian_scale();
       return begin_at(t, frame);
     }
@@ -213,7 +213,7 @@ class StudentFlow final : public FormulaFlow {
   }
 
   void tolerances(std::span<const double> y, std::span<double> allowed) const override {
-    const double tolerance = states_ <= 2 ? 1e-10 : 1e-8;
+    const double tolerance = states_ <= 2 ? 1e-10 : states_ <= 3 ? 1e-8 : 1e-6;
     const VectorXd widths = split_triangle(y, states_).matrix.diagonal().cwiseAbs();
     const std::vector<double> scales = join_triangle(widths, widths.replicate(1, widths.size()));
     for (std::size_t k = 0; k < y.size(); ++k) {

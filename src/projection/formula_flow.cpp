@@ -139,7 +139,7 @@ void FormulaFlow::require_agreement(const VectorXd& usual, const VectorXd& finer
 
 // Over a short time the covariance is the sum of span^k / k! times a, A a + a A^T, and so on, with
 // A the drift's slope. The later terms carry noise to states that have none of their own.
-std::pair<double, UserFrame> FormulaFlow::spread_start() const {
+std::pair<double, UserFrame> FormulaFlow::spread_start(double share) const {
   const Moments& start = model_.initial.moments;
   if (model_.initial.kind != InitialLaw::Kind::point) {
     return {model_.start, UserFrame::of(as_vector(start.mean), as_matrix(start.covariance))};
@@ -147,10 +147,15 @@ std::pair<double, UserFrame> FormulaFlow::spread_start() const {
   const auto d = std::ssize(start.mean);
   double first = problem_.times.at(1);
   if (!model_.breaks.empty()) first = std::min(first, model_.breaks.front());
-  const double span = 1e-6 * (std::isinf(first) ? 1.0 : first - model_.start);
+  double span = share * (std::isinf(first) ? 1.0 : first - model_.start);
   const auto at_start = [&](const Expr& formula) {
     return Program({formula}).at(model_.start + 0.5 * span, start.mean)[0];
   };
+  double pace = 0.0;
+  for (Eigen::Index i = 0; i < d; ++i) {
+    pace += std::abs(at_start(derivative(model_.drift[i], Expr::variable(i))));
+  }
+  if (std::isfinite(pace)) span = std::min(span, share / pace);
   VectorXd mean = as_vector(start.mean);
   MatrixXd slope(d, d);
   MatrixXd term(d, d);
@@ -177,7 +182,7 @@ std::pair<double, Rule> FormulaFlow::first_law() const {
   if (model_.initial.kind == InitialLaw::Kind::density) {
     return {model_.start, rule_with_tails(model_.initial, model_.domain)};
   }
-  const auto [t, frame] = spread_start();
+  const auto [t, frame] = spread_start(1e-3);
   const std::size_t d = model_.dimension();
   const std::size_t count = d <= 2 ? 120 : d == 3 ? 40 : d == 4 ? 18 : 8;
   Rule law = tensor_product(std::vector(d, gauss_hermite(count)));

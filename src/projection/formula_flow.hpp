@@ -60,8 +60,12 @@ class FormulaFlow : public Flow {
   [[nodiscard]] double time() const { return solver_->time(); }
   [[nodiscard]] std::span<const double> unknowns() const { return solver_->state(); }
 
-  /// The initial law, or the small Gaussian that a point soon becomes, and its time.
-  [[nodiscard]] std::pair<double, UserFrame> spread_start() const;
+  /// The initial mean and covariance, and their time. A point is first spread into a Gaussian, over
+  /// at most this share of the time to the first output.
+  [[nodiscard]] std::pair<double, UserFrame> spread_start(double share = 1e-6) const;
+
+  /// The same as nodes. A point is spread further, as fixed statistics cannot tell narrow laws
+  /// apart.
   [[nodiscard]] std::pair<double, Rule> first_law() const;
 
   /// All of a state but theta and eta. The residual is in the Fisher norm.

@@ -147,7 +147,11 @@ class QFlow final : public FormulaFlow {
   void settle(double t, QWindow window, const Fit& fit) {
     constexpr int most_moves = 30;
     for (int move = 0; move < most_moves; ++move) {
-      nodes_.emplace(q_family_, window, flux_.kinks(t));
+      try {
+        nodes_.emplace(q_family_, window, flux_.kinks(t));
+      } catch (const InputError& error) {  // The statistics did suit the start.
+        throw NumericalError(fmt::format("at t = {:.6g}, {}", t, error.what()));
+      }
       latest_ = fit();
       if (!is_misplaced(latest_)) {
         return begin(t, to_vector(in_moments() ? nodes_->means(latest_) : latest_));
