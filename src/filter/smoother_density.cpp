@@ -13,91 +13,68 @@
 #include <numeric>
 
 #include "filter/marginal.hpp"
+#include "filter/node_table.hpp"
 #include "filter/pace.hpp"
 #include "filter/smoothers.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/model/likelihood.hpp"
-#include "fisherflow/sampling/step_plan.hpp"
 #include "fisherflow/sampling/stepper.hpp"
 
 namespace fisherflow {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr int most_taps = 6;
 
-/// What can be afforded with a given number of states.
-struct Effort {
-  double depth;       ///< Nodes with less than exp(-depth) of the largest weight are left out.
-  double cell;        ///< In widths of the finest detail of q.
-  double most_nodes;  ///< On an axis.
-  int taps;           ///< Of the interpolation.
-  double pace;        ///< The most that a step's length times the model's pace may be.
-};
-constexpr std::array<Effort, max_filter_dimension> efforts{{{25.0, 0.25, 4000.0, 6, 0.02},
-                                                            {20.0, 0.45, 160.0, 6, 0.05},
-                                                            {14.0, 0.8, 36.0, 4, 0.1},
-                                                            {11.0, 1.1, 16.0, 4, 0.15}}};
+/// By the number of states, the most that a step's length times the model's pace may be.
+constexpr std::array<double, max_filter_dimension> paces{0.02, 0.05, 0.1, 0.15};
 
-/// Nodes x = centre + root z, with z on a box of equal cells, and a function's values there.
-struct NodeTable {
-  std::vector<double> centre;
-  Matrix root;
-  std::vector<Rule> axes;
-  Matrix nodes;  ///< Periodic states are not wrapped.
-  std::vector<double> values;
-};
+/// Once the standard deviation of log b is below this, the later data have been forgotten.
+constexpr double forgotten = 1e-6;
 
-/// Turns points into the table's z.
-void whiten(const NodeTable& table, std::span<const Range> domain, Matrix& points) {
-  for (std::size_t i = 0; i < points.rows(); ++i) {
-    for (std::size_t k = 0; k < points.columns(); ++k) {
-      double& z = points(i, k);
-      z = shortest_difference(domain[i], z - table.centre[i]);
-      for (std::size_t j = 0; j < i; ++j) z -= table.root(i, j) * points(j, k);
-      z /= table.root(i, i);
-    }
-  }
+/// Gauss's nodes for the increments of a step. Those that stand in for Levy's areas need only the
+/// right variance.
+Rule noise_rule(std::size_t motions, std::size_t channels) {
+  const std::size_t order = channels == 1 ? 9 : channels == 2 ? 5 : motions <= 4 ? 3 : 2;
+  std::vector<Rule> rules(motions, gauss_hermite(order));
+  rules.resize(channels, gauss_hermite(2));
+  return tensor_product(rules);
 }
 
-struct Stencil {
-  std::size_t stride = 1;
-  int first = 0;
-  int count = 0;
-  std::array<double, most_taps> weights{};
-};
-
-/// Lagrange's weights. Beyond the nodes they are those of the line through the outermost two.
-void place_stencil(const Rule& axis, int taps, double z, Stencil& stencil) {
-  const auto n = static_cast<int>(axis.weights.size());
-  const double position = (z - axis.nodes(0, 0)) / axis.weights[0];
-  const bool is_inside = position >= 0.0 && position <= n - 1;
-  stencil.count = is_inside ? taps : 2;
-  stencil.first = is_inside ? std::clamp(static_cast<int>(position) - (taps - 1) / 2, 0, n - taps)
-                            : (position > 0.0 ? n - 2 : 0);
-  const double u = position - stencil.first;
-  for (int k = 0; k < stencil.count; ++k) {
-    double above = 1.0;
-    double below = 1.0;
-    for (int j = 0; j < stencil.count; ++j) {
-      above *= j == k ? 1.0 : u - j;
-      below *= j == k ? 1.0 : k - j;
+/// A filter's log-density, continued past the end of its tails: along each ray from the mean, as
+/// the parabola through its values at 5 and 6 standard deviations. A later outlier can pull the
+/// smoothed density out there.
+std::vector<double> with_long_tails(const Filter& filter, std::span<const Range> domain,
+                                    const Matrix& points) {
+  constexpr double inner = 5.0;
+  constexpr double outer = 6.0;
+  constexpr double trusted_fall = 5.0;
+  const Moments moments = filter.moments();
+  Matrix z = points;
+  Whitening{moments.mean, covariance_root(moments.covariance)}.apply(domain, z);
+  std::vector<double> radii(points.columns());
+  for (std::size_t k = 0; k < z.values().size(); ++k) {
+    radii[k % radii.size()] = std::hypot(radii[k % radii.size()], z.values()[k]);
+  }
+  const auto logs_at = [&](double radius) {
+    for (std::size_t i = 0; i < z.rows(); ++i) {
+      for (std::size_t k = 0; k < radii.size(); ++k) {
+        z(i, k) = std::lerp(moments.mean[i], points(i, k), std::min(radius / radii[k], 1.0));
+      }
     }
-    stencil.weights[k] = above / below;
+    return filter.log_density(z);
+  };
+  std::vector<double> logs = filter.log_density(points);
+  const std::vector<double> near = logs_at(inner);
+  const std::vector<double> far = logs_at(outer);
+  for (std::size_t k = 0; k < logs.size(); ++k) {
+    const double bend = (near[k] - far[k]) / (outer * outer - inner * inner);
+    if (!(bend > 0.0 && logs[k] < far[k] - trusted_fall)) continue;
+    const double continued = far[k] - bend * (radii[k] * radii[k] - outer * outer);
+    logs[k] = std::max(logs[k], continued);
   }
-}
-
-double sum_over(std::span<const Stencil> stencils, const double* values) {
-  const Stencil& own = stencils.front();
-  values += own.first * own.stride;
-  double sum = 0.0;
-  for (int k = 0; k < own.count; ++k, values += own.stride) {
-    sum +=
-        own.weights[k] * (stencils.size() == 1 ? *values : sum_over(stencils.subspan(1), values));
-  }
-  return sum;
+  return logs;
 }
 
 class DensitySmoother final : public Posterior {
@@ -105,51 +82,68 @@ class DensitySmoother final : public Posterior {
   DensitySmoother(const FilterProblem& problem, const Filter& filter)
       : model_(problem.signal.model),
         d_(model_.dimension()),
-        effort_(efforts.at(d_ - 1)),
         filter_(filter),
         stepper_(model_),
         timeline_(problem.signal),
         pace_(model_),
         likelihood_(problem.observation),
         drift_(model_.drift),
-        diffusion_(entries_of({model_.diffusion})) {
-    constexpr std::array<std::size_t, 5> orders{9, 5, 3, 3, 2};
-    const std::size_t order = orders.at(std::min(stepper_.channels(), orders.size()) - 1);
-    noise_ = tensor_product(std::vector(stepper_.channels(), gauss_hermite(order)));
-    widening_ = order >= 5 ? 0.25 : 0.15;
-  }
+        diffusion_(entries_of({model_.diffusion})),
+        noise_(noise_rule(model_.noise[0].size(), stepper_.channels())),
+        widening_(stepper_.channels() <= 2 ? 0.25 : 0.15) {}
 
   /// Starts from the filter's present posterior, with no later data.
   void start(double t) {
     time_ = t;
+    passed_.clear();
     Cloud cloud;
     filter_.fill_cloud(cloud);
+    weights_ = cloud.weights;
     information_.assign(d_, 1.0);
-    table_ = lay_table(cloud.points, cloud.weights, Matrix(d_, d_));
     for (int round = 0; round < 4; ++round) {
-      if (round > 0) table_ = lay_table(table_.nodes, weights_, Matrix(d_, d_));
+      table_ = NodeTable(model_.domain, round == 0 ? cloud.points : table_.nodes(), weights_,
+                         Matrix(d_, d_), information_);
       weigh();
     }
   }
 
-  void pass(const Datum& datum) { passed_.push_back(datum); }
+  [[nodiscard]] double time() const { return time_; }
 
-  /// The time of the next step toward `limit`.
-  [[nodiscard]] double next_time(double limit) {
-    const double stop = timeline_.previous(time_, limit);
+  /// Whether q is p again, and stays so back to the next datum.
+  [[nodiscard]] bool has_forgotten() const {
+    return passed_.empty() && spread_ < forgotten && !model_.absorbs();
+  }
+
+  /// Takes in a datum of the present time. The table gets it with the next step, from its formula.
+  void pass(const Datum& datum) {
+    passed_.push_back(datum);
+    std::vector<double> logs(weights_.size());
+    likelihood_.evaluate(datum, folded(table_.nodes()), logs);
+    add_slopes(logs);
+  }
+
+  /// The time of the next step back through the gap between two data.
+  [[nodiscard]] double next_time(double gap_begin, double gap_end) {
+    const double stop = timeline_.previous(time_, gap_begin);
     const double left = time_ - stop;
     const double inside = time_ - 1e-6 * left;
-    const std::vector<double> variances = in_frame(table_, diffusion_at(inside));
+    const auto& [centre, root] = table_.frame();
+    const std::vector<double> variances = table_.frame().variances(diffusion_at(inside));
     double blurring = 0.0;
-    for (std::size_t i = 0; i < d_; ++i) blurring += variances[i] * information_[i];
+    for (std::size_t i = 0; i < d_; ++i) {
+      blurring += variances[i] * (information_[i] + 0.25 * slopes_[i] * slopes_[i]);
+    }
     Matrix typical(d_, 2 * d_);
     for (std::size_t i = 0; i < d_; ++i) {
       for (std::size_t j = 0; j < 2 * d_; ++j) {
-        typical(i, j) = table_.centre[i] + (j < d_ ? 1.0 : -1.0) * table_.root(i, j % d_);
+        typical(i, j) = centre[i] + (j < d_ ? 1.0 : -1.0) * root(i, j % d_);
       }
     }
+    // A step's error is in proportion to how much b varies.
+    const double slack = passed_.empty() ? std::sqrt(std::min(spread_, 1.0)) : 1.0;
+    const double pace = pace_.rate(inside, timeline_.next(stop, gap_end) - stop, typical);
     const double rate =
-        std::max(blurring / widening_, pace_.rate(inside, left, typical) / effort_.pace);
+        std::max(blurring / widening_, pace * std::max(slack / paces.at(d_ - 1), 3.0));
     const double steps = std::ceil(left * rate);
     const double next = steps > 1.0 ? time_ - left / steps : stop;
     if (!(next < time_))
@@ -160,7 +154,7 @@ class DensitySmoother final : public Posterior {
   /// Steps back to time `t`, where the filter must stand.
   void retreat(double t) {
     const Step step{.middle = std::midpoint(t, time_), .length = time_ - t};
-    Matrix origins = table_.nodes;
+    Matrix origins = table_.nodes();
     Matrix drift;
     drift_.evaluate(step.middle, origins, drift);
     for (std::size_t k = 0; k < drift.values().size(); ++k) {
@@ -168,7 +162,7 @@ class DensitySmoother final : public Posterior {
     }
     Matrix spread = diffusion_at(step.middle);
     for (double& entry : spread.values()) entry *= step.length;
-    NodeTable earlier = lay_table(origins, weights_, spread);
+    NodeTable earlier(model_.domain, origins, weights_, spread, information_);
     average(step, earlier);
     table_ = std::move(earlier);
     time_ = t;
@@ -176,11 +170,13 @@ class DensitySmoother final : public Posterior {
     weigh();
   }
 
-  void fill_cloud(Cloud& cloud) const override { cloud = {folded(table_.nodes), weights_, logs_}; }
+  void fill_cloud(Cloud& cloud) const override {
+    cloud = {folded(table_.nodes()), weights_, logs_};
+  }
 
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override {
-    std::vector<double> logs = filter_.log_density(points);
-    add_interpolated(points, logs);
+    std::vector<double> logs = filter_logs(points);
+    table_.add_interpolated(points, logs);
     return logs;
   }
 
@@ -192,107 +188,8 @@ class DensitySmoother final : public Posterior {
 
   [[nodiscard]] Matrix diffusion_at(double t) const {
     Matrix a(d_, d_);
-    std::ranges::copy(diffusion_.at(t, table_.centre), a.values().begin());
+    std::ranges::copy(diffusion_.at(t, table_.frame().centre), a.values().begin());
     return a;
-  }
-
-  /// The variance of each z under a covariance of x.
-  [[nodiscard]] std::vector<double> in_frame(const NodeTable& table,
-                                             const Matrix& covariance) const {
-    Matrix columns = covariance_root(covariance);
-    whiten({.centre = std::vector<double>(d_),
-            .root = table.root,
-            .axes = {},
-            .nodes = {},
-            .values = {}},
-           std::vector<Range>(d_), columns);
-    std::vector<double> variances(d_);
-    for (std::size_t i = 0; i < d_; ++i) {
-      for (const double entry : columns.row(i)) variances[i] += entry * entry;
-    }
-    return variances;
-  }
-
-  /// Nodes for a cloud that is blurred by a Gaussian of covariance `spread`.
-  [[nodiscard]] NodeTable lay_table(Matrix points, std::span<const double> weights,
-                                    const Matrix& spread) const {
-    const std::size_t heaviest = std::ranges::max_element(weights) - weights.begin();
-    for (std::size_t i = 0; i < d_; ++i) {
-      const double origin = points(i, heaviest);
-      for (double& x : points.row(i))
-        x = origin + shortest_difference(model_.domain[i], x - origin);
-    }
-    Moments moments = cloud_moments(points, weights);
-    // An axis of its own lets a bounded state's nodes end on the bounds.
-    const auto is_bounded = [&](std::size_t i) {
-      return std::isfinite(model_.domain[i].lower.at) || std::isfinite(model_.domain[i].upper.at);
-    };
-    for (std::size_t i = 0; i < d_; ++i) {
-      for (std::size_t j = 0; j < d_; ++j) {
-        double& entry = moments.covariance(i, j);
-        entry = i != j && (is_bounded(i) || is_bounded(j)) ? 0.0 : entry + spread(i, j);
-      }
-    }
-    NodeTable table{moments.mean, covariance_root(moments.covariance), {}, {}, {}};
-    whiten(table, model_.domain, points);
-    const std::vector<double> variances = in_frame(table, spread);
-    const double least = weights[heaviest] * std::exp(-effort_.depth);
-    for (std::size_t i = 0; i < d_; ++i) {
-      table.axes.push_back(lay_axis(table, i, points.row(i), weights, least, variances[i]));
-    }
-    const Matrix z = tensor_product(table.axes).nodes;
-    table.nodes = Matrix(d_, z.columns());
-    for (std::size_t i = 0; i < d_; ++i) {
-      for (std::size_t k = 0; k < z.columns(); ++k) {
-        table.nodes(i, k) = table.centre[i];
-        for (std::size_t j = 0; j <= i; ++j) table.nodes(i, k) += table.root(i, j) * z(j, k);
-      }
-    }
-    table.values.assign(z.columns(), 0.0);
-    return table;
-  }
-
-  [[nodiscard]] Rule lay_axis(const NodeTable& table, std::size_t i, std::span<const double> z,
-                              std::span<const double> weights, double least,
-                              double variance) const {
-    double lower = 0.0;
-    double upper = 0.0;
-    for (std::size_t k = 0; k < z.size(); ++k) {
-      if (weights[k] < least) continue;
-      lower = std::min(lower, z[k]);
-      upper = std::max(upper, z[k]);
-    }
-    const double cell = effort_.cell / std::sqrt(std::max(information_[i], 1.0));
-    const auto widened = [&](double end) {
-      return std::sqrt(end * end + 2.0 * effort_.depth * variance) + 1.5 * cell;
-    };
-    const Range& range = model_.domain[i];
-    const double half = 0.5 * (range.upper.at - range.lower.at);
-    const double scale = table.root(i, i);
-    lower = std::max(-widened(lower),
-                     (range.is_periodic() ? -half : range.lower.at - table.centre[i]) / scale);
-    upper = std::min(widened(upper),
-                     (range.is_periodic() ? half : range.upper.at - table.centre[i]) / scale);
-    if (!(scale > 0.0 && upper > lower)) {
-      throw NumericalError(fmt::format("the density has no width at t = {:g}", time_));
-    }
-    const double count = std::clamp(std::ceil((upper - lower) / cell), 8.0, effort_.most_nodes);
-    const double inset = 0.5 * (upper - lower) / count;
-    return equal_steps(lower + inset, upper - inset, static_cast<std::size_t>(count));
-  }
-
-  void add_interpolated(Matrix points, std::span<double> sums) const {
-    whiten(table_, model_.domain, points);
-    std::vector<Stencil> stencils(d_);
-    for (std::size_t i = d_ - 1; i > 0; --i) {
-      stencils[i - 1].stride = stencils[i].stride * table_.axes[i].weights.size();
-    }
-    for (std::size_t k = 0; k < sums.size(); ++k) {
-      for (std::size_t i = 0; i < d_; ++i) {
-        place_stencil(table_.axes[i], effort_.taps, points(i, k), stencils[i]);
-      }
-      sums[k] += sum_over(stencils, table_.values.data());
-    }
   }
 
   /// Sets the values of `earlier` to log E[b], over a step with Gauss's nodes for its noise.
@@ -302,7 +199,7 @@ class DensitySmoother final : public Posterior {
     Matrix increments(stepper_.channels(), count);
     std::vector<double> sums(count);
     std::vector<double> part(count);
-    const Paths origins{.state = folded(earlier.nodes),
+    const Paths origins{.state = folded(earlier.nodes()),
                         .weight = std::vector(count, 1.0),
                         .absorbed = Matrix(absorbing_side_names(model_).size(), count),
                         .time_inside = part};
@@ -315,7 +212,7 @@ class DensitySmoother final : public Posterior {
       stepper_.advance(step, increments, paths);
       for (std::size_t k = 0; k < count; ++k)
         sums[k] = paths.weight[k] == 1.0 ? 0.0 : std::log(paths.weight[k]);
-      add_interpolated(paths.state, sums);
+      table_.add_interpolated(paths.state, sums);
       for (const Datum& datum : passed_) {
         likelihood_.evaluate(datum, paths.state, part);
         std::ranges::transform(sums, part, sums.begin(), std::plus());
@@ -335,11 +232,9 @@ class DensitySmoother final : public Posterior {
 
   /// Finds q on the nodes, and scales b so that q has mass 1.
   void weigh() {
-    logs_ = filter_.log_density(folded(table_.nodes));
+    logs_ = filter_logs(folded(table_.nodes()));
     std::ranges::transform(logs_, table_.values, logs_.begin(), std::plus());
-    double volume = 1.0;
-    for (std::size_t i = 0; i < d_; ++i) volume *= table_.root(i, i) * table_.axes[i].weights[0];
-    weights_.assign(logs_.size(), volume);
+    weights_.assign(logs_.size(), table_.cell_volume());
     std::vector<double> scratch = logs_;
     const double log_mass = reweigh(scratch, weights_);
     if (!std::isfinite(log_mass)) {
@@ -347,23 +242,32 @@ class DensitySmoother final : public Posterior {
     }
     for (double& value : table_.values) value -= log_mass;
     for (double& value : logs_) value -= log_mass;
+    information_ = table_.information(weights_);
+    slopes_.assign(d_, 0.0);
+    spread_ = add_slopes(table_.values);
+  }
 
-    // Fisher's information along each axis is 4 times the integral of (d sqrt(q) / dz)^2.
-    std::ranges::transform(weights_, scratch.begin(),
-                           [](double weight) { return std::sqrt(weight); });
-    for (std::size_t i = d_, stride = 1; i-- > 0; stride *= table_.axes[i].weights.size()) {
-      const std::vector<double>& cells = table_.axes[i].weights;
-      double sum = 0.0;
-      for (std::size_t k = 0; k < scratch.size(); ++k) {
-        if (k / stride % cells.size() > 0) sum += std::pow(scratch[k] - scratch[k - stride], 2);
-      }
-      information_[i] = 4.0 * sum / (cells[0] * cells[0]);
-    }
+  /// Adds the mean slopes of a function on the nodes, which are its covariances with z.
+  /// @return its standard deviation
+  double add_slopes(std::span<const double> values) {
+    Matrix z = table_.nodes();
+    table_.frame().apply(model_.domain, z);
+    Matrix joint(d_ + 1, weights_.size());
+    std::ranges::copy(z.values(), joint.values().begin());
+    std::ranges::replace_copy(values, joint.row(d_).begin(), -infinity, 0.0);
+    const Matrix covariance = cloud_moments(joint, weights_).covariance;
+    for (std::size_t i = 0; i < d_; ++i) slopes_[i] += covariance(d_, i);
+    return std::sqrt(covariance(d_, d_));
+  }
+
+  [[nodiscard]] std::vector<double> filter_logs(const Matrix& points) const {
+    // Only a b that varies much can lift the filter's far tails.
+    return spread_ > 2.0 ? with_long_tails(filter_, model_.domain, points)
+                         : filter_.log_density(points);
   }
 
   const Model& model_;
   std::size_t d_;
-  Effort effort_;
   const Filter& filter_;
   Stepper stepper_;
   Timeline timeline_;
@@ -375,6 +279,8 @@ class DensitySmoother final : public Posterior {
   double widening_;  ///< The most variance that a step may add, over that of q's finest detail.
 
   double time_ = 0.0;
+  double spread_ = 0.0;         ///< The standard deviation of log b under q.
+  std::vector<double> slopes_;  ///< Its mean slope along each z.
   std::uint64_t draws_ = 0;
   NodeTable table_;              ///< Of log b.
   std::vector<Datum> passed_;    ///< The data of this time that the table does not hold yet.
@@ -382,6 +288,27 @@ class DensitySmoother final : public Posterior {
   std::vector<double> logs_;
   std::vector<double> information_;
 };
+
+/// Takes the smoother back to time `t`, where the filter stands and is left.
+void cross_gap(DensitySmoother& smoother, Filter& filter, double t) {
+  const double gap_end = smoother.time();
+  // The filter's predictions, each half way from the one before to where the smoother stood.
+  std::vector<std::pair<double, std::string>> marks{{t, filter.save()}};
+  while (smoother.time() > t) {
+    const bool jumps = smoother.has_forgotten();
+    const double next = jumps ? t : smoother.next_time(t, gap_end);
+    while (marks.back().first > next) marks.pop_back();
+    filter.load(marks.back().second);
+    while (next - marks.back().first > 4.0 * (smoother.time() - next)) {
+      const double middle = std::midpoint(marks.back().first, next);
+      filter.predict(middle);
+      marks.emplace_back(middle, filter.save());
+    }
+    filter.predict(next);
+    if (jumps) smoother.start(t);
+    if (!jumps) smoother.retreat(next);
+  }
+}
 
 }  // namespace
 
@@ -394,14 +321,9 @@ void smooth_densities(const FilterProblem& problem, const Observations& data, Fi
     const double t = data.times[end - 1];
     const bool is_last = end == data.size();
     const bool is_point = t == model.start && model.initial.kind == InitialLaw::Kind::point;
-    for (double reached = infinity; reached > t;) {
-      history.go_to(end - 1);
-      if (is_last || is_point) break;
-      reached = smoother.next_time(t);
-      filter.predict(reached);
-      smoother.retreat(reached);
-    }
+    history.go_to(end - 1);
     if (is_last && !is_point) smoother.start(t);
+    if (!is_last && !is_point) cross_gap(smoother, filter, t);
     for (; end > 0 && data.times[end - 1] == t; --end) {
       visit(end - 1, is_last || is_point ? static_cast<const Posterior&>(filter) : smoother);
       smoother.pass(data[end - 1]);
