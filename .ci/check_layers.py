@@ -22,6 +22,7 @@ ROWS = (
 )
 ROW_OF = {topic: row for row, topics in enumerate(ROWS) for topic in topics}
 INCLUDE = re.compile(r'\s*#\s*include\s+(?:"(?:\.\./)*|<(?=fisherflow/))(fisherflow/)?(\w+)/')
+NAMESPACE = re.compile(r"^namespace ([\w:]+)", re.MULTILINE)
 TYPE = re.compile(r"^(?:class|struct|enum class) (\w+)(?: final)?(?: : [^{;]+)? \{", re.MULTILINE)
 
 
@@ -43,13 +44,15 @@ def faults(file: Path, topic: str, is_public: bool) -> list[str]:
 
 def twin_types(headers: list[Path]) -> list[str]:
     """A line for each type that an earlier header has defined."""
-    homes: dict[str, Path] = {}
-    return [
-        f"{header}: {name} is also defined in {homes[name]}"
-        for header in headers
-        for name in TYPE.findall(header.read_text(encoding="utf-8"))
-        if homes.setdefault(name, header) != header
-    ]
+    homes: dict[tuple[str, str], Path] = {}
+    found = []
+    for header in headers:
+        text = header.read_text(encoding="utf-8")
+        for name in TYPE.findall(text):
+            home = homes.setdefault((NAMESPACE.findall(text)[0], name), header)
+            if home != header:
+                found.append(f"{header}: {name} is also defined in {home}")
+    return found
 
 
 def main() -> int:

@@ -25,7 +25,7 @@ void add_inflows(const double* law, const double* weights, const double* others,
     rates[n] += inflow(law[n], weights[n], others[n], their_weights[n]);
 }
 
-Owned<Mat, MatDestroy> assemble(const StateSpace& space, const std::vector<Transition>& transitions,
+Owned<Mat, MatDestroy> assemble(const StateSpace& space, const std::vector<ChainJump>& transitions,
                                 const std::vector<double>& exit_rates) {
   const auto is_mine = [&](Mask state) { return state - space.first() < space.size(); };
   std::vector<PetscInt> rows;
@@ -88,7 +88,7 @@ Chain::Chain(const StateSpace& space, const MasterProblem& problem) : space_(spa
     for (double& weight : weights.local()) weight = std::exp(weight - (lowest + highest) / 2.0);
   } else {
     std::vector<double> exit_rates(space.states());
-    for (const Transition& transition : problem.transitions)
+    for (const ChainJump& transition : problem.transitions)
       exit_rates[transition.from] += transition.rate;
     fastest_ = std::ranges::max(exit_rates);
     matrix_ = assemble(space, problem.transitions, exit_rates);

@@ -139,6 +139,10 @@ SpinPolynomial expand_spins(const Expr& formula, std::span<const double> paramet
 
 std::vector<SpinSet> connected_sets(std::size_t spins, const SpinPolynomial* terms,
                                     std::size_t order, std::size_t limit) {
+  const auto require_within = [&](std::size_t count) {
+    if (count > limit)
+      throw InputError(fmt::format("order {} has more than {} statistics", order, limit));
+  };
   std::vector<SpinSet> sets;
   std::set<std::uint32_t> all;
   for (std::uint32_t spin = 0; spin < spins; ++spin) {
@@ -159,11 +163,20 @@ std::vector<SpinSet> connected_sets(std::size_t spins, const SpinPolynomial* ter
           if (set.size() == size) larger.insert(set);
         }
       }
-      if (sets.size() + larger.size() > limit)
-        throw InputError(fmt::format("order {} has more than {} statistics", size, limit));
+      require_within(sets.size() + larger.size());
     }
     sets.insert(sets.end(), larger.begin(), larger.end());
   }
+  std::set<SpinSet> known(sets.begin(), sets.end());
+  for (std::size_t k = 0; k < sets.size(); ++k) {
+    for (long left_out = 0; left_out < std::ssize(sets[k]) && sets[k].size() > 2; ++left_out) {
+      SpinSet part = sets[k];
+      part.erase(part.begin() + left_out);
+      if (known.insert(part).second) sets.push_back(part);
+    }
+    require_within(sets.size());
+  }
+  std::ranges::stable_sort(sets, {}, &SpinSet::size);
   return sets;
 }
 

@@ -39,7 +39,7 @@ double interpolate(const TabulatedDensity& table, const Matrix& points, std::siz
 
 /// One density, with its integral and, for a formula, its own nodes.
 struct Source {
-  Source(const DensitySource& density, const std::vector<Support>& supports)
+  Source(const DensitySource& density, const std::vector<ValueRange>& supports)
       : table(std::get_if<TabulatedDensity>(&density)) {
     if (table != nullptr) {
       mass = bundle::mean(table->weights, table->values);
@@ -53,7 +53,7 @@ struct Source {
   }
 
   /// Adds edges of panels in the unbounded coordinate. `step` is about their share of the width.
-  void add_edges(std::size_t axis, const Support& support, double step,
+  void add_edges(std::size_t axis, const ValueRange& support, double step,
                  std::vector<double>& edges) const {
     if (table != nullptr) {
       const std::vector<double>& x = table->axes[axis];
@@ -118,7 +118,8 @@ Rule rule_of(const TabulatedDensity& table) {
   return {tensor_product(factors).nodes, table.weights};
 }
 
-Rule panels(const std::vector<Source>& sources, const std::vector<Support>& supports, double step) {
+Rule panels(const std::vector<Source>& sources, const std::vector<ValueRange>& supports,
+            double step) {
   std::vector<std::vector<double>> edges(supports.size());
   std::vector<Expr> kinks;
   for (const Source& source : sources) {
@@ -139,7 +140,7 @@ Rule panels(const std::vector<Source>& sources, const std::vector<Support>& supp
   Rule rule = piecewise_rule(edges, supports.size() == 1 ? 8 : 3, surfaces);
   for (std::size_t i = 0; i < supports.size(); ++i) {
     for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-      const Support::Jet x = supports[i].at(rule.nodes(i, n));
+      const ValueRange::Jet x = supports[i].at(rule.nodes(i, n));
       rule.nodes(i, n) = std::isfinite(x.value) ? x.value : 0.0;
       rule.weights[n] *= std::isfinite(x.slope) ? x.slope : 0.0;
     }
@@ -150,7 +151,7 @@ Rule panels(const std::vector<Source>& sources, const std::vector<Support>& supp
 }  // namespace
 
 CommonMesh common_mesh(const std::vector<DensitySource>& densities,
-                       const std::vector<Support>& supports) {
+                       const std::vector<ValueRange>& supports) {
   std::vector<Source> sources;
   for (const DensitySource& density : densities) sources.emplace_back(density, supports);
   // A table's own nodes suit its walls best. Its values are good to about 1e-6.

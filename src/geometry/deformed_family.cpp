@@ -54,14 +54,14 @@ void add_tensors(DeformedMember& member, const Matrix& statistics, const Matrix&
 
 /// The path on nodes y = centre + width sinh(u), at even steps of u.
 DeformedPath path_on(const Deformation& deformation, const std::vector<Expr>& statistics,
-                     const Support& support,
+                     const ValueRange& support,
                      const std::function<std::vector<double>(double)>& theta_at,
                      std::span<const double> times, double centre, double width, double step) {
   constexpr double reach = 40.0;
   DeformedPath path;
   std::vector<double> volumes;
   for (double u = -reach; u <= reach; u += step) {
-    const Support::Jet x = support.at(centre + width * std::sinh(u));
+    const ValueRange::Jet x = support.at(centre + width * std::sinh(u));
     if (!(x.value > support.lower && x.value < support.upper && std::abs(x.value) < 1e30)) continue;
     path.nodes.push_back(x.value);
     volumes.push_back(step * width * std::cosh(u) * x.slope);
@@ -156,7 +156,7 @@ double deformed_divergence(const DeformedMember& p, const DeformedMember& r) {
 }
 
 DeformedPath deformed_path(const Deformation& deformation, const std::vector<Expr>& statistics,
-                           const Support& support, std::span<const double> from,
+                           const ValueRange& support, std::span<const double> from,
                            std::span<const double> to, std::span<const double> times) {
   const auto theta_at = [&](double t) {
     std::vector<double> theta;

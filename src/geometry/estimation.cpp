@@ -25,7 +25,7 @@ Expr score_loss(const FamilyFormula& formula) {
 /// The mean of an estimator's loss over the samples.
 class Loss {
  public:
-  Loss(const ParametricFamily& family, const Matrix& samples, Estimator estimator)
+  Loss(const ParametricFamily& family, const Matrix& samples, FitMethod estimator)
       : family_(family),
         samples_(samples),
         estimator_(estimator),
@@ -113,14 +113,14 @@ class Loss {
  private:
   const ParametricFamily& family_;
   Matrix samples_;
-  Estimator estimator_;
+  FitMethod estimator_;
   Index size_;
   Program terms_;  ///< Minus the loss, its gradient and its Hessian.
 };
 
 }  // namespace
 
-SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, Estimator estimator,
+SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, FitMethod estimator,
                       const std::vector<std::vector<double>>& starts) {
   const Loss loss(family, samples, estimator);
   std::optional<std::vector<double>> best;
@@ -158,9 +158,9 @@ SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, Est
 
 std::unique_ptr<ParametricFamily> exponential_family(const std::vector<Expr>& statistics,
                                                      std::vector<std::string> names,
-                                                     std::vector<Support> supports) {
+                                                     std::vector<ValueRange> supports) {
   FamilyFormula formula{
-      std::move(supports), std::move(names), std::vector<Support>(statistics.size()), {}};
+      std::move(supports), std::move(names), std::vector<ValueRange>(statistics.size()), {}};
   for (std::size_t k = 0; k < statistics.size(); ++k)
     formula.log_density = formula.log_density + formula.parameter(k) * statistics[k];
   return std::make_unique<ParametricFamily>(formula);

@@ -12,7 +12,7 @@
 namespace fisherflow {
 namespace {
 
-constexpr Support positive{.lower = 0.0};
+constexpr ValueRange positive{.lower = 0.0};
 
 using Fast = boost::math::policies::policy<
     boost::math::policies::promote_double<false>,
@@ -32,7 +32,7 @@ ExprMatrix add_triangle(FamilyFormula& family, std::string_view name) {
       triangle[i].push_back(family.parameter(family.parameters.size()));
       family.parameters.push_back(
           triangle.size() == 1 ? std::string(name) : fmt::format("{}_{}_{}", name, i + 1, j + 1));
-      family.ranges.push_back(i == j ? positive : Support{});
+      family.ranges.push_back(i == j ? positive : ValueRange{});
     }
   }
   return triangle;
@@ -40,7 +40,7 @@ ExprMatrix add_triangle(FamilyFormula& family, std::string_view name) {
 
 FamilyFormula located(std::size_t variables, std::string_view name) {
   FamilyFormula family{
-      std::vector<Support>(variables), {}, std::vector<Support>(variables), {}, true};
+      std::vector<ValueRange>(variables), {}, std::vector<ValueRange>(variables), {}, true};
   for (std::size_t i = 1; i <= variables; ++i) {
     family.parameters.push_back(variables == 1 ? std::string(name) : fmt::format("{}_{}", name, i));
   }
@@ -243,7 +243,7 @@ std::unique_ptr<ParametricFamily> gamma_family() {
 }
 
 std::unique_ptr<ParametricFamily> dirichlet_family(std::size_t concentrations) {
-  FamilyFormula family{std::vector(concentrations - 1, Support{0.0, 1.0}),
+  FamilyFormula family{std::vector(concentrations - 1, ValueRange{0.0, 1.0}),
                        {},
                        std::vector(concentrations, positive),
                        {},

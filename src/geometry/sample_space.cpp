@@ -62,7 +62,7 @@ Matrix with_parameters(std::size_t variables, std::size_t nodes,
   return points;
 }
 
-Law discrete_law(const Program& log_density, const Support& support,
+Law discrete_law(const Program& log_density, const ValueRange& support,
                  std::span<const double> parameters) {
   for (double count = 64.0; count < most_nodes; count *= 2.0) {
     const auto size =
@@ -208,20 +208,20 @@ class Search {
 
 }  // namespace
 
-Expr Support::value(const Expr& y) const {
+Expr ValueRange::value(const Expr& y) const {
   if (is_discrete || (std::isinf(lower) && std::isinf(upper))) return y;
   if (std::isinf(upper)) return lower + call(Function::exp, {y});
   if (std::isinf(lower)) return upper - call(Function::exp, {-y});
   return lower + (upper - lower) / (1.0 + call(Function::exp, {-y}));
 }
 
-double Support::coordinate(double x) const {
+double ValueRange::coordinate(double x) const {
   if (is_discrete || (std::isinf(lower) && std::isinf(upper))) return x;
   return (std::isinf(lower) ? 0.0 : std::log(x - lower)) -
          (std::isinf(upper) ? 0.0 : std::log(upper - x));
 }
 
-Support::Jet Support::at(double y) const {
+ValueRange::Jet ValueRange::at(double y) const {
   if (is_discrete || (std::isinf(lower) && std::isinf(upper))) return {y, 1.0, 0.0};
   const double growth = std::exp(std::isinf(upper) ? y : -y);
   if (std::isinf(upper)) return {lower + growth, growth, growth};
@@ -231,10 +231,10 @@ Support::Jet Support::at(double y) const {
   return {lower + (upper - lower) * share, slope, slope * (1.0 - 2.0 * share)};
 }
 
-Expr on_the_line(const Expr& log_density, std::span<const Support> supports) {
+Expr on_the_line(const Expr& log_density, std::span<const ValueRange> supports) {
   std::vector<Expr> values;
   Expr log_slopes;
-  for (const Support& support : supports) {
+  for (const ValueRange& support : supports) {
     const Expr y = Expr::variable(values.size());
     values.push_back(support.value(y));
     log_slopes = log_slopes + expanded_log(derivative(values.back(), y));
@@ -242,7 +242,7 @@ Expr on_the_line(const Expr& log_density, std::span<const Support> supports) {
   return substitute(log_density, values) + log_slopes;
 }
 
-Integrator::Integrator(const Expr& log_density, std::vector<Support> supports)
+Integrator::Integrator(const Expr& log_density, std::vector<ValueRange> supports)
     : log_density_({log_density}), kinks_(switches(log_density)), supports_(std::move(supports)) {}
 
 Law Integrator::law(std::span<const double> parameters, const Surfaces& splits) const {

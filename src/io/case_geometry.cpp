@@ -90,7 +90,7 @@ NamedRanges define_ranges(const Value& value, Names& names, std::size_t first) {
     value.reject_for(fmt::format("1 to {} names", max_variables - first - 1));
   NamedRanges result;
   for (const Value& item : items) {
-    Support& range = result.ranges.emplace_back();
+    ValueRange& range = result.ranges.emplace_back();
     if (has_ranges) {
       if (item.kind != Value::Kind::list || item.items.size() != 2)
         item.reject_for("a range, such as [0, inf]");
@@ -110,7 +110,7 @@ NamedRanges define_variables(const Section& section, const Value& fallback, Name
   if (variables.names.size() > max_integrated_variables)
     value.reject_for(fmt::format("at most {} variables", max_integrated_variables));
   if (section.get("discrete").truth()) {
-    Support& range = variables.ranges[0];
+    ValueRange& range = variables.ranges[0];
     if (std::isinf(range.lower)) range.lower = 0.0;
     if (variables.names.size() > 1 || range.lower != std::floor(range.lower) ||
         range.upper != std::floor(range.upper)) {
@@ -122,7 +122,7 @@ NamedRanges define_variables(const Section& section, const Value& fallback, Name
 }
 
 std::unique_ptr<ParametricFamily> read_typed_family(const Section& section, Names names,
-                                                    const std::vector<Support>& supports) {
+                                                    const std::vector<ValueRange>& supports) {
   const NamedRanges coordinates = define_ranges(section.get("coordinates"), names, supports.size());
   const Value density = section.get("density");
   const FamilyFormula formula{supports, coordinates.names, coordinates.ranges,
@@ -146,7 +146,7 @@ std::string check_member(const ParametricFamily& family, std::span<const double>
     return fmt::format("expected {} numbers: {}", family.dimension(),
                        fmt::join(formula.parameters, ", "));
   for (std::size_t k = 0; k < theta.size(); ++k) {
-    const Support& range = formula.ranges[k];
+    const ValueRange& range = formula.ranges[k];
     if (theta[k] > range.lower && theta[k] < range.upper) continue;
     return fmt::format("{} is {}, and must lie strictly between {} and {}", formula.parameters[k],
                        theta[k], range.lower, range.upper);

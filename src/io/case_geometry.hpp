@@ -48,7 +48,7 @@ void reject_unused(const Section& section, std::initializer_list<std::string_vie
 
 struct NamedRanges {
   std::vector<std::string> names;
-  std::vector<Support> ranges;
+  std::vector<ValueRange> ranges;
 };
 
 /// From a list of names, or a table of ranges as in { x = [0, inf] }. Defines them in `names` as
@@ -61,7 +61,7 @@ struct NamedRanges {
 
 /// The family of the keys `density` and `coordinates`, in variables that `names` knows.
 [[nodiscard]] std::unique_ptr<ParametricFamily> read_typed_family(
-    const Section& section, Names names, const std::vector<Support>& supports);
+    const Section& section, Names names, const std::vector<ValueRange>& supports);
 
 /// Why these are not the parameters of a member; empty if they are.
 [[nodiscard]] std::string check_member(const ParametricFamily& family,

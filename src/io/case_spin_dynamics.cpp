@@ -43,8 +43,8 @@ void read_rates(const std::filesystem::path& file, MasterProblem& problem) {
         csv.reject(row, column, "a state is a whole number from 0 to 2^26 - 1");
       problem.states = std::max(problem.states, static_cast<std::size_t>(state) + 1);
     }
-    const Transition transition{static_cast<Mask>(columns[0][row]),
-                                static_cast<Mask>(columns[1][row]), columns[2][row]};
+    const ChainJump transition{static_cast<Mask>(columns[0][row]),
+                               static_cast<Mask>(columns[1][row]), columns[2][row]};
     if (std::isnan(transition.rate)) csv.reject(row, 2, "the rate is missing");
     if (const auto [first, is_new] = rows.emplace(std::pair(transition.from, transition.to), row);
         !is_new) {

@@ -16,7 +16,7 @@ namespace fisherflow {
 
 struct StoredFit {
   std::vector<std::string> variables;
-  std::vector<Support> supports;
+  std::vector<ValueRange> supports;
   std::string density;
 };
 

@@ -73,7 +73,7 @@ Starts make_polynomial(FitCase& input, const SampleMoments& moments) {
     }
     layer = next;
   }
-  const auto is_open = [](const Support& support) {
+  const auto is_open = [](const ValueRange& support) {
     return std::isinf(support.lower) && std::isinf(support.upper);
   };
   if (input.degree % 2 == 1 && std::ranges::any_of(input.supports, is_open)) {
@@ -149,7 +149,7 @@ Outcome fit(FitCase input, Record& record) {
   }
   std::vector<double> lower;
   std::vector<double> upper;
-  for (const Support& support : input.supports) {
+  for (const ValueRange& support : input.supports) {
     lower.push_back(support.lower);
     upper.push_back(support.upper);
   }

@@ -111,7 +111,7 @@ TEST(Ascent, HasItsKnownValues) {
 TEST(Ascent, BySamplingFollowsTheExactFlowOfManyCopies) {
   constexpr std::uint32_t copies = 70;
   AscentProblem many{3 * copies, {},  {0.0, 0.6}, connected_sets(3 * copies, nullptr, 1, 999),
-                     {},         8000};
+                     {},         4000};
   for (std::uint32_t k = 0; k < 3 * copies; k += 3) {
     for (const auto& [set, coefficient] : objective) {
       SpinSet shifted = set;

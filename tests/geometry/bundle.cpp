@@ -114,6 +114,13 @@ TEST(Integrator, FindsALawAtAnyPlaceAndScale) {
     EXPECT_NEAR(normal.law(at).log_mass, std::log(std::sqrt(2.0 * M_PI) * at[1]), 1e-9);
     EXPECT_NEAR(cauchy.law(at).log_mass, std::log(M_PI * at[1]), 1e-9);
   }
+  const Expr pair = call(Function::exp, {-0.5 * z * z}) +
+                    call(Function::exp, {-0.5 * power(z - Expr::variable(3), 2.0)});
+  for (const double gap : {3.0, 8.0, 20.0, 90.0, 300.0}) {
+    EXPECT_NEAR(Integrator(call(Function::log, {pair}), {{}}).law(Vector{0.3, 1.0, gap}).log_mass,
+                std::log(std::sqrt(8.0 * M_PI)), 1e-9)
+        << gap;
+  }
   EXPECT_THROW(static_cast<void>(
                    Integrator(-0.4 * call(Function::log1p, {z * z}), {{}}).law(Vector{0.0, 1.0})),
                NumericalError);

@@ -205,9 +205,14 @@ TEST(Family, AnAlphaProjectionMeetsItsSubFamilyAtARightAngle) {
   EXPECT_NEAR(alpha_divergence(*normal, p, Vector{0.0, 1.0}, -1.0), 2.0 - std::log(2.0), 1e-9);
   EXPECT_NEAR(alpha_divergence(*normal, p, Vector{0.0, 2.0}, 0.0), 4.0 * -std::expm1(-1.0 / 32.0),
               1e-9);
-  const Vector foot{0.0, alpha_projection(*normal, p, centred, 0.4).coordinates[0]};
-  const Geodesic back = geodesic(*normal, {foot, p}, {0.4}, Vector{0.0, 1e-5, 1.0});
-  EXPECT_NEAR((back.path(1, 1) - foot[1]) / back.path(1, 0), 0.0, 1e-5);
+  const Geodesic back =
+      geodesic(*normal, {{0.0, std::sqrt(5.0)}, p}, {-1.0}, Vector{0.0, 1e-5, 1.0});
+  EXPECT_NEAR((back.path(1, 1) - std::sqrt(5.0)) / back.path(1, 0), 0.0, 1e-5);
+  // The integral of p^(1-a) q^a is greatest where the variances v of q and m = 4a + (1-a) v obey
+  // this.
+  const double v = std::pow(alpha_projection(*normal, p, centred, 0.4).coordinates[0], 2);
+  const double m = 2.8 + 0.3 * v;
+  EXPECT_NEAR(1.0 / v - 1.0 / m + 0.7 / (m * m), 0.0, 1e-10);
 }
 
 }  // namespace

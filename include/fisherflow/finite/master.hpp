@@ -16,7 +16,7 @@ inline constexpr std::size_t max_spin_statistics = 2000;
 /// A law of spins: the logarithm of its weights, or each state's probability, or one state.
 using SpinLaw = std::variant<SpinPolynomial, std::vector<double>, Mask>;
 
-struct Transition {
+struct ChainJump {
   Mask from = 0;
   Mask to = 0;
   double rate = 0.0;
@@ -30,7 +30,7 @@ struct MasterProblem {
   /// With no transitions, Glauber's dynamics, whose stationary law is exp(exponent): a spin flips
   /// at the rate 1 / (1 + exp(what the exponent would lose)).
   SpinPolynomial exponent{};
-  std::vector<Transition> transitions{};
+  std::vector<ChainJump> transitions{};
 
   SpinLaw start{};
   std::vector<double> times{};

@@ -35,8 +35,8 @@ using SpinPolynomial = std::map<SpinSet, double>;
 /// @throws InputError if it is not finite in some state, or too large to expand.
 [[nodiscard]] SpinPolynomial expand_spins(const Expr& formula, std::span<const double> parameters);
 
-/// The connected sets of up to `order` spins, by size. Spins are joined where a term holds both.
-/// With no `terms`, all sets are connected.
+/// The connected sets of up to `order` spins and all their subsets, by size. Spins are joined where
+/// a term holds both. With no `terms`, all sets are connected.
 /// @throws InputError if there are more than `limit`.
 [[nodiscard]] std::vector<SpinSet> connected_sets(std::size_t spins, const SpinPolynomial* terms,
                                                   std::size_t order, std::size_t limit);

@@ -26,6 +26,6 @@ struct CommonMesh {
 /// Nodes that resolve all of the densities.
 /// @throws NumericalError if a formula cannot be integrated.
 [[nodiscard]] CommonMesh common_mesh(const std::vector<DensitySource>& densities,
-                                     const std::vector<Support>& supports);
+                                     const std::vector<ValueRange>& supports);
 
 }  // namespace fisherflow

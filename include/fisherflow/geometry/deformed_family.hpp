@@ -85,7 +85,7 @@ struct DeformedPath {
 /// @throws NumericalError if a member cannot be normalised or resolved.
 [[nodiscard]] DeformedPath deformed_path(const Deformation& deformation,
                                          const std::vector<Expr>& statistics,
-                                         const Support& support, std::span<const double> from,
+                                         const ValueRange& support, std::span<const double> from,
                                          std::span<const double> to, std::span<const double> times);
 
 enum class Normalisation {

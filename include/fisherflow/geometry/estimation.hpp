@@ -7,7 +7,7 @@
 
 namespace fisherflow {
 
-struct Estimator {
+struct FitMethod {
   /// Matches the gradient of the log-density, in the unbounded coordinates. It needs no normaliser.
   bool matches_scores = false;
 
@@ -26,13 +26,13 @@ struct SampleFit {
 /// @param starts   the search is tried from each in turn
 /// @throws NumericalError with the cause if there is no optimum, or no density there.
 [[nodiscard]] SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples,
-                                    Estimator estimator,
+                                    FitMethod estimator,
                                     const std::vector<std::vector<double>>& starts);
 
 /// exp(theta . statistics), with a parameter for each statistic, named by it.
 [[nodiscard]] std::unique_ptr<ParametricFamily> exponential_family(
     const std::vector<Expr>& statistics, std::vector<std::string> names,
-    std::vector<Support> supports);
+    std::vector<ValueRange> supports);
 
 /// Parameters from which to fit an exponential family.
 [[nodiscard]] std::vector<std::vector<double>> exponential_starts(const ParametricFamily& family,

@@ -16,9 +16,9 @@ namespace fisherflow {
 /// A family of densities as a formula, whose variables are those of the sample space and then the
 /// parameters.
 struct FamilyFormula {
-  std::vector<Support> supports;
+  std::vector<ValueRange> supports;
   std::vector<std::string> parameters;
-  std::vector<Support> ranges;
+  std::vector<ValueRange> ranges;
   Expr log_density;
 
   /// If false, the density may be any positive multiple.

@@ -13,7 +13,7 @@ namespace fisherflow {
 inline constexpr std::size_t max_integrated_variables = 3;
 
 /// The values of a variable or a parameter. A map from the whole line makes it unbounded.
-struct Support {
+struct ValueRange {
   double lower = -std::numeric_limits<double>::infinity();
   double upper = std::numeric_limits<double>::infinity();
   bool is_discrete = false;  ///< Whole numbers from `lower`. They are not mapped.
@@ -29,7 +29,7 @@ struct Support {
 };
 
 /// A log-density in the first variables, as one in their unbounded coordinates.
-[[nodiscard]] Expr on_the_line(const Expr& log_density, std::span<const Support> supports);
+[[nodiscard]] Expr on_the_line(const Expr& log_density, std::span<const ValueRange> supports);
 
 /// Probabilities at nodes that resolve a density wherever it lies, and however wide it is.
 struct Law {
@@ -42,7 +42,7 @@ struct Law {
 /// Integrates exp(log_density), a formula in the unbounded coordinates and then in parameters.
 class Integrator {
  public:
-  Integrator(const Expr& log_density, std::vector<Support> supports);
+  Integrator(const Expr& log_density, std::vector<ValueRange> supports);
 
   /// @param splits  surfaces on which an integrand is singular, given all the rows of `Law::points`
   /// @throws NumericalError if the density cannot be normalised, or cannot be resolved.
@@ -51,7 +51,7 @@ class Integrator {
  private:
   Program log_density_;
   Program kinks_;
-  std::vector<Support> supports_;
+  std::vector<ValueRange> supports_;
 };
 
 }  // namespace fisherflow

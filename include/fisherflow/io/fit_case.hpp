@@ -15,10 +15,10 @@ enum class FitFamily { normal, student, gamma, beta, polynomial, custom, typed }
 struct FitCase {
   FitFamily kind = FitFamily::normal;
   std::vector<std::string> variables{};
-  std::vector<Support> supports{};
+  std::vector<ValueRange> supports{};
   Matrix samples{};  ///< A row for each variable.
   std::size_t skipped_rows = 0;
-  Estimator estimator{};
+  FitMethod estimator{};
 
   std::size_t degree = 0;                            ///< Of a polynomial.
   std::shared_ptr<const ParametricFamily> family{};  ///< Any other.

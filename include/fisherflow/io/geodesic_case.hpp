@@ -30,7 +30,7 @@ struct GeodesicCase {
   std::optional<Expr> score{};
 
   std::vector<std::string> variables{};
-  std::vector<Support> supports{};
+  std::vector<ValueRange> supports{};
 
   std::shared_ptr<const ParametricFamily> family{};
   std::optional<SubFamily> onto{};
