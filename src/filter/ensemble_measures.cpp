@@ -3,7 +3,9 @@
 #include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <limits>
+#include <numbers>
 
 namespace fisherflow {
 namespace {
@@ -43,6 +45,16 @@ double probability_below(const Cloud& cloud, std::size_t state, double x) {
   }
   const double s = (x - left) / (right - left);
   return below - a / 2.0 - (b - a) / 12.0 + s * (a + s * (b - a) / 2.0);
+}
+
+double circular_mean(const Cloud& cloud, std::size_t state, const Range& range) {
+  const double middle = 0.5 * (range.lower.at + range.upper.at);
+  const double radius = (range.upper.at - range.lower.at) / (2.0 * std::numbers::pi);
+  std::complex<double> sum;
+  for (std::size_t k = 0; k < cloud.weights.size(); ++k) {
+    sum += cloud.weights[k] * std::polar(1.0, (cloud.points(state, k) - middle) / radius);
+  }
+  return middle + radius * std::arg(sum);
 }
 
 double hellinger_distance(const Cloud& truth, std::span<const double> log_density) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -145,7 +146,33 @@ void EnsembleTrial::run_method(std::size_t method, const PosteriorVisitor& visit
       return;
     }
   }
-  filters_[method]->run(inputs_, stops_, visit, tracks);
+  if (std::ranges::any_of(believed.signal.model.domain, &Range::is_periodic)) {
+    run_on_circles(*filters_[method], visit, tracks);
+  } else {
+    filters_[method]->run(inputs_, stops_, visit, tracks);
+  }
+}
+
+/// A filter's mean is that within the range, which lies across the circle from a posterior that
+/// straddles the seam. So periodic states get their circular means, after every datum.
+void EnsembleTrial::run_on_circles(Filter& filter, const PosteriorVisitor& visit,
+                                   std::span<FilterTrack> tracks) {
+  const std::vector<Range>& domain = experiment_.believed.signal.model.domain;
+  std::vector<std::size_t> all_data(simulator_.times().size());
+  std::iota(all_data.begin(), all_data.end(), 0);
+  std::vector<Matrix> means(tracks.size(), Matrix(all_data.size(), domain.size()));
+  const auto after_datum = [&](std::size_t lane, std::size_t k, const Posterior& posterior) {
+    posterior.write_mean(means[lane].row(k));
+    posterior.fill_cloud(cloud_);
+    for (std::size_t i = 0; i < domain.size(); ++i) {
+      if (domain[i].is_periodic()) means[lane](k, i) = circular_mean(cloud_, i, domain[i]);
+    }
+    const auto stop = std::ranges::lower_bound(stops_, k);
+    if (stop != stops_.end() && *stop == k) visit(lane, stop - stops_.begin(), posterior);
+  };
+  filter.run(inputs_, all_data, after_datum, tracks);
+  for (std::size_t lane = 0; lane < tracks.size(); ++lane)
+    tracks[lane].means = std::move(means[lane]);
 }
 
 void EnsembleTrial::count_coverage(FilterKind kind, const Posterior& posterior,

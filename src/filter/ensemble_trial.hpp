@@ -48,9 +48,6 @@ class EnsembleTrial {
 
   [[nodiscard]] const PathSimulator& simulator() const { return simulator_; }
 
-  /// The data after which posteriors are scored: the nearest to each output time.
-  [[nodiscard]] const std::vector<std::size_t>& stops() const { return stops_; }
-
   /// What it took to build a method's filter.
   [[nodiscard]] double setup_seconds(std::size_t method) const { return setup_seconds_[method]; }
 
@@ -84,6 +81,7 @@ class EnsembleTrial {
 
   void filter_group(std::size_t method, BlockScores& scores);
   void run_method(std::size_t method, const PosteriorVisitor& visit);
+  void run_on_circles(Filter& filter, const PosteriorVisitor& visit, std::span<FilterTrack> tracks);
   void count_coverage(FilterKind kind, const Posterior& posterior, std::span<const double> state,
                       Sums& sums);
   void compare(const Snapshot& truth, const Posterior& posterior, Sums& sums) const;
@@ -92,7 +90,7 @@ class EnsembleTrial {
 
   const Experiment& experiment_;
   PathSimulator simulator_;
-  std::vector<std::size_t> stops_;
+  std::vector<std::size_t> stops_;  ///< The nearest datum to each output time.
   std::optional<std::size_t> reference_;
   std::vector<double> quantile_levels_;  ///< The ends of the central intervals, increasing.
   std::vector<std::unique_ptr<Filter>> filters_;

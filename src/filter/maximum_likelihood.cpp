@@ -10,6 +10,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/core/task_pool.hpp"
+#include "fisherflow/numerics/differences.hpp"
 #include "fisherflow/numerics/optimise.hpp"
 
 namespace fisherflow {
@@ -20,9 +21,10 @@ struct Precision {
   double step;
 };
 
-/// A filter that adapts its nodes and steps has small jumps in its likelihood. Where they stall the
-/// first search, the second goes on with differences that are wide enough to bridge them.
-constexpr std::array precisions{Precision{1e-5, 1e-3}, Precision{1e-3, 3e-2}};
+/// A filter that adapts its nodes and steps has small jumps in its likelihood. Where they stall a
+/// search, the next goes on with differences that are wide enough to bridge them.
+constexpr std::array precisions{Precision{1e-5, 1e-3}, Precision{1e-3, 3e-2},
+                                Precision{1e-2, 3e-2}};
 
 /// Minus the log-likelihood, at batches of points that the ranks share.
 class Objective {
@@ -31,6 +33,7 @@ class Objective {
       : comm_(comm), problem_(problem), checkpoint_(std::move(checkpoint)) {}
 
   Matrix operator()(const Matrix& points) {
+    evaluations_ += points.rows();
     const bool at_start = batches_++ == 0;
     const auto work = [&](std::size_t row) {
       return pack_bytes(at_start && row == 0 ? value(points.row(row))
@@ -45,6 +48,8 @@ class Objective {
       unpack_bytes(results[row], values(row, 0));
     return values;
   }
+
+  [[nodiscard]] std::size_t evaluations() const { return evaluations_; }
 
  private:
   [[nodiscard]] double value(std::span<const double> point) const {
@@ -67,7 +72,56 @@ class Objective {
   const EstimationProblem& problem_;
   Checkpoint checkpoint_;
   std::size_t batches_ = 0;
+  std::size_t evaluations_ = 0;
 };
+
+/// The search ends on top of one of the likelihood's small jumps, where its own differences can
+/// overstate the curvature many times. So steps double, from a sixteenth of a standard error, until
+/// that no longer changes the errors or they span a whole one.
+Matrix settled_covariance(const PointBatch& objective, Optimum optimum,
+                          const SearchOptions& options) {
+  constexpr double first_fraction = 1.0 / 16.0;
+  constexpr double agreement = 0.04;  // Of variances.
+  constexpr int most_doublings = 12;
+  const std::size_t n = optimum.point.size();
+  if (optimum.hessian.rows() != n) return inverse_hessian(optimum);
+  // With the other parameters held fixed; infinite where the likelihood is level.
+  const auto spread = [&](std::size_t i) {
+    return 1.0 / std::sqrt(std::abs(optimum.hessian(i, i)));
+  };
+  const auto is_varied = [&](std::size_t i) {
+    return !optimum.on_bound[i] && std::isfinite(spread(i));
+  };
+
+  Probe probe{optimum.point, {&optimum.value, 1}, {}};
+  for (std::size_t i = 0; i < n; ++i) {
+    const double slight =
+        options.step * (optimum.point[i] == 0.0 ? 1.0 : std::abs(optimum.point[i]));
+    probe.steps.push_back(is_varied(i) ? first_fraction * spread(i) : slight);
+  }
+  Matrix narrower(n, n, std::numeric_limits<double>::quiet_NaN());
+  for (int doubling = 0; doubling < most_doublings; ++doubling) {
+    try {
+      optimum.hessian = newton_slopes(objective, probe, options).hessian;
+    } catch (const NumericalError&) {
+      break;  // The model is invalid so far out, and the narrower steps must do.
+    }
+    const Matrix wider = inverse_hessian(optimum);
+    bool agrees = true;
+    bool can_widen = false;
+    for (std::size_t i = 0; i < n; ++i) {
+      if (!is_varied(i)) continue;
+      agrees = agrees && std::abs(wider(i, i) / narrower(i, i) - 1.0) < agreement;
+      if (2.0 * probe.steps[i] > 1.5 * spread(i)) continue;
+      probe.steps[i] *= 2.0;
+      can_widen = true;
+    }
+    if (agrees) break;
+    narrower = wider;
+    if (!can_widen) break;
+  }
+  return narrower;
+}
 
 }  // namespace
 
@@ -87,20 +141,21 @@ ParameterEstimate maximise_likelihood(const Communicator& comm, const Estimation
     progress(fmt::format("log-likelihood {:.4f}", -value), done / (done + usual_iterations));
     return true;
   };
-  const PointBatch objective = Objective(comm, problem, checkpoint);
+  Objective likelihood(comm, problem, checkpoint);
+  const PointBatch objective = std::ref(likelihood);
   Optimum optimum{.point = problem.free.of(problem.start)};
   for (const Precision& precision : precisions) {
     options.tolerance = precision.tolerance;
     options.step = precision.step;
     optimum = minimise(objective, optimum.point, options);
-    estimate.evaluations += optimum.evaluations;
     if (optimum.shortfall.empty() || optimum.iterations >= options.max_iterations) break;
   }
 
   estimate.values = optimum.point;
-  estimate.covariance = inverse_hessian(optimum);
+  estimate.covariance = settled_covariance(objective, optimum, options);
   estimate.on_bound = optimum.on_bound;
   estimate.log_likelihood = -optimum.value;
+  estimate.evaluations = likelihood.evaluations();
   estimate.compute_seconds = comm.max(watch.seconds());
   estimate.failure = optimum.shortfall;
   return estimate;

@@ -84,6 +84,36 @@ def test_continuous_sensors_give_the_error_of_kalman_and_bucy(tmp_path, linear, 
     assert deviations(tree, "coverage", [0.5, 0.9, 0.99]) < 3.5
 
 
+def test_a_stiff_state_keeps_its_variance(tmp_path, linear):
+    # Each datum meets the stationary law, of variance 1/2.
+    tree = result(
+        tmp_path,
+        "ensemble",
+        linear,
+        "model.drift=['-1e4*x']",
+        "model.noise=[[100]]",
+        "filter.methods=projection",
+    )
+    assert deviations(tree, "rmse", (1 / 0.5 + 1 / 0.25) ** -0.5) < 3.5
+
+
+def test_the_seam_of_a_circle_does_not_matter(tmp_path, linear):
+    circle = [
+        "domain.x={lower=0, upper='2*pi', boundary='periodic'}",
+        "observation.period=['2*pi']",
+    ]
+    small = [
+        "filter.methods=grid",
+        "ensemble.paths=40",
+        "model.drift=[0]",
+        "initial.covariance=[[0.1]]",
+    ]
+    for start in (0, 3):
+        tree = result(tmp_path, "ensemble", linear, *circle, *small, f"initial.mean=[{start}]")
+        # Kalman's steady variance P solves P^2 + P / 2 = 1 / 8.
+        assert deviations(tree, "rmse", np.sqrt((np.sqrt(3) - 1) / 4)) < 3.5
+
+
 def test_standard_errors_match_the_scatter_of_the_paths(tmp_path, linear):
     tree = result(tmp_path, "ensemble", linear)
     batches = np.sqrt((values(tree, "ensemble/ekf/rmse").reshape(100, -1) ** 2).mean(axis=1))

@@ -66,6 +66,17 @@ def test_a_nonlinear_model_gets_the_estimates_of_the_grid(tmp_path):
         assert values(member, error) == pytest.approx(values(grid, error), rel=0.05)
 
 
+def test_jumps_in_the_likelihood_do_not_pass_for_curvature(tmp_path):
+    only_r = ["estimation.parameters=r", "filter.smooth=false"]
+    smooth = result(tmp_path, "filter", RIVER, *only_r)
+    jumpy = "model.noise=[['sqrt(q*(1 + 1e-3*sign(sin(r))))']]"
+    rough = result(tmp_path, "filter", RIVER, *only_r, jumpy)
+    error = values(smooth, "estimation/standard_error/r")
+    assert values(rough, "estimation/standard_error/r") == pytest.approx(error, rel=0.05)
+    estimate = values(smooth, "estimation/parameters/r")
+    assert values(rough, "estimation/parameters/r") == pytest.approx(estimate, abs=0.15 * error)
+
+
 def test_the_nile(tmp_path):
     file = Path(os.environ.get("FISHERFLOW_DATA", "")) / "nile.csv"
     if not file.exists():

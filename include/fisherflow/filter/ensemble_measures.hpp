@@ -10,6 +10,9 @@ namespace fisherflow {
 /// are either scattered or the nodes of a smoothly mapped rule.
 [[nodiscard]] double probability_below(const Cloud& cloud, std::size_t state, double x);
 
+/// The direction of the mean of a periodic state on its circle, as a value within its range.
+[[nodiscard]] double circular_mean(const Cloud& cloud, std::size_t state, const Range& range);
+
 /// sqrt(1 - integral of sqrt(p q)), where `truth` has the weights and the logarithms of p, and
 /// `log_density` holds log q at the same points.
 [[nodiscard]] double hellinger_distance(const Cloud& truth, std::span<const double> log_density);
