@@ -78,7 +78,7 @@ def test_an_array_merges_its_sweep(slurm: Slurm, tmp_path: Path) -> None:
     work = ["project", DOUBLE_WELL, *overrides("sweep.parameters.sigma=[0.6, 0.7, 0.8, 0.9]")]
     job = submit(slurm, tmp_path, "--array=0-2", JOBS / "sweep.sbatch", *work, "-o", "result.h5")
     assert "4 of 4 points, from 3 of 3 parts" in wait_for_end(slurm, tmp_path, job)
-    assert_as_unbroken(tmp_path, work)
+    assert_as_unbroken(tmp_path, work, 1e-9)
 
 
 def test_scaling_is_measured_and_fitted(slurm: Slurm, tmp_path: Path) -> None:

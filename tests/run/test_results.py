@@ -63,8 +63,10 @@ def test_project_gives_the_same_members_on_any_ranks(tmp_path: Path) -> None:
     shared = result(tmp_path, "project", DOUBLE_WELL, ranks=3)["projection"]
     assert list(shared) == [f"tamed_{degree}" for degree in range(2, 13, 2)]
     for member in shared:
-        for name in ("theta", "error_estimate"):
-            np.testing.assert_array_equal(shared[f"{member}/{name}"], alone[f"{member}/{name}"])
+        np.testing.assert_array_equal(shared[f"{member}/theta"], alone[f"{member}/theta"])
+        # Its sums are grouped by the alignment of their arrays, which varies from run to run.
+        errors = [side[f"{member}/error_estimate"] for side in (shared, alone)]
+        np.testing.assert_allclose(*errors, atol=1e-10)
     right_well = np.asarray(shared["tamed_12/expectations/right_well"])
     assert right_well[-1] == pytest.approx(0.6548451, abs=1e-3)
 
