@@ -24,7 +24,7 @@ const std::string embedded_work = "work";
 /// The ranks of a job that was just killed may hold the lock for a moment more.
 constexpr double lock_patience = 1.0;
 
-constexpr std::size_t copy_bytes = 16'000'000;
+constexpr std::size_t rows_at_once = 4096;
 
 bool is_work(const fs::path& file) {
   const std::string name = file.filename().string();
@@ -123,10 +123,12 @@ void CheckpointFolder::extract_work(const fs::path& result) {
     if (!hdf5::has_child(file, embedded_group)) return;
     const hdf5::Handle work =
         hdf5::open_child(hdf5::open_child(file, embedded_group), embedded_work);
-    const std::size_t size = hdf5::shape_of(work).at(0);
+    const std::vector<std::size_t> shape = hdf5::shape_of(work);
+    const std::size_t size = shape.at(0) * shape.at(1);
+    const std::size_t step = rows_at_once * shape[1];
     const OpenFile journal(new_journal(path(), 0), O_WRONLY | O_CREAT);
-    for (std::size_t at = 0; at < size; at += copy_bytes) {
-      journal.write(at, hdf5::read_bytes(work, at, std::min(copy_bytes, size - at)));
+    for (std::size_t at = 0; at < size; at += step) {
+      journal.write(at, hdf5::read_bytes(work, at, std::min(step, size - at)));
     }
   });
 }

@@ -52,6 +52,11 @@ void OpenFile::write(std::size_t offset, std::string_view bytes) const {
   }
 }
 
+void OpenFile::reserve(std::size_t size) const {
+  if (fallocate(descriptor_, 0, 0, static_cast<off_t>(size)) == 0) return;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail("write");
+}
+
 void OpenFile::sync() const {
   if (fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
 }

@@ -23,6 +23,9 @@ class OpenFile {
   [[nodiscard]] std::string read(std::size_t offset, std::size_t count) const;
   void write(std::size_t offset, std::string_view bytes) const;
 
+  /// Claims the disk for the first `size` bytes, where the file system can.
+  void reserve(std::size_t size) const;
+
   /// Waits until what was written is on the disk.
   void sync() const;
 

@@ -1,5 +1,6 @@
 #include "io/hdf5.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <hdf5_hl.h>
 
@@ -8,6 +9,8 @@
 #include <limits>
 #include <numeric>
 #include <stdexcept>
+
+#include "io/files.hpp"
 
 namespace fisherflow::hdf5 {
 namespace {
@@ -69,6 +72,25 @@ std::size_t size_of(const Handle& space) {
   return static_cast<std::size_t>(checked(H5Sget_simple_extent_npoints(space.get())));
 }
 
+/// Claims the disk for all that a shared file has laid out, and for `more` bytes. Parallel HDF5 can
+/// hang if a write fails, so a full disk must show itself before. Collective.
+void reserve(const Communicator& comm, const Handle& object, std::size_t more = 0) {
+  if (comm.size() == 1) return;
+  comm.agree([&] {
+    if (comm.rank() != 0) return;
+    const Handle file(H5Iget_file_id(object.get()));
+    hsize_t size = 0;
+    checked(H5Fget_filesize(file.get(), &size));
+    std::string path(checked(H5Fget_name(file.get(), nullptr, 0)), '\0');
+    checked(H5Fget_name(file.get(), path.data(), path.size() + 1));
+    try {
+      OpenFile(path, O_WRONLY).reserve(size + more);
+    } catch (const std::system_error& error) {
+      throw Failure(error.code().message());
+    }
+  });
+}
+
 /// A rectangle of a dataset with `size` values, and the flat array that holds them in memory.
 struct Selection {
   Handle in_file;
@@ -89,6 +111,13 @@ struct Selection {
     in_memory = make_space({{"", size}});
   }
 };
+
+/// Those rows of a dataset of bytes that hold `count` of them from `offset` on.
+Selection select_bytes(const Handle& dataset, std::size_t offset, std::size_t count) {
+  const std::vector<std::size_t> shape = shape_of(dataset);
+  if (shape.size() == 1) return {dataset, {offset}, {count}, count};
+  return {dataset, {offset / shape[1], 0}, {count / shape[1], shape[1]}, count};
+}
 
 }  // namespace
 
@@ -132,7 +161,11 @@ Handle open_file(const std::filesystem::path& path) {
   return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
 }
 
-void close_file(Handle file) { checked(H5Fclose(file.release())); }
+void close_file(const Communicator& comm, Handle& file) {
+  reserve(comm, file);
+  // Closing is collective, but only some ranks may see it fail.
+  comm.agree([&] { checked(H5Fclose(file.release())); });
+}
 
 Handle utf8_link() {
   Handle properties(H5Pcreate(H5P_LINK_CREATE));
@@ -179,6 +212,7 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
   if (std::holds_alternative<std::vector<std::string>>(dataset.values)) {
     write_attribute(created, {"_Encoding", "utf-8"});
   }
+  reserve(comm, created);
   comm.agree([&] {
     if (comm.rank() != 0 || packed.count == 0) return;
     checked(H5Dwrite(created.get(), packed.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT,
@@ -187,13 +221,16 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
   return created;
 }
 
-Handle open_or_create_field(const Handle& group, const Block& block, bool marks_gaps) {
+Handle open_or_create_field(const Communicator& comm, const Handle& group, const Block& block, bool marks_gaps) {
   if (has_child(group, block.name)) return open_child(group, block.name);
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
+  const Handle space = make_space(block.dimensions);
+  reserve(comm, group, sizeof(double) * size_of(space));
   const double missing = block.integers ? -1.0 : std::numeric_limits<double>::quiet_NaN();
   if (marks_gaps) checked(H5Pset_fill_value(properties.get(), H5T_NATIVE_DOUBLE, &missing));
-  return create_dataset(group, block.name, block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
-                        make_space(block.dimensions), properties.get());
+  Handle field = create_dataset(group, block.name, block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE, space, properties.get());
+  reserve(comm, field);
+  return field;
 }
 
 void write_block(const Communicator& comm, const Handle& field, const Block& block) {
@@ -221,13 +258,15 @@ std::vector<double> read_block(const Handle& field, const Block& share) {
   return values;
 }
 
-Handle create_bytes(const Handle& group, const std::string& name, std::size_t size) {
-  return create_dataset(group, name, H5T_NATIVE_UCHAR, make_space({{"", size}}));
+Handle create_bytes(const Communicator& comm, const Handle& group, const std::string& name, const std::vector<Dimension>& dimensions) {
+  Handle dataset = create_dataset(group, name, H5T_NATIVE_UCHAR, make_space(dimensions));
+  reserve(comm, dataset);
+  return dataset;
 }
 
 void write_bytes(const Handle& dataset, std::size_t offset, std::string_view bytes) {
   if (bytes.empty()) return;
-  const Selection part(dataset, {offset}, {bytes.size()}, bytes.size());
+  const Selection part = select_bytes(dataset, offset, bytes.size());
   checked(H5Dwrite(dataset.get(), H5T_NATIVE_UCHAR, part.in_memory.get(), part.in_file.get(),
                    H5P_DEFAULT, bytes.data()));
 }
@@ -235,7 +274,7 @@ void write_bytes(const Handle& dataset, std::size_t offset, std::string_view byt
 std::string read_bytes(const Handle& dataset, std::size_t offset, std::size_t count) {
   std::string bytes(count, '\0');
   if (count == 0) return bytes;
-  const Selection part(dataset, {offset}, {count}, count);
+  const Selection part = select_bytes(dataset, offset, count);
   checked(H5Dread(dataset.get(), H5T_NATIVE_UCHAR, part.in_memory.get(), part.in_file.get(),
                   H5P_DEFAULT, bytes.data()));
   return bytes;

@@ -55,7 +55,9 @@ class Handle {
 };
 
 [[nodiscard]] Handle create_file(const Communicator& comm, const std::filesystem::path& path);
-void close_file(Handle file);
+
+/// Fails on all ranks or on none.
+void close_file(const Communicator& comm, Handle& file);
 
 /// Properties for a link whose name is UTF-8.
 [[nodiscard]] Handle utf8_link();
@@ -74,12 +76,13 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
 
 /// The dataset of which `block` is a share, created at the first call.
 /// @param marks_gaps  whether values are NaN, or -1, until written; it costs a pass over the disk
-[[nodiscard]] Handle open_or_create_field(const Handle& group, const Block& block, bool marks_gaps);
+[[nodiscard]] Handle open_or_create_field(const Communicator& comm, const Handle& group, const Block& block, bool marks_gaps);
 void write_block(const Communicator& comm, const Handle& field, const Block& block);
 
-[[nodiscard]] Handle create_bytes(const Handle& group, const std::string& name, std::size_t size);
+/// A dataset of bytes, in one row or in many.
+[[nodiscard]] Handle create_bytes(const Communicator& comm, const Handle& group, const std::string& name, const std::vector<Dimension>& dimensions);
 
-/// Not collective.
+/// Not collective. Of a dataset with many rows, only whole rows are written and read.
 void write_bytes(const Handle& dataset, std::size_t offset, std::string_view bytes);
 
 /// Marks a one-dimensional dataset as the coordinate of the dimension of its name.

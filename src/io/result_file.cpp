@@ -23,7 +23,9 @@ namespace fs = std::filesystem;
 /// A run of fewer seconds than this is cheaper to repeat than its result is to force onto the disk.
 constexpr double worth_syncing = 1.0;
 
-constexpr std::size_t copy_bytes = 16'000'000;
+/// Embedded bytes lie in rows, since a dimension takes room in proportion to its length.
+constexpr std::size_t row_bytes = 4096;
+constexpr std::size_t copy_bytes = 4096 * row_bytes;
 
 /// Atomic, so that of two runs with one output path only one wins. On failure, errno has the cause.
 bool move_file(const fs::path& from, const fs::path& to, bool overwrite) {
@@ -166,7 +168,7 @@ void ResultFile::write(const std::string& parent, const Record& record) {
 void ResultFile::write(const std::string& group, const Block& block) {
   const hdf5::Handle parent = state_->open_group(group);
   const bool is_new = !hdf5::has_child(parent, block.name);
-  const hdf5::Handle field = hdf5::open_or_create_field(parent, block, true);
+  const hdf5::Handle field = hdf5::open_or_create_field(state_->comm, parent, block, true);
   if (is_new) state_->attach(parent, group, field, block.dimensions);
   hdf5::write_block(state_->comm, field, block);
 }
@@ -178,18 +180,28 @@ void ResultFile::embed(const std::string& group, const std::string& name,
   size = std::stoul(state_->comm.broadcast(std::to_string(size)));
   if (size == 0) return;
   const hdf5::Handle parent = state_->open_group(group);
-  const hdf5::Handle dataset = hdf5::create_bytes(parent, name, size);
-  state_->attach(parent, group, dataset, {{"byte", size}});
+  const std::vector<Dimension> dimensions{{"row", (size - 1) / row_bytes + 1}, {"byte", row_bytes}};
+  const hdf5::Handle dataset = hdf5::create_bytes(state_->comm, parent, name, dimensions);
+  state_->attach(parent, group, dataset, dimensions);
   state_->comm.agree([&] {
     std::size_t written = 0;
+    std::string waiting;
+    const auto write_whole_rows = [&] {
+      const std::size_t count = waiting.size() - waiting.size() % row_bytes;
+      hdf5::write_bytes(dataset, written, std::string_view(waiting).substr(0, count));
+      waiting.erase(0, count);
+      written += count;
+    };
     for (const fs::path& file : files) {
       const OpenFile source(file, O_RDONLY);
-      for (const std::size_t start = written; written < start + fs::file_size(file);) {
-        const std::string bytes = source.read(written - start, copy_bytes);
-        hdf5::write_bytes(dataset, written, bytes);
-        written += bytes.size();
+      const std::size_t end = fs::file_size(file);
+      for (std::size_t at = 0; at < end; at += copy_bytes) {
+        waiting += source.read(at, std::min(copy_bytes, end - at));
+        write_whole_rows();
       }
     }
+    if (!waiting.empty()) waiting.resize(row_bytes);
+    write_whole_rows();
   });
 }
 
@@ -201,7 +213,7 @@ void ResultFile::copy(const fs::path& source, const std::string& source_group,
 }
 
 void ResultFile::abandon() {
-  if (state_->file.is_open()) state_->comm.agree([&] { hdf5::close_file(std::move(state_->file)); });
+  if (state_->file.is_open()) hdf5::close_file(state_->comm, state_->file);
 }
 
 void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
@@ -209,9 +221,8 @@ void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
   for (const Attribute& attribute : root_attributes) {
     hdf5::write_attribute(state.open_group("/"), attribute);
   }
-  // Closing is collective, but only some ranks may see it fail.
+  hdf5::close_file(state.comm, state.file);
   state.comm.agree([&] {
-    hdf5::close_file(std::move(state.file));
     if (state.age.seconds() > worth_syncing) sync_file(state.temporary);
   });
   state.is_whole = true;

@@ -12,13 +12,13 @@ const std::string fields_name = "fields";
 void fill(const Communicator& comm, const hdf5::Handle& file, const std::string& bytes,
           std::span<const Block> fields) {
   const std::size_t size = std::stoul(comm.broadcast(std::to_string(bytes.size())));
-  const hdf5::Handle stored = hdf5::create_bytes(file, bytes_name, size);
+  const hdf5::Handle stored = hdf5::create_bytes(comm, file, bytes_name, {{"", size}});
   comm.agree([&] {
     if (comm.rank() == 0) hdf5::write_bytes(stored, 0, bytes);
   });
   const hdf5::Handle group = hdf5::open_or_create_group(file, fields_name);
   for (const Block& block : fields) {
-    hdf5::write_block(comm, hdf5::open_or_create_field(group, block, false), block);
+    hdf5::write_block(comm, hdf5::open_or_create_field(comm, group, block, false), block);
   }
 }
 
@@ -30,10 +30,8 @@ void write_state(const Communicator& comm, const std::filesystem::path& path,
   hdf5::Handle file = hdf5::create_file(comm, temporary);
   try {
     fill(comm, file, bytes, fields);
-    comm.agree([&] {
-      hdf5::close_file(std::move(file));
-      sync_file(temporary);
-    });
+    hdf5::close_file(comm, file);
+    comm.agree([&] { sync_file(temporary); });
   } catch (...) {
     file.release();  // Closing is collective, and this rank may be failing alone.
     std::error_code ignored;

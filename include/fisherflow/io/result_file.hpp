@@ -29,7 +29,7 @@ class ResultFile : public Sink {
   void write(const std::string& parent, const Record& record) override;
   void write(const std::string& group, const Block& block) override;
 
-  /// Writes rank 0's `files`, end to end, as one dataset of bytes in a group of the root. Collective.
+  /// Writes rank 0's `files`, end to end, padded with zeros, as one dataset of bytes in a group of the root. Collective.
   void embed(const std::string& group, const std::string& name,
              const std::vector<std::filesystem::path>& files);
 
