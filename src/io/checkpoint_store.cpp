@@ -135,9 +135,11 @@ void CheckpointFolder::Store::save(const Communicator& comm, const std::string& 
   comm.agree([&] { flush(true); });
   try {
     write_state(comm, folder_ / state_file_name(name), bytes, fields);
-  } catch (const hdf5::Failure& failure) {
-    throw std::runtime_error(
-        fmt::format("cannot write a checkpoint in {}: {}", folder_.string(), failure.cause()));
+  } catch (const LoneFailure&) {
+    throw;
+  } catch (const std::runtime_error& failure) {
+    throw std::runtime_error(fmt::format("cannot write a checkpoint in {}: {}", folder_.string(),
+                                         hdf5::Failure::cause_of(failure)));
   }
   if (bytes.empty()) return;
   next_save_ = age_.seconds() +

@@ -72,19 +72,23 @@ std::size_t size_of(const Handle& space) {
   return static_cast<std::size_t>(checked(H5Sget_simple_extent_npoints(space.get())));
 }
 
-/// Claims the disk for all that a shared file has laid out, and for `more` bytes. Parallel HDF5 can
-/// hang if a write fails, so a full disk must show itself before. Collective.
+/// Claims the disk for a shared file, up to the end of `object` if that is a dataset, and otherwise
+/// for `more` bytes beyond the last claim. Parallel HDF5 can hang if a write fails, so a full disk
+/// must show itself before. Collective.
 void reserve(const Communicator& comm, const Handle& object, std::size_t more = 0) {
+  constexpr std::size_t room_for_metadata = 65'536;  // Closing gives back what is left.
   if (comm.size() == 1) return;
   comm.agree([&] {
     if (comm.rank() != 0) return;
-    const Handle file(H5Iget_file_id(object.get()));
-    hsize_t size = 0;
-    checked(H5Fget_filesize(file.get(), &size));
-    std::string path(checked(H5Fget_name(file.get(), nullptr, 0)), '\0');
-    checked(H5Fget_name(file.get(), path.data(), path.size() + 1));
+    std::string path(checked(H5Fget_name(object.get(), nullptr, 0)), '\0');
+    checked(H5Fget_name(object.get(), path.data(), path.size() + 1));
     try {
-      OpenFile(path, O_WRONLY).reserve(size + more);
+      std::size_t end = std::filesystem::file_size(path) + more;
+      if (H5Iget_type(object.get()) == H5I_DATASET) {
+        const hsize_t size = H5Dget_storage_size(object.get());
+        end = size == 0 ? 0 : H5Dget_offset(object.get()) + size;
+      }
+      OpenFile(path, O_WRONLY).reserve(end + room_for_metadata);
     } catch (const std::system_error& error) {
       throw Failure(error.code().message());
     }
@@ -161,8 +165,8 @@ Handle open_file(const std::filesystem::path& path) {
   return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
 }
 
-void close_file(const Communicator& comm, Handle& file) {
-  reserve(comm, file);
+void close_file(const Communicator& comm, Handle& file, std::size_t attribute_bytes) {
+  reserve(comm, file, attribute_bytes);
   // Closing is collective, but only some ranks may see it fail.
   comm.agree([&] { checked(H5Fclose(file.release())); });
 }
@@ -221,14 +225,17 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
   return created;
 }
 
-Handle open_or_create_field(const Communicator& comm, const Handle& group, const Block& block, bool marks_gaps) {
+Handle open_or_create_field(const Communicator& comm, const Handle& group, const Block& block,
+                            bool marks_gaps) {
   if (has_child(group, block.name)) return open_child(group, block.name);
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
   const Handle space = make_space(block.dimensions);
   reserve(comm, group, sizeof(double) * size_of(space));
   const double missing = block.integers ? -1.0 : std::numeric_limits<double>::quiet_NaN();
   if (marks_gaps) checked(H5Pset_fill_value(properties.get(), H5T_NATIVE_DOUBLE, &missing));
-  Handle field = create_dataset(group, block.name, block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE, space, properties.get());
+  Handle field =
+      create_dataset(group, block.name, block.integers ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE,
+                     space, properties.get());
   reserve(comm, field);
   return field;
 }
@@ -258,7 +265,8 @@ std::vector<double> read_block(const Handle& field, const Block& share) {
   return values;
 }
 
-Handle create_bytes(const Communicator& comm, const Handle& group, const std::string& name, const std::vector<Dimension>& dimensions) {
+Handle create_bytes(const Communicator& comm, const Handle& group, const std::string& name,
+                    const std::vector<Dimension>& dimensions) {
   Handle dataset = create_dataset(group, name, H5T_NATIVE_UCHAR, make_space(dimensions));
   reserve(comm, dataset);
   return dataset;

@@ -18,7 +18,12 @@ namespace fisherflow::hdf5 {
 class Failure : public std::runtime_error {
  public:
   explicit Failure(const std::string& cause) : std::runtime_error(std::string(lead) + cause) {}
-  [[nodiscard]] std::string cause() const { return what() + lead.size(); }
+
+  /// Also of one that has come from another rank, and so has lost its type.
+  [[nodiscard]] static std::string cause_of(const std::exception& error) {
+    const std::string text = error.what();
+    return text.starts_with(lead) ? text.substr(lead.size()) : text;
+  }
 
  private:
   static constexpr std::string_view lead = "cannot write the result: ";
@@ -57,7 +62,8 @@ class Handle {
 [[nodiscard]] Handle create_file(const Communicator& comm, const std::filesystem::path& path);
 
 /// Fails on all ranks or on none.
-void close_file(const Communicator& comm, Handle& file);
+/// @param attribute_bytes  of large attributes that were written after the last dataset
+void close_file(const Communicator& comm, Handle& file, std::size_t attribute_bytes = 0);
 
 /// Properties for a link whose name is UTF-8.
 [[nodiscard]] Handle utf8_link();
@@ -76,11 +82,14 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
 
 /// The dataset of which `block` is a share, created at the first call.
 /// @param marks_gaps  whether values are NaN, or -1, until written; it costs a pass over the disk
-[[nodiscard]] Handle open_or_create_field(const Communicator& comm, const Handle& group, const Block& block, bool marks_gaps);
+[[nodiscard]] Handle open_or_create_field(const Communicator& comm, const Handle& group,
+                                          const Block& block, bool marks_gaps);
 void write_block(const Communicator& comm, const Handle& field, const Block& block);
 
 /// A dataset of bytes, in one row or in many.
-[[nodiscard]] Handle create_bytes(const Communicator& comm, const Handle& group, const std::string& name, const std::vector<Dimension>& dimensions);
+[[nodiscard]] Handle create_bytes(const Communicator& comm, const Handle& group,
+                                  const std::string& name,
+                                  const std::vector<Dimension>& dimensions);
 
 /// Not collective. Of a dataset with many rows, only whole rows are written and read.
 void write_bytes(const Handle& dataset, std::size_t offset, std::string_view bytes);

@@ -136,7 +136,8 @@ std::map<std::string, std::string> read_result_attributes(const fs::path& path,
     }
     return attributes;
   } catch (const hdf5::Failure& failure) {
-    throw InputError(fmt::format("{}: not a whole result: {}", path.string(), failure.cause()));
+    throw InputError(
+        fmt::format("{}: not a whole result: {}", path.string(), hdf5::Failure::cause_of(failure)));
   }
 }
 
@@ -221,7 +222,7 @@ void ResultFile::publish(const std::vector<Attribute>& root_attributes) {
   for (const Attribute& attribute : root_attributes) {
     hdf5::write_attribute(state.open_group("/"), attribute);
   }
-  hdf5::close_file(state.comm, state.file);
+  hdf5::close_file(state.comm, state.file, to_bytes({"", root_attributes}).size());
   state.comm.agree([&] {
     if (state.age.seconds() > worth_syncing) sync_file(state.temporary);
   });

@@ -108,6 +108,16 @@ def test_a_full_disk_spares_the_result_and_the_checkpoint(
     assert "resumed from" in assert_finishes(tmp_path, name, unbroken[name]).output
 
 
+def test_ranks_that_share_a_full_disk_all_end(tmp_path: Path) -> None:
+    # The result needs 9 MB, and Open MPI's shared memory is a file of 4 MB.
+    size = overrides("time.end=0.01", "time.outputs=26")
+    done = run(tmp_path, *WORK["solve"], *size, "--quiet", ranks=2, file_limit=8_000_000)
+    assert done.status == 1
+    assert len(done.messages) == 1
+    assert "File too large" in done.messages[0]
+    assert not list(tmp_path.glob("*.h5"))
+
+
 def test_an_ensemble_grows_from_a_checkpoint_and_from_a_result(
     tmp_path: Path, unbroken: dict[str, Path]
 ) -> None:
