@@ -97,14 +97,24 @@ void weigh_by(const Program& density, Rule& rule) {
 
 }  // namespace
 
-double TailRule::total(const VectorXd& terms) const {
-  double outer = 0.0;
-  for (Eigen::Index n = 0; n < terms.size(); ++n) outer += far[n] ? std::abs(terms[n]) : 0.0;
-  const double size = terms.lpNorm<1>();
+void TailSum::add(const VectorXd& terms, const std::vector<bool>& far, Eigen::Index first) {
+  sum += terms.sum();
+  size += terms.lpNorm<1>();
+  for (Eigen::Index n = 0; n < terms.size(); ++n)
+    far_size += far[first + n] ? std::abs(terms[n]) : 0.0;
+}
+
+double TailSum::value() const {
   // The chance of a rare event may well lie far out, and is then rightly all but zero.
   constexpr double nothing = 1e-60;
-  const bool exists = std::isfinite(size) && outer <= most_far_share * size + nothing;
-  return exists ? terms.sum() : std::numeric_limits<double>::quiet_NaN();
+  const bool exists = std::isfinite(size) && far_size <= most_far_share * size + nothing;
+  return exists ? sum : std::numeric_limits<double>::quiet_NaN();
+}
+
+double TailRule::total(const VectorXd& terms) const {
+  TailSum all;
+  all.add(terms, far, 0);
+  return all.value();
 }
 
 double TailRule::mean(std::span<const double> values) const {

@@ -13,11 +13,24 @@ namespace fisherflow {
 /// For each state, the increasing ends of panels.
 using PanelEdges = std::vector<std::vector<double>>;
 
+/// A sum over nodes, with the sizes of all its terms and of those at far nodes.
+struct TailSum {
+  double sum = 0.0;
+  double size = 0.0;
+  double far_size = 0.0;
+
+  /// Adds the terms of the nodes from `first` on.
+  void add(const VectorXd& terms, const std::vector<bool>& far, Eigen::Index first);
+
+  /// NaN if the far nodes hold much of the size.
+  [[nodiscard]] double value() const;
+};
+
 /// A rule that reaches so far that an integral to which its last nodes add much does not exist.
 struct TailRule : Rule {
   std::vector<bool> far{};
 
-  /// The sum of `terms`, one for each node; NaN if the far nodes hold much of its size.
+  /// The `TailSum` of `terms`, one for each node.
   [[nodiscard]] double total(const VectorXd& terms) const;
 
   /// The same for the weights times `values`. A value that is NaN counts as zero where the weight

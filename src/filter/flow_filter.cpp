@@ -46,6 +46,27 @@ bool agree(const Cubature& a, const Cubature& b, double tolerance) {
   return true;
 }
 
+/// Whether every posterior is Gaussian, as in Kalman's filter.
+bool stays_gaussian(const Model& model, const ObservationModel& observation) {
+  const auto is_fixed = [](const Expr& formula) { return !formula.depends_on_variables(); };
+  const auto is_linear = [&](const Expr& formula) {
+    for (std::size_t i = 0; i < model.dimension(); ++i) {
+      if (!is_fixed(derivative(formula, Expr::variable(i)))) return false;
+    }
+    return !surfaces_of(formula);
+  };
+  const auto are_fixed = [&](const std::vector<Expr>& row) {
+    return std::ranges::all_of(row, is_fixed);
+  };
+  return model.initial.kind != InitialLaw::Kind::density && observation.is_gaussian() &&
+         observation.terms.empty() && bounds_of(model).empty() && is_fixed(model.killing) &&
+         std::ranges::none_of(model.domain, &Range::is_periodic) &&
+         std::ranges::all_of(model.drift, is_linear) &&
+         std::ranges::all_of(observation.sensor, is_linear) &&
+         std::ranges::all_of(model.diffusion, are_fixed) &&
+         std::ranges::all_of(observation.covariance, are_fixed);
+}
+
 /// The nodes of a law after one short step of the SDE, with Gauss-Hermite noise. That blunts a
 /// posterior that is too sharp for the family. Their weights sum to the chance of surviving.
 Rule blunted(const Model& model, const Anchor& anchor, double length) {
@@ -361,9 +382,8 @@ class FlowFilter final : public Filter {
     const bool wraps =
         std::ranges::any_of(observation_.period, [](double period) { return period > 0.0; });
     if (!wraps && surfaces_of(sum)) return false;
-    constexpr double exact_residual = 1e-6;
     const bool is_exact =
-        family_.kind == FamilyKind::tamed && residual_ * (time_ - anchor_.time) < exact_residual;
+        family_.kind == FamilyKind::tamed && stays_gaussian(model(), observation_);
     const std::optional<Tempered> result =
         temper(signal_, family_, anchor_, time_, sum,
                posterior_.law.weights.empty() ? prior_nodes_ : posterior_.law, is_exact);

@@ -231,7 +231,14 @@ void add_designed_drift(Record& record, const Problem& problem, std::span<const 
     for (std::size_t i = 0; i < d; ++i)
       std::ranges::copy(lines[i].nodes.values(), std::back_inserter(axes[i]));
     const Matrix points = tensor_product(lines).nodes;
-    const Matrix drift = state.density ? designed_drift(model, state, points) : points;
+    Matrix drift(d, points.columns(), std::nan(""));
+    try {
+      if (state.density) drift = designed_drift(model, state, points);
+    } catch (const NumericalError& error) {  // The projection itself is good, and is kept.
+      Attribute& status = *std::ranges::find(record.attributes, "status", &Attribute::name);
+      if (std::get<std::string>(status.value) == "complete")
+        status.value = fmt::format("failed: {}", error.what());
+    }
     std::ranges::copy(drift.values(), std::back_inserter(drifts));
   }
   const Dimension time{"time", states.size()};

@@ -26,6 +26,17 @@ struct StudentMotion {
   [[nodiscard]] VectorXd joined() const { return as_vector(join_triangle(shift, stretch)); }
 };
 
+/// The product of a small triangular matrix and long rows.
+RowMajor mixed(const MatrixXd& matrix, const RowMajor& rows) {
+  RowMajor result = RowMajor::Zero(rows.rows(), rows.cols());
+  for (Eigen::Index i = 0; i < rows.rows(); ++i) {
+    for (Eigen::Index j = 0; j < rows.rows(); ++j) {
+      if (matrix(i, j) != 0.0) result.row(i) += matrix(i, j) * rows.row(j);
+    }
+  }
+  return result;
+}
+
 /// The unknowns are the centre and the triangular factor of the scale matrix, so the nodes stay
 /// fixed in z and the metric is known in closed form.
 class StudentFlow final : public FormulaFlow {
@@ -153,45 +164,74 @@ class StudentFlow final : public FormulaFlow {
   }
 
   // The test functions are h z and h z z^T, where h is 1 in the moment metric and the weight
-  // w = (nu + d) / (nu + |z|^2) in Fisher's. Their means change at E[grad(test) . J].
-  // If `checked`, a mean that does not exist is NaN.
-  [[nodiscard]] StudentMotion motion(double t, const UserFrame& frame, const TailRule& usual,
-                                     bool checked) const {
-    std::optional<TailRule> split;
-    if (&usual == &nodes_ && has_kinks_) split = standard_nodes(t, frame, 1.0);
-    const TailRule& rule = split ? *split : usual;
-    const auto z = as_matrix(rule.nodes);
-    const Eigen::Index n = z.rows();
-    const auto d = static_cast<double>(n);
-    const MatrixXd back = frame.inverse();
-    const ArrayXd w = (nu_ + d) / (nu_ + z.colwise().squaredNorm().transpose().array());
-    const Matrix coefficients = flux_.at(t, frame.to_states(rule.nodes), rule.weights);
-    const RowMajor slopes = back.transpose().lazyProduct(z) * (-w).matrix().asDiagonal();
-    const RowMajor velocity = back.lazyProduct(FluxForm::velocity(coefficients, slopes));
-
-    const bool fisher = metric_ == FamilyMetric::fisher;
-    const ArrayXd h = as_vector(rule.weights).array() * (fisher ? w : ArrayXd::Ones(w.size()));
-    const ArrayXd outward = z.cwiseProduct(velocity).colwise().sum().transpose();
-    const ArrayXd bend = (fisher ? -2.0 / (nu_ + d) : 0.0) * h * w * outward;
+  // w = (nu + d) / (nu + |z|^2) in Fisher's. Their means change at E[grad(test) . J]. This gives
+  // the terms of those means, with a row for each test, and adds to the `size` of J.
+  [[nodiscard]] RowMajor terms(double t, const UserFrame& frame, const MatrixXd& back,
+                               const Matrix& nodes, std::span<const double> weights,
+                               double& size) const {
     const auto row = [](const auto& table, Eigen::Index i) {
       return table.row(i).transpose().array();
     };
-    const auto sum = [&](const ArrayXd& terms) {
-      return checked ? rule.total(terms) : terms.sum();
-    };
-    StudentMotion result{VectorXd(n), MatrixXd(n, n)};
-    for (Eigen::Index i = 0; i < n; ++i) {
-      result.shift[i] = sum(h * row(velocity, i) + bend * row(z, i));
-      for (Eigen::Index j = 0; j <= i; ++j) {
-        result.stretch(i, j) = result.stretch(j, i) =
-            sum(h * (row(velocity, i) * row(z, j) + row(velocity, j) * row(z, i)) +
-                bend * row(z, i) * row(z, j));
-      }
-      const ArrayXd push = back(i, i) * row(as_matrix(coefficients), i);
-      const ArrayXd spread =
-          back(i, i) * back(i, i) * row(as_matrix(coefficients), n * (i + 1) + i);
-      result.size += (h * (push.abs() + spread)).sum();
+    const auto z = as_matrix(nodes);
+    const Eigen::Index n = z.rows();
+    const auto d = static_cast<double>(n);
+    ArrayXd squares = ArrayXd::Zero(z.cols());
+    for (Eigen::Index i = 0; i < n; ++i) squares += row(z, i).square();
+    const ArrayXd w = (nu_ + d) / (nu_ + squares);
+    const Matrix coefficients = flux_.at(t, frame.to_states(nodes), weights);
+    const RowMajor slopes = mixed(back.transpose(), z * (-w).matrix().asDiagonal());
+    const RowMajor velocity = mixed(back, FluxForm::velocity(coefficients, slopes));
+
+    const bool fisher = metric_ == FamilyMetric::fisher;
+    const ArrayXd h = as_vector(weights).array() * (fisher ? w : ArrayXd::Ones(w.size()));
+    ArrayXd bend = ArrayXd::Zero(z.cols());
+    for (Eigen::Index i = 0; fisher && i < n; ++i) {
+      bend -= 2.0 / (nu_ + d) * h * w * row(z, i) * row(velocity, i);
     }
+    RowMajor result(n * (n + 3) / 2, z.cols());
+    for (Eigen::Index i = 0, next = n; i < n; ++i) {
+      result.row(i) = h * row(velocity, i) + bend * row(z, i);
+      for (Eigen::Index j = 0; j <= i; ++j) {
+        result.row(next++) = row(result, i) * row(z, j) + h * row(velocity, j) * row(z, i);
+      }
+      const auto rows = as_matrix(coefficients);
+      size +=
+          back(i, i) * (h * (row(rows, i).abs() + back(i, i) * row(rows, n * (i + 1) + i))).sum();
+    }
+    return result;
+  }
+
+  /// If `checked`, a mean that does not exist is NaN.
+  [[nodiscard]] StudentMotion motion(double t, const UserFrame& frame, const TailRule& usual,
+                                     bool checked) const {
+    constexpr Eigen::Index block = 512;  // All the tables of a block stay in cache.
+    std::optional<TailRule> split;
+    if (&usual == &nodes_ && has_kinks_) split = standard_nodes(t, frame, 1.0);
+    const TailRule& rule = split ? *split : usual;
+    const MatrixXd back = frame.inverse();
+    std::vector<TailSum> sums(states_ * (states_ + 3) / 2);
+    double size = 0.0;
+    for (Eigen::Index first = 0; first < std::ssize(rule.weights); first += block) {
+      const Eigen::Index count = std::min(block, std::ssize(rule.weights) - first);
+      Matrix nodes(states_, count);
+      for (std::size_t i = 0; i < states_; ++i)
+        std::copy_n(&rule.nodes.row(i)[first], count, nodes.row(i).begin());
+      const RowMajor part =
+          terms(t, frame, back, nodes, std::span(rule.weights).subspan(first, count), size);
+      for (Eigen::Index k = 0; k < part.rows(); ++k) {
+        if (checked) {
+          sums[k].add(part.row(k), rule.far, first);
+        } else {
+          sums[k].sum += part.row(k).sum();
+        }
+      }
+    }
+    std::vector<double> means;
+    std::ranges::transform(sums, std::back_inserter(means), &TailSum::value);
+    const auto [shift, triangle] = split_triangle(means, states_);
+    StudentMotion result{shift, triangle.selfadjointView<Eigen::Lower>(), size};
+    const bool fisher = metric_ == FamilyMetric::fisher;
+    const auto d = static_cast<double>(states_);
     // The metric is k on shifts, and (k tr E^2 - (tr E)^2 / (nu + d + 2)) / 2 on stretches E.
     const double k = (nu_ + d) / (nu_ + d + 2.0);
     if (fisher) result.stretch.diagonal().array() += result.stretch.trace() / nu_;
@@ -201,9 +241,36 @@ class StudentFlow final : public FormulaFlow {
   }
 
   bool rate(double t, std::span<const double> y, std::span<double> result) override {
+    return rate_on(nodes_, t, y, result);
+  }
+
+  // Newton's method needs only a rough Jacobian, so with many states it is differenced on few
+  // nodes.
+  [[nodiscard]] decltype(OdeSystem::jacobian) jacobian() override {
+    if (states_ <= 3) return {};
+    return [this, few = radial_rule(states_, nu_, 0.3, {})](double t, std::span<const double> y,
+                                                            std::span<const double> /*rate*/,
+                                                            std::span<double> result) {
+      std::vector<double> steps(y.size());
+      std::vector<double> base(y.size());
+      tolerances(y, steps);
+      bool valid = rate_on(few, t, y, base);
+      for (std::size_t k = 0; valid && k < y.size(); ++k) {
+        std::vector<double> moved(y.begin(), y.end());
+        moved[k] += steps[k];
+        const std::span column = result.subspan(k * y.size(), y.size());
+        valid = rate_on(few, t, moved, column);
+        for (std::size_t i = 0; i < y.size(); ++i) column[i] = (column[i] - base[i]) / steps[k];
+      }
+      return valid;
+    };
+  }
+
+  bool rate_on(const TailRule& rule, double t, std::span<const double> y,
+               std::span<double> result) const {
     const UserFrame frame = split_triangle(y, states_);
     if (!(frame.matrix.diagonal().array() > 0.0).all()) return false;
-    const StudentMotion now = motion(t, frame, nodes_, false);
+    const StudentMotion now = motion(t, frame, rule, false);
     MatrixXd triangle = now.stretch.triangularView<Eigen::Lower>();
     triangle.diagonal() /= 2.0;
     std::ranges::copy(

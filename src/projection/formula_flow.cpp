@@ -102,6 +102,7 @@ void FormulaFlow::begin(double t, std::span<const double> y) {
                                   ++evaluations_;
                                   return rate(now, at, result);
                                 },
+                            .jacobian = jacobian(),
                             .tolerances = [this](In at, Out allowed) { tolerances(at, allowed); },
                             .halts = [this](double /*t*/, In at) { return outgrows_nodes(at); }},
                   t, y, options);

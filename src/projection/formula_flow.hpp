@@ -51,6 +51,7 @@ class FormulaFlow : public Flow {
   /// As in `OdeSystem`.
   virtual bool rate(double t, std::span<const double> y, std::span<double> result) = 0;
   virtual void tolerances(std::span<const double> y, std::span<double> allowed) const = 0;
+  [[nodiscard]] virtual decltype(OdeSystem::jacobian) jacobian() { return {}; }
 
   /// When this becomes true, `resume` must lay new nodes and call `begin`.
   [[nodiscard]] virtual bool outgrows_nodes(std::span<const double> /*y*/) const { return false; }

@@ -211,6 +211,18 @@ TEST(FlowFilter, TempersADatumFarInTheTail) {
               1e-2);  // A fiftieth of its width.
 }
 
+TEST(FlowFilter, TempersInThePlane) {
+  const Case input = parse_case(
+      "[model]\nstate = ['x', 'u']\ndrift = ['-x', '-u']\nnoise = [[1, 0], [0.6, 0.8]]\n"
+      "[initial]\nmean = [0.3, 0]\ncovariance = [[0.09, 0], [0, 1]]\n[time]\nend = 1\n"
+      "[observation]\nmode = 'discrete'\nsensor = ['x']\nnoise = [[0.5]]\ncolumns = ['y']",
+      "case.toml", {});
+  const auto filter =
+      make_filter(make_filter_problem(input, read_filter_case(input).observation, {}, 0.5),
+                  {.family = {.degree = 4}, .predictor = PredictorKind::cvode});
+  expect_near(feed(*filter, {0.4, 20.0}), kalman({0.3, 0.09}, 1.0, {0.4, 20.0}), 1e-4);
+}
+
 // After a short gap, the tail of the prior is that of the last posterior, which no family knows.
 TEST(FlowFilter, IsRightInTheTailOrSaysSo) {
   int flagged = 0;

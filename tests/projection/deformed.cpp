@@ -231,6 +231,22 @@ TEST(Deformed, StudentFollowsALinearEquationFromAPointAtAnyScale) {
   EXPECT_NEAR(end.covariance(2, 2), 2.0 * (1.0 - std::exp(-2.0)), 1e-5);
 }
 
+// A marginal of a t law is a t law with the same nu.
+TEST(Deformed, StudentInFourStatesHasTheMarginalsOfOne) {
+  const auto end = [](const std::string& model, const std::string& start) {
+    return Flowing(model, start, student("nu = 8")).at(1.0).density->moments();
+  };
+  const Moments line = end(scalar("x - x^3", "1"), "mean = [0.5]\ncovariance = [[0.2]]");
+  const Moments space =
+      end("state = ['u', 'v', 'w', 'x']\ndrift = ['-50*u', 'u - v', '0', 'x - x^3']\n"
+          "noise = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]",
+          "mean = [0, 0, 0, 0.5]\ncovariance = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, "
+          "0, 0.2]]");
+  EXPECT_NEAR(space.mean[3], line.mean[0], 1e-4);
+  EXPECT_NEAR(space.covariance(3, 3), line.covariance(0, 0), 1e-4);
+  EXPECT_NEAR(space.covariance(0, 0), 0.01, 1e-6);
+}
+
 TEST(Deformed, ClosedFormAndQuadratureAgreeInThePlane) {
   const auto end = [](const std::string& statistics) {
     return Flowing(
