@@ -185,12 +185,15 @@ class Search {
   }
 
   void admit_miss(Record& record, double error, std::int64_t highest) const {
-    const std::string cause =
-        std::isinf(error) ? "the error is unknown, as there is no other member to compare with"
-                          : fmt::format(
-                                "no degree up to {} meets the tolerance {:g}: the estimated L1 "
-                                "error reaches {:.2g}",
-                                highest, tolerance_, error);
+    std::string cause = std::isinf(error)
+                            ? "the error is unknown, as there is no other member to compare with"
+                            : fmt::format(
+                                  "no degree up to {} meets the tolerance {:g}: the estimated L1 "
+                                  "error reaches {:.2g}",
+                                  highest, tolerance_, error);
+    if (const std::string failure = failure_of(trials_.back().record); !failure.empty()) {
+      cause += fmt::format(", and degree {} failed: {}", highest, failure);
+    }
     // A family with one member, such as Student's t, offers no choice that could go wrong.
     const bool is_usable = error < unusable_error || (ladder_.size() == 1 && std::isinf(error));
     if (*family_.tolerance > 0.0 || !is_usable) {

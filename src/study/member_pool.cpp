@@ -11,6 +11,38 @@
 #include "projection/records.hpp"
 
 namespace fisherflow {
+namespace {
+
+std::vector<double>& errors_of(Record& member) {
+  return std::get<std::vector<double>>(
+      std::ranges::find(member.datasets, "error_estimate", &Dataset::name)->values);
+}
+
+/// The distance from a poorer tamed member is that one's error. Errors fall about as the residuals
+/// that have caused them, but no more than a fourfold fall is believed.
+void extrapolate(Record& member, const Record& poorer) {
+  constexpr double least_share = 0.25;
+  const std::vector<double>& own = values_of(member, "residual");
+  const std::vector<double>& other = values_of(poorer, "residual");
+  double own_sum = 0.0;
+  double other_sum = 0.0;
+  for (std::size_t k = 0; k < std::min(own.size(), other.size()); ++k) {
+    if (!(own[k] + other[k] > 0.0)) continue;
+    own_sum += own[k];
+    other_sum += other[k];
+    errors_of(member)[k] *= std::clamp(own_sum / other_sum, least_share, 1.0);
+  }
+}
+
+bool is_poorer(const Record& reference, const Record& member) {
+  const auto is_tamed = [](const Record& r) {
+    return attribute<std::string>(r, "kind") == "tamed";
+  };
+  return is_tamed(reference) && is_tamed(member) &&
+         attribute<std::int64_t>(reference, "degree") < attribute<std::int64_t>(member, "degree");
+}
+
+}  // namespace
 
 MemberPool::MemberPool(const Communicator& comm, const Problem& problem,
                        std::span<const FamilyOptions> asked, const Progress& progress,
@@ -84,6 +116,7 @@ std::string failure_of(const Record& member) {
 Record with_error_estimate(const Problem& problem, Record member, const Record* reference) {
   if (reference != nullptr) {
     add_error_estimate(problem, member, *reference);
+    if (is_poorer(*reference, member)) extrapolate(member, *reference);
     member.attributes.push_back({"error_reference", reference->name});
   } else {
     const std::size_t count = values_of(member, "time").size();
@@ -92,8 +125,7 @@ Record with_error_estimate(const Problem& problem, Record member, const Record* 
   }
   if (find_named(member.datasets, "error_bound") == nullptr) return member;
   const std::vector<double>& bounds = values_of(member, "error_bound");
-  auto& errors = std::get<std::vector<double>>(
-      std::ranges::find(member.datasets, "error_estimate", &Dataset::name)->values);
+  std::vector<double>& errors = errors_of(member);
   for (std::size_t k = 0; k < errors.size(); ++k) {
     if (std::isnan(errors[k])) errors[k] = bounds[k];
   }

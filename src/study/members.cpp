@@ -14,10 +14,11 @@ namespace fisherflow {
 namespace {
 
 /// The member whose distance from this one estimates its error, if there is one. On a lattice it
-/// has two degrees more, or at the highest degree two fewer, which overstates the error.
+/// has two degrees more, or at the highest degree two fewer.
 std::optional<FamilyOptions> reference_for(const FamilyOptions& member, std::size_t states) {
   if (states <= max_projection_dimension) return reference_member(member);
   if (max_degree(states) == 2) return std::nullopt;
+  if (member.kind != FamilyKind::tamed) return FamilyOptions{.degree = states <= 4 ? 6U : 4U};
   return with_degree(member,
                      member.degree < max_degree(states) ? member.degree + 2 : member.degree - 2);
 }

@@ -119,13 +119,12 @@ std::array<double, 2> masses_of(const Communicator& comm, const DensityShare& sh
   return masses;
 }
 
-/// The integral of each of the statistics times the truth, less `share` times `fit` if
+/// The integral of each of the statistics times the truth, less `fit` if
 /// there is one.
 std::vector<double> integrate_statistics(const Communicator& comm,
                                          const std::vector<Batch>& batches,
                                          std::span<const double> truth,
-                                         const Statistics& statistics, const Density* fit,
-                                         double share = 1.0) {
+                                         const Statistics& statistics, const Density* fit) {
   Matrix values;
   std::vector<double> sums;
   std::vector<double> masses;
@@ -136,7 +135,7 @@ std::vector<double> integrate_statistics(const Communicator& comm,
     std::ranges::transform(batch.places, masses.begin(), [&](std::size_t k) { return truth[k]; });
     if (fit != nullptr) {
       const std::vector<double> logs = fit->log_density(batch.points);
-      for (std::size_t k = 0; k < count; ++k) masses[k] -= share * std::exp(logs[k]);
+      for (std::size_t k = 0; k < count; ++k) masses[k] -= std::exp(logs[k]);
     }
     std::ranges::transform(masses, batch.weights, masses.begin(), std::multiplies<>());
     statistics(batch.points, values);
@@ -251,15 +250,17 @@ void Scorer::add_distances(const GridSnapshot& truth, const Density& q, double a
                                          masses_of(comm_, truth.fine)[0], q.mass());
 }
 
-// Both densities are summed on the grid's nodes, so that most of the rule's error cancels.
 std::vector<double> Scorer::eta_errors(const GridSnapshot& truth, const Density& q,
                                        const Score& score, const Statistics& statistics) const {
   const std::span<const double> p = truth.fine.density;
   const double mass = masses_of(comm_, truth.fine)[0] - score.outside_mass;
-  const double own_mass = mass - integrate(comm_, fine_, p, q).surplus;
-  std::vector<double> errors =
-      integrate_statistics(comm_, fine_, p, statistics, &q, mass / own_mass);
-  for (double& error : errors) error /= mass;
+  std::vector<double> errors = integrate_statistics(comm_, fine_, p, statistics, nullptr);
+  const Rule own = q.quadrature();
+  Matrix values;
+  statistics(own.nodes, values);
+  for (std::size_t k = 0; k < errors.size(); ++k) {
+    errors[k] = errors[k] / mass - as_vector(values.row(k)).dot(as_vector(own.weights));
+  }
   return errors;
 }
 
