@@ -8,17 +8,17 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <numeric>
 
 #include "family/formula_density.hpp"
+#include "filter/blunting.hpp"
 #include "filter/cubature.hpp"
 #include "filter/pace.hpp"
 #include "filter/tempering.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/likelihood.hpp"
-#include "fisherflow/sampling/stepper.hpp"
+#include "fisherflow/sampling/paths.hpp"
 
 namespace fisherflow {
 namespace {
@@ -67,34 +67,6 @@ bool stays_gaussian(const Model& model, const ObservationModel& observation) {
          std::ranges::all_of(observation.covariance, are_fixed);
 }
 
-/// The nodes of a law after one short step of the SDE, with Gauss-Hermite noise. That blunts a
-/// posterior that is too sharp for the family. Their weights sum to the chance of surviving.
-Rule blunted(const Model& model, const Anchor& anchor, double length) {
-  Stepper stepper(model);
-  const std::size_t sources = model.noise.front().size();
-  const Rule noise = tensor_product(std::vector(sources, gauss_hermite(sources == 1   ? 11
-                                                                       : sources == 2 ? 5
-                                                                                      : 3)));
-  const std::size_t count = anchor.law.weights.size();
-  const std::size_t total = count * noise.weights.size();
-  Paths paths{.state = Matrix(model.dimension(), total),
-              .weight = Numbers(total, 1.0),
-              .absorbed = Matrix(absorbing_side_names(model).size(), total),
-              .time_inside = Numbers(total)};
-  Matrix increments(stepper.channels(), total);
-  for (std::size_t n = 0; n < total; ++n) {
-    for (std::size_t i = 0; i < model.dimension(); ++i)
-      paths.state(i, n) = anchor.law.nodes(i, n % count);
-    for (std::size_t j = 0; j < sources; ++j)
-      increments(j, n) = std::sqrt(length) * noise.nodes(j, n / count);
-  }
-  stepper.advance({anchor.time + 0.5 * length, length}, increments, paths);
-  for (std::size_t n = 0; n < total; ++n) {
-    paths.weight[n] *= anchor.law.weights[n % count] * noise.weights[n / count];
-  }
-  return {std::move(paths.state), std::move(paths.weight)};
-}
-
 class FlowFilter final : public Filter {
  public:
   FlowFilter(const FilterProblem& problem, FamilyOptions family)
@@ -119,7 +91,7 @@ class FlowFilter final : public Filter {
     const FilterFlags flags = unreported_flags_;
     const bool is_initial = time_ == model().start && data_.empty();
     is_sharp_ = family_.kind == FamilyKind::tamed && !data_.empty() && !is_point() &&
-                is_far_from_gaussian();
+                is_sharp(posterior_.law, log_density(posterior_.law.nodes));
     stand_at({time_, is_initial || is_point() ? Rule{} : posterior_.law}, t);
     unreported_survival_ += survival;
     unreported_flags_ |= flags;
@@ -218,35 +190,10 @@ class FlowFilter final : public Filter {
     posterior_ = {prior_nodes_};
   }
 
-  /// Whether the entropy is 0.7 below that of the Gaussian with the same covariance.
-  [[nodiscard]] bool is_far_from_gaussian() const {
-    const Rule& law = posterior_.law;
-    const Numbers logs = log_product(law.nodes);
-    double gap =
-        UserFrame::of(law.nodes, as_vector(law.weights)).matrix.diagonal().array().log().sum() +
-        0.5 * static_cast<double>(law.nodes.rows()) * (1.0 + std::log(2.0 * std::numbers::pi));
-    for (std::size_t n = 0; n < logs.size(); ++n) {
-      if (std::isfinite(logs[n])) gap += law.weights[n] * (logs[n] - posterior_.log_integral);
-    }
-    return gap > 0.7;
-  }
-
   /// The lengths of a first step by which to blunt the anchor, in the order in which to try them.
-  /// The step's relative error is about (length rate)^2 / 10.
   [[nodiscard]] Numbers blunting_steps() {
-    constexpr std::size_t most_nodes = 200'000;
-    constexpr double most_turn = 0.1;
-    const Rule& law = anchor_.law;
-    if (law.weights.empty() || law.weights.size() > most_nodes) return {0.0};
-    const double least = 1e-3 * std::ranges::max(law.weights);
-    std::vector<Eigen::Index> bulk;
-    for (Eigen::Index n = 0; n < std::ssize(law.weights); ++n) {
-      if (law.weights[n] > least) bulk.push_back(n);
-    }
-    const double span = timeline_.next(anchor_.time, time_) - anchor_.time;
-    const double rate =
-        pace_.rate(anchor_.time, span, to_matrix(as_matrix(law.nodes)(Eigen::all, bulk)));
-    const double length = std::min(0.25 * span, most_turn / rate);
+    const double length = blunting_length(pace_, anchor_, timeline_.next(anchor_.time, time_));
+    if (length == 0.0) return {0.0};
     // At a bound the step draws random numbers, so there it is only a last resort.
     return is_sharp_ && bounds_of(model()).empty() ? Numbers{length, 0.0} : Numbers{0.0, length};
   }
