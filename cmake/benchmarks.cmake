@@ -11,8 +11,10 @@ foreach(source IN LISTS benchmark_sources)
     if(NOT QUANTLIB_FOUND)
       continue()
     endif()
-    # QuantLib's headers do not compile as C++20.
-    add_library(${name}_peer OBJECT EXCLUDE_FROM_ALL benchmarks/peers/quantlib_forward.cpp)
+    # QuantLib's headers do not compile as C++20, so its side is the peer that the source includes.
+    file(STRINGS ${source} peer REGEX "^#include \"peers/")
+    string(REGEX REPLACE ".*\"(.*)\\.hpp\"" "benchmarks/\\1.cpp" peer ${peer})
+    add_library(${name}_peer OBJECT EXCLUDE_FROM_ALL ${peer})
     set_target_properties(${name}_peer PROPERTIES CXX_STANDARD 17)
     target_link_libraries(${name}_peer PUBLIC PkgConfig::QUANTLIB)
     list(APPEND libraries ${name}_peer)

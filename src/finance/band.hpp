@@ -15,6 +15,7 @@ struct Band {
   std::size_t count = 0;
   GridPlan plan{};
   TimeBudget budget{};
+  double ceiling = 0.0;  ///< See `under_ceiling`.
 
   /// For each of its quotes, expiry by expiry: whether the put gives its price in any case.
   std::vector<char> by_put{};
@@ -28,7 +29,7 @@ inline auto members_of(AxisPlan& axis) {
   return std::tie(axis.knots, axis.ends, axis.points, axis.damped);
 }
 inline auto members_of(Band& band) {
-  return std::tie(band.first, band.count, band.plan, band.budget, band.by_put);
+  return std::tie(band.first, band.count, band.plan, band.budget, band.ceiling, band.by_put);
 }
 
 /// What all the work on a grid shares.

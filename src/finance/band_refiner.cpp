@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "finance/band.hpp"
+#include "finance/ceiling.hpp"
 #include "finance/grid_law.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/grid/outline.hpp"
@@ -18,6 +19,11 @@ namespace fisherflow {
 namespace {
 
 constexpr int most_trials = 12;
+
+/// The first trial's L1 error of steps in time, over the tolerance; and its ceiling on the variance
+/// over a whole life. Each later trial is twice as strict in both.
+constexpr double first_step_error = 3.0;
+constexpr double first_ceiling = 400.0;
 
 /// A companion's cell and box, relative to the grid's.
 constexpr double companion_cell = 4.0 / 3.0;
@@ -70,6 +76,8 @@ class BandRefiner {
         problem_{model_, {model_.start}},
         tolerance_(task.options.tolerance) {
     for (const Expiry& expiry : expiries_) problem_.times.push_back(expiry.time);
+    // First cells, in normal scores, at which a plain smile about meets the tolerance. Prices are
+    // smoother in the other states than in the asset's.
     const double cell = 0.3 * std::pow(tolerance_ / 1e-5, 1.0 / 8.0);
     levels_.assign(model_.dimension(), {.cell = (model_.dimension() < 3 ? 1.1 : 1.5) * cell,
                                         .cut = std::min(0.1 * tolerance_, 1e-4)});
@@ -94,6 +102,7 @@ class BandRefiner {
   /// Two cheap solves find where the mass goes.
   void survey() {
     band_.budget = {1e-7, expiries_.back().life, 1e-3};
+    band_.ceiling = first_ceiling / expiries_.back().life;
     GridPlan plan = pilot_plan(problem_);
     for (const AxisPlan& axis : plan) damped_.push_back(axis.damped);
     // A shear turns noise into drift.
@@ -127,23 +136,20 @@ class BandRefiner {
     require_room(plan);
     follows_tails_ &=
         count_points(plan) < tail_points.at(plan.size() - 1) && trial < most_trials - 3;
-    const TimeBudget budget{series_error(), expiries_.back().life,
-                            3.0 * std::ldexp(tolerance_, 1 - trial)};
-    band_.budget = budget;
+    const double life = expiries_.back().life;
+    band_.budget = {series_error(), life, std::ldexp(first_step_error * tolerance_, 1 - trial)};
+    band_.ceiling = std::ldexp(first_ceiling / life, trial - 1);
     Pass fine = solve_steadily(plan);
     std::vector<Pass> companions;
     for (std::size_t i = 0; i < plan.size(); ++i) {
       GridPlan coarse = plan;
       coarse[i] =
           lay(i, {companion_cell * levels_[i].cell, levels_[i].cut, companion_extent}, false);
-      band_.budget.step_error = 4.0 * budget.step_error;
       companions.push_back(solve_steadily(coarse, false));
     }
-    band_.budget = budget;
     band_.plan = plan;
     fine_ = std::move(fine);
-    const double worst = judge(companions);
-    return worst;
+    return judge(companions);
   }
 
   /// A series that is cut short errs most in the tails, so it must be good to the least price.
@@ -199,8 +205,12 @@ class BandRefiner {
     return solve(plan, outlined);
   }
 
+  /// A companion is not `outlined`, and is cruder in time and in its ceiling too.
   Pass solve(const GridPlan& plan, bool outlined) {
-    GridSolver solver(task_.comm, model_, plan, band_.budget);
+    TimeBudget budget = band_.budget;
+    if (!outlined) budget.step_error *= 4.0;
+    const Model model = under_ceiling(task_.asset, (outlined ? 1.0 : 0.5) * band_.ceiling);
+    GridSolver solver(task_.comm, model, plan, budget);
     const std::string stage = "prices on " + shape(plan);
     const auto advance = [&](double t) {
       solver.advance_to(t, [&](double now) {
@@ -300,11 +310,13 @@ class BandRefiner {
         discount_errors_[e] += std::abs(companion.smiles[e].discount() / smile.discount() - 1.0);
       }
       check_forward(e, smile, 10.0 * forward_error + tolerance_);
+      // Part of the mean lies beyond every box, so two grids agree on a call that is too low.
+      const bool mean_escapes = -smile.forward_gap() > std::max(forward_error, 0.3 * tolerance_);
       for (std::size_t k = 0; k < expiries_[e].quotes.size(); ++k) {
         const Verdict direct = verdict_on(e, k, false, companions);
         const Verdict by_put = verdict_on(e, k, true, companions);
         const Verdict& best = verdicts_.emplace_back(
-            by_put.error() < direct.error() || std::isnan(direct.error()) ? by_put : direct);
+            !mean_escapes && direct.error() <= by_put.error() ? direct : by_put);
         if (std::isnan(best.error())) throw NumericalError("the prices are not finite");
         worst = std::max(worst, best.error() / best.allowed);
         for (std::size_t i = 0; i < excess_.size(); ++i)

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "finance/band.hpp"
+#include "finance/ceiling.hpp"
 #include "finance/grid_law.hpp"
 #include "finance/shear.hpp"
 #include "fisherflow/core/bytes.hpp"
@@ -70,7 +71,8 @@ std::vector<double> frozen_vols(const Communicator& comm, const Market& market,
   const AssetModel asset = sheared(given, grids.shear);
   std::vector<double> vols(market.quotes().size());
   for (const Band& band : grids.bands) {
-    GridSolver solver(comm, asset.model, band.plan, band.budget);
+    const Model model = under_ceiling(asset, band.ceiling);
+    GridSolver solver(comm, model, band.plan, band.budget);
     auto by_put = band.by_put.begin();
     for (const Expiry& expiry : band.expiries(market)) {
       solver.advance_to(expiry.time);

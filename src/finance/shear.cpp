@@ -12,9 +12,42 @@ namespace {
 /// Below this correlation, the oblique kinks of the payoffs cost more than the shear saves.
 constexpr double strong_correlation = 0.8;
 
+/// Puts `old` in the place of the leading state, which now starts from `start`.
+void restate(AssetModel& asset, const Expr& old, double start) {
+  std::vector<Expr> variables;
+  for (std::size_t i = 0; i < asset.model.dimension(); ++i) variables.push_back(Expr::variable(i));
+  variables[asset.leading_state] = old;
+  substitute_states(asset.model, asset.asset, variables);
+  std::vector<double> point = asset.model.initial.moments.mean;
+  point[asset.leading_state] = start;
+  asset.model.initial = point_law(point);
+}
+
+/// Rewrites a leading state that lives on (0, inf), and never reaches 0, as its logarithm.
+AssetModel in_logarithm(AssetModel asset) {
+  Model& model = asset.model;
+  const std::size_t x = asset.leading_state;
+  const Range& range = model.domain[x];
+  if (range.lower.at != 0.0 || range.lower.noise_power != 2.0 ||
+      range.upper.boundary != Boundary::open || model.initial.kind != InitialLaw::Kind::point) {
+    return asset;
+  }
+  const Expr state = Expr::variable(x);
+  for (Expr& noise : model.noise[x]) noise = noise / state;
+  for (std::size_t j = 0; j < model.dimension(); ++j) {
+    model.diffusion[x][j] = model.diffusion[x][j] / state;
+    model.diffusion[j][x] = model.diffusion[j][x] / state;
+  }
+  model.drift[x] = model.drift[x] / state - 0.5 * model.diffusion[x][x];
+  model.domain[x] = {};
+  restate(asset, call(Function::exp, {state}), std::log(model.initial.moments.mean[x]));
+  return asset;
+}
+
 }  // namespace
 
-std::vector<double> helpful_shear(const AssetModel& asset) {
+std::vector<double> helpful_shear(const AssetModel& given) {
+  const AssetModel asset = in_logarithm(given);
   const Model& model = asset.model;
   const std::size_t x = asset.leading_state;
   const Range& range = model.domain[x];
@@ -37,6 +70,7 @@ std::vector<double> helpful_shear(const AssetModel& asset) {
 }
 
 AssetModel sheared(AssetModel asset, const std::vector<double>& slopes) {
+  if (!slopes.empty()) asset = in_logarithm(asset);
   Model& model = asset.model;
   const std::size_t x = asset.leading_state;
   for (std::size_t j = 0; j < slopes.size(); ++j) {
@@ -55,13 +89,9 @@ AssetModel sheared(AssetModel asset, const std::vector<double>& slopes) {
     if (left && std::abs(*left) < 1e-13 * std::abs(slopes[j]))
       model.diffusion[x][j] = model.diffusion[j][x] = 0.0;
 
-    std::vector<Expr> variables;
-    for (std::size_t i = 0; i < model.dimension(); ++i) variables.push_back(Expr::variable(i));
-    variables[x] = variables[x] + slopes[j] * variables[j];
-    substitute_states(model, asset.asset, variables);
-    std::vector<double> start = model.initial.moments.mean;
-    start[x] -= slopes[j] * start[j];
-    model.initial = point_law(start);
+    const std::vector<double>& start = model.initial.moments.mean;
+    restate(asset, Expr::variable(x) + slopes[j] * Expr::variable(j),
+            start[x] - slopes[j] * start[j]);
   }
   return asset;
 }

@@ -1,12 +1,16 @@
 #include "fisherflow/io/fitted_case.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <fstream>
 
+#include "fisherflow/core/errors.hpp"
 #include "io/case_tables.hpp"
 
 namespace fisherflow {
@@ -35,16 +39,68 @@ std::string name_from(const std::filesystem::path& file, const std::filesystem::
   return toml_string((near.empty() || *near.begin() == ".." ? whole : near).string());
 }
 
-void rename_files(const Value& table, const std::string& prefix, const Case& input,
-                  const std::filesystem::path& folder, std::vector<std::string>& overrides) {
+/// A new value, in TOML, for one key.
+struct Edit {
+  std::vector<std::string> table;
+  std::string key;
+  std::string value;
+
+  [[nodiscard]] std::string as_override() const {
+    std::string path;
+    for (const std::string& name : table) path += toml_string(name) + '.';
+    return path + toml_string(key) + '=' + value;
+  }
+};
+
+void rename_files(const Value& table, const std::vector<std::string>& path, const Case& input,
+                  const std::filesystem::path& folder, std::vector<Edit>& edits) {
   const std::vector<std::filesystem::path> files = data_files(input);
   for (const Value& entry : table.items) {
-    const std::string key = prefix + toml_string(entry.name);
-    if (entry.kind == Value::Kind::table) rename_files(entry, key + '.', input, folder, overrides);
+    std::vector<std::string> inner = path;
+    inner.push_back(entry.name);
+    if (entry.kind == Value::Kind::table) rename_files(entry, inner, input, folder, edits);
     if (entry.as<std::string>() == nullptr) continue;
     const std::filesystem::path file = input.source->folder / entry.text();
     if (std::ranges::find(files, file) != files.end())
-      overrides.push_back(key + '=' + name_from(file, folder));
+      edits.push_back({path, entry.name, name_from(file, folder)});
+  }
+}
+
+/// Works where the table has a plain header and the key a line of its own, or none.
+void edit_in_place(std::vector<std::string>& lines, const Edit& edit) {
+  const std::string title = fmt::format("[{}]", fmt::join(edit.table, "."));
+  const auto header = std::ranges::find_if(
+      lines, [&](const std::string& line) { return boost::trim_copy(line).starts_with(title); });
+  if (header == lines.end()) return;
+  for (auto line = header + 1; line != lines.end() && !line->starts_with('['); ++line) {
+    const std::size_t equals = line->find('=');
+    if (boost::trim_copy(line->substr(0, equals)) != edit.key) continue;
+    const std::size_t end = line->find_last_not_of(" \t\r", line->find('#') - 1);
+    line->replace(equals + 1, end - equals, ' ' + edit.value);
+    return;
+  }
+  lines.insert(header + 1, edit.key + " = " + edit.value);
+}
+
+/// Keeps the user's layout and comments if that gives the right case, and otherwise writes it anew.
+std::string edited(const Case& input, const std::vector<Edit>& edits) {
+  std::vector<std::string> lines;
+  boost::split(lines, input.text, [](char letter) { return letter == '\n'; });
+  std::vector<std::string> overrides;
+  for (const Edit& edit : edits) {
+    edit_in_place(lines, edit);
+    overrides.push_back(edit.as_override());
+  }
+  std::string kept = fmt::format("{}", fmt::join(lines, "\n"));
+  std::string anew = parse_document(input.text, input.name, overrides).text;
+  // Any override makes the parser write a document out in its one standard form.
+  const auto standard = [](const std::string& text) {
+    return parse_document(text, "", {"_=0"}).text;
+  };
+  try {
+    return standard(kept) == standard(anew) ? kept : anew;
+  } catch (const InputError&) {
+    return anew;
   }
 }
 
@@ -52,19 +108,17 @@ void rename_files(const Value& table, const std::string& prefix, const Case& inp
 
 std::string fitted_case_text(const Case& input, std::span<const double> parameters,
                              const std::filesystem::path& folder, const InputTableSpec& table) {
-  std::vector<std::string> overrides;
+  std::vector<Edit> edits;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (parameters[i] == input.parameters[i]) continue;
-    overrides.push_back(
-        fmt::format("parameters.{}={:.16e}", toml_string(input.parameter_names[i]), parameters[i]));
+    if (parameters[i] != input.parameters[i])
+      edits.push_back({{"parameters"}, input.parameter_names[i], fmt::format("{}", parameters[i])});
   }
-  rename_files(input.source->root, "", input, folder, overrides);
+  rename_files(input.source->root, {}, input, folder, edits);
   if (!table.name.empty()) {
-    const std::string key = "inputs." + toml_string(table.name);
-    overrides.push_back(key + ".file=" + name_from(table.file, folder));
-    overrides.push_back(key + R"(.interpolation="cubic")");
+    edits.push_back({{"inputs", table.name}, "file", name_from(table.file, folder)});
+    edits.push_back({{"inputs", table.name}, "interpolation", toml_string("cubic")});
   }
-  return parse_document(input.text, input.name, overrides).text;
+  return edited(input, edits);
 }
 
 std::string table_text(const InputTableSpec& spec, const std::vector<std::vector<double>>& axes,

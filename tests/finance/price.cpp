@@ -72,6 +72,27 @@ TEST(GridPrices, MatchFourierAcrossTheRange) {
     EXPECT_LT(heston_grid_error({.eta = harsh, .rho = rho}, {week, 1.0}), 0.1) << rho;
 }
 
+TEST(GridPrices, TakeThePriceItselfAsAState) {
+  const Heston model{.eta = 1.0, .rho = -0.95};
+  MarketTrial trial(heston_text(model), {R"x(model.drift=["market_rate*x", "kappa*(theta - v)"])x",
+                                         R"x(model.noise=[["x*sqrt(v)", 0], [0, "eta*sqrt(v)"]])x",
+                                         "initial.point=[100, 0.04]", "market.asset=x"});
+  trial.given.market.quotes = heston_quotes(model, {0.5});
+  EXPECT_LT(worst_basis_points(trial.on_grid(), trial.given.market.quotes), 0.1);
+}
+
+/// With beta = 1 and no correlation, the smile is symmetric in the log-strike.
+TEST(GridPrices, KeepSabrsSymmetryUnderALargeVolatilityOfVolatility) {
+  const MarketTrial trial(R"toml(
+    model = { state = ["F", "a"], drift = [0, 0], noise = [["a*F", 0], [0, "0.8*a"]] }
+    initial.point = [1, 0.3]
+    market = { asset = "F", strikes = [0.25, 4], maturities = [3] }
+  )toml");
+  const Prices prices = trial.on_grid();
+  EXPECT_EQ(prices.failure, "");
+  EXPECT_NEAR(prices.quotes[0].implied_vol, prices.quotes[1].implied_vol, 2e-5);
+}
+
 TEST(GridPrices, FollowTheTolerance) {
   MarketTrial trial(heston_text({}));
   const std::vector<Quote>& quotes = trial.given.market.quotes = heston_quotes({}, {1.0}, 2.0);
