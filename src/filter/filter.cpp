@@ -21,6 +21,10 @@ std::string method_name(const FilterMethod& method) {
   return method.kind == FilterKind::ekf ? "ekf" : "ukf";
 }
 
+std::string predictor_name(PredictorKind predictor) {
+  return std::array{"auto", "cvode", "moments"}.at(static_cast<std::size_t>(predictor));
+}
+
 std::string describe_flags(FilterFlags flags) {
   constexpr std::array names{"tail", "unresolved", "unfitted", "depleted"};
   std::vector<std::string_view> raised;

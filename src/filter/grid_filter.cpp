@@ -8,6 +8,7 @@
 #include "filter/grid_steps.hpp"
 #include "filter/kinds.hpp"
 #include "filter/marginal.hpp"
+#include "filter/smoothable.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 
@@ -40,7 +41,7 @@ double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const do
 /// Data can magnify an error of the distant past, such as a tail that was cut off. So the filter
 /// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it
 /// goes back to the older anchor and takes the same data again with more care.
-class GridFilter final : public Filter, public MarginalSource {
+class GridFilter final : public Filter, public MarginalSource, public TailFollower {
  public:
   GridFilter(const FilterProblem& problem, double tolerance)
       : steps_(problem),
@@ -54,7 +55,12 @@ class GridFilter final : public Filter, public MarginalSource {
   void restart(std::uint64_t /*path*/) override {
     state_ = older_ = newer_ = first_;
     log_.clear();
-    book_ = {};
+    book_ = {.care = least_care_};
+  }
+
+  void keep_most_care() override {
+    book_.care = least_care_ = book_.highest_care;
+    first_ = steps_.start(targets());
   }
 
   void predict(double t) override { steps_.predict(state_, t, targets()); }
@@ -207,6 +213,7 @@ class GridFilter final : public Filter, public MarginalSource {
       }
     }
     book_.care = best_care;
+    book_.highest_care = std::max(book_.highest_care, best_care);
     book_.endured = best.error > 10.0 * tolerance_ ? best.error : 0.0;
     book_.was_redone = 1;
     return best;
@@ -217,12 +224,13 @@ class GridFilter final : public Filter, public MarginalSource {
     book_.older_is_start = book_.newer_at == 0 ? 1 : 0;
     book_.newer_at = log_.size();
     older_ = std::exchange(newer_, state_);
-    if (std::exchange(book_.was_redone, 0) == 0 && book_.care > 0) --book_.care;
+    if (std::exchange(book_.was_redone, 0) == 0 && book_.care > least_care_) --book_.care;
   }
 
   /// What the filter remembers beside its posteriors.
   struct Book {
     std::int64_t care = 0;
+    std::int64_t highest_care = 0;
     std::size_t newer_at = 0;  ///< The place in the log of the first datum after the newer anchor.
     double reported = 0.0;     ///< The log-likelihood that the corrections so far add up to.
     double error = 0.0;
@@ -235,6 +243,7 @@ class GridFilter final : public Filter, public MarginalSource {
   double tolerance_;
   std::size_t states_;
   std::size_t channels_;
+  std::int64_t least_care_ = 0;
   Book book_;
   GridState first_;
   GridState state_;

@@ -39,6 +39,11 @@ double normalise(std::vector<double>& weights) {
   return sum;
 }
 
+double distance(std::span<const double> a, std::span<const double> b) {
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                               [](double u, double v) { return std::abs(u - v); });
+}
+
 /// Extents for intervals whose cells are known, and not yet their roughness.
 Extents first_extents(const Model& model, MeshSurvey found, std::span<const double> cells,
                       const MeshTargets& targets) {
@@ -295,6 +300,8 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
   double boost = 1.0;
   for (int stages = 0; state.time < t; ++stages) {
     const Extents before = state.extents;
+    const double began = state.time;
+    const std::vector<double> resting = boost > 1.0 ? state.fine : std::vector<double>{};
     Stage stage = before.empty() ? first_stage_from_point(t - state.time, targets)
                                  : plan_stage(state, t - state.time, boost, targets);
     for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
@@ -302,8 +309,14 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
       throw NumericalError(fmt::format(
           "no grid keeps up with the density at t = {:g}; the model may explode", state.time));
     }
-    // A density that stays on its mesh is coming to rest.
-    boost = state.extents == before ? 4.0 * boost : 1.0;
+    // A density that stays on its mesh is coming to rest. As the equation contracts L1 distances,
+    // no later stretch of the same length changes it by more than this stage did.
+    const bool stays = state.extents == before;
+    if (stays && boost > 1.0 && !model_.depends_on_time() && !model_.absorbs()) {
+      const double stretches = std::ceil((t - state.time) / (state.time - began));
+      if (stretches * distance(resting, state.fine) < 0.01 * targets.roughness) state.time = t;
+    }
+    boost = stays ? 3.0 * boost : 1.0;
   }
 }
 
@@ -360,12 +373,9 @@ double GridSteps::error_estimate(const GridState& state) {
   constexpr double error_per_distance = 0.25;
   if (state.extents.empty() || (state.at_start && !start_is_smooth_)) return 0.0;
   const auto pair = meshes(state);
-  const std::vector<double> fine = pair->fine.apply(pair->to_twin, state.fine);
-  double distance =
-      std::transform_reduce(fine.begin(), fine.end(), state.twin.begin(), 0.0, std::plus(),
-                            [](double a, double b) { return std::abs(a - b); });
-  for (const AxisSurvey& axis : state.found) distance += axis.edge[0] + axis.edge[1];
-  return std::isfinite(distance) ? error_per_distance * distance + state.leaked : 1.0;
+  double gap = distance(pair->fine.apply(pair->to_twin, state.fine), state.twin);
+  for (const AxisSurvey& axis : state.found) gap += axis.edge[0] + axis.edge[1];
+  return std::isfinite(gap) ? error_per_distance * gap + state.leaked : 1.0;
 }
 
 }  // namespace fisherflow

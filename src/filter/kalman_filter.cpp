@@ -8,6 +8,7 @@
 #include "filter/gaussian_flow.hpp"
 #include "filter/gaussian_posterior.hpp"
 #include "filter/kinds.hpp"
+#include "filter/smoothable.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"

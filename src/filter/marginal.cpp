@@ -95,31 +95,10 @@ class Slices final : public MarginalSource {
   Rule rest_{Matrix(), {1.0}};
 };
 
-/// A cloud with few points and nearly the same quantiles of one state: the heaviest point of each
-/// of some equal bins takes the bin's weight.
-Cloud thinned(const Cloud& cloud, std::size_t state) {
-  constexpr std::size_t bins = 128;
-  const auto x = cloud.points.row(state);
-  const auto [lower, upper] = std::ranges::minmax(x);
-  const double scale = upper > lower ? (bins - 1) / (upper - lower) : 0.0;
-  Cloud result{Matrix(1, bins), std::vector<double>(bins), {}};
-  std::array<double, bins> heaviest{};
-  for (std::size_t k = 0; k < x.size(); ++k) {
-    const auto bin = static_cast<std::size_t>(scale * (x[k] - lower));
-    result.weights.at(bin) += cloud.weights[k];
-    if (cloud.weights[k] <= heaviest[bin]) continue;
-    heaviest[bin] = cloud.weights[k];
-    result.points(0, bin) = x[k];
-  }
-  return result;
-}
-
 /// Ends of panels that lie within each bump of the cloud, and beyond its tails.
 std::vector<double> first_edges(const Cloud& cloud, std::size_t state) {
-  constexpr std::array levels{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9};
-  std::vector<double> edges = cloud.points.rows() == 1
-                                  ? cloud_quantiles(cloud, 0, levels)
-                                  : cloud_quantiles(thinned(cloud, state), 0, levels);
+  std::vector<double> edges =
+      cloud_quantiles(cloud, state, std::array{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9});
   const double margin = 0.1 * (edges.back() - edges.front());
   edges.front() -= margin;
   edges.back() += margin;
@@ -232,25 +211,39 @@ double Marginal::quantile(double level) const {
 
 std::vector<double> cloud_quantiles(const Cloud& cloud, std::size_t state,
                                     std::span<const double> levels) {
-  std::vector<std::pair<double, double>> sorted;
-  sorted.reserve(cloud.weights.size());
-  for (std::size_t k = 0; k < cloud.weights.size(); ++k) {
-    const double x = cloud.points(state, k);
-    if (!sorted.empty() && sorted.back().first == x) {
-      sorted.back().second += cloud.weights[k];
-    } else if (std::abs(cloud.weights[k]) > 1e-14) {
-      sorted.emplace_back(x, cloud.weights[k]);
-    }
+  // Equal bins find each level, and only the points of those bins are sorted.
+  const auto x = cloud.points.row(state);
+  const std::size_t bins = x.size() / 16 + 1;
+  const auto [lower, upper] = std::ranges::minmax(x);
+  if (!std::isfinite(upper - lower)) throw NumericalError("the posterior's points are not finite");
+  const double scale = upper > lower ? static_cast<double>(bins) / (upper - lower) : 0.0;
+  const auto bin_of = [&, origin = lower](double value) {
+    return std::min(static_cast<std::size_t>(scale * (value - origin)), bins - 1);
+  };
+  std::vector<double> below(bins + 1);
+  for (std::size_t k = 0; k < x.size(); ++k) below[bin_of(x[k]) + 1] += std::abs(cloud.weights[k]);
+  std::partial_sum(below.begin(), below.end(), below.begin());
+  std::vector<bool> is_wanted(bins);
+  for (const double level : levels) {
+    const auto above = std::lower_bound(below.begin() + 1, below.end() - 1, level * below.back());
+    is_wanted[above - below.begin() - 1] = true;
   }
-  if (sorted.empty()) throw NumericalError("the posterior has no mass");
+  std::vector<std::pair<double, double>> sorted;
+  for (std::size_t k = 0; k < x.size(); ++k) {
+    if (!is_wanted[bin_of(x[k])] || cloud.weights[k] == 0.0) continue;
+    if (sorted.empty() || sorted.back().first != x[k]) sorted.emplace_back(x[k], 0.0);
+    sorted.back().second += std::abs(cloud.weights[k]);
+  }
   std::ranges::sort(sorted, {}, &std::pair<double, double>::first);
   std::vector<double> quantiles;
-  auto point = sorted.begin();
-  double sum = point->second;
-  for (const double level : levels) {
-    while (sum < level && point + 1 != sorted.end()) sum += (++point)->second;
-    quantiles.push_back(point->first);
+  for (const auto& [value, weight] : sorted) {
+    const double sum = below[bin_of(value)] += weight;
+    while (quantiles.size() < levels.size() &&
+           sum >= (1.0 - 1e-12) * levels[quantiles.size()] * below.back()) {
+      quantiles.push_back(value);
+    }
   }
+  quantiles.resize(levels.size(), upper);
   return quantiles;
 }
 

@@ -8,6 +8,7 @@
 
 #include "filter/kinds.hpp"
 #include "filter/pace.hpp"
+#include "filter/smoothable.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -20,6 +21,9 @@ namespace {
 
 /// Keeps the filter's random numbers apart from those that simulate a path of the same seed.
 constexpr std::uint32_t filter_purpose = 0x66696c74;
+
+/// A particle beyond this has run off to infinity.
+constexpr double largest_state = 1e70;
 
 /// With fewer effective particles than this, a variance means nothing.
 constexpr double least_effective = 5.0;
@@ -166,11 +170,13 @@ class ParticleFilter final : public Filter, public Lineage {
   /// Takes the weight from particles that were absorbed or have run off to infinity.
   void drop_dead() {
     double exploded = 0.0;
-    while (const auto lost = first_lost(paths_)) {
-      exploded += weights_[*lost];
-      paths_.weight[*lost] = 0.0;
-      for (std::size_t i = 0; i < model_.dimension(); ++i) {
-        paths_.state(i, *lost) = model_.initial.moments.mean[i];
+    for (std::size_t i = 0; i < model_.dimension(); ++i) {
+      for (std::size_t k = 0; k < count_; ++k) {
+        if (std::abs(paths_.state(i, k)) < largest_state && std::isfinite(paths_.weight[k]))
+          continue;
+        exploded += std::exchange(weights_[k], 0.0);
+        paths_.weight[k] = 0.0;
+        paths_.state(i, k) = model_.initial.moments.mean[i];
       }
     }
     if (exploded > 1e-3) state_.flags |= bit(FilterFlag::unresolved);

@@ -10,6 +10,7 @@
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
+#include "fisherflow/filter/predictor.hpp"
 #include "fisherflow/model/likelihood.hpp"
 
 namespace fisherflow {
@@ -141,6 +142,10 @@ class SeriesRun {
         {"compute_seconds", report.compute_seconds},
         {"flagged", std::ssize(report.flagged)},
         {"flag_meanings", "1 tail, 2 unresolved, 4 unfitted, 8 depleted"}};
+    if (method_.kind == FilterKind::projection && filter_) {
+      record.attributes.push_back(
+          {"predictor", predictor_name(chosen_predictor(problem_, method_))});
+    }
     return record;
   }
 

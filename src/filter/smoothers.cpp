@@ -6,7 +6,7 @@
 #include <deque>
 
 #include "filter/gaussian_posterior.hpp"
-#include "filter/kinds.hpp"
+#include "filter/smoothable.hpp"
 #include "fisherflow/sampling/step_plan.hpp"
 
 namespace fisherflow {
@@ -34,7 +34,8 @@ void smooth_gaussians(const Model& model, const Observations& data, Filter& filt
     if (k + 1 < data.size()) {
       Matrix slope = predictor.predict_with_slope(data.times[k + 1]);
       Moments ahead = filter.moments();
-      const Dense gain = Dense(dense(ahead.covariance)).ldlt()
+      const Dense gain = Dense(dense(ahead.covariance))
+                             .ldlt()
                              .solve(Dense(dense(slope).lazyProduct(dense(now.covariance))))
                              .transpose();
       const Dense change = gain.lazyProduct(dense(later.covariance) - dense(ahead.covariance));
@@ -126,7 +127,8 @@ void FilterHistory::go_to(std::size_t k) {
     block_ = k / length_;
     filter_.load(marks_[block_]);
     states_.clear();
-    for (std::size_t j = block_ * length_; j < std::min((block_ + 1) * length_, data_.size()); ++j) {
+    for (std::size_t j = block_ * length_; j < std::min((block_ + 1) * length_, data_.size());
+         ++j) {
       take(j);
       states_.push_back(filter_.save());
     }
@@ -141,6 +143,7 @@ void smooth_series(const FilterProblem& problem, const Observations& data, Filte
   } else if (const auto* lineage = dynamic_cast<const Lineage*>(&filter)) {
     smooth_particles(data, filter, *lineage, visit);
   } else {
+    if (auto* follower = dynamic_cast<TailFollower*>(&filter)) follower->keep_most_care();
     smooth_densities(problem, data, filter, visit);
   }
 }

@@ -168,6 +168,13 @@ void check_suits(const Value& name, FilterKind kind, const Case& input,
   if (kind >= FilterKind::ekf && !observation.log_likelihood.empty()) {
     name.reject("a Kalman filter needs a sensor or a distribution, not a log_likelihood");
   }
+  const auto absorbs = [](const RangeSpec& range) {
+    return range.lower.boundary == Boundary::absorbing ||
+           range.upper.boundary == Boundary::absorbing;
+  };
+  if (kind >= FilterKind::ekf && std::ranges::any_of(input.model.domain, absorbs)) {
+    name.reject("a Kalman filter cannot follow an absorbing bound");
+  }
 }
 
 std::vector<FilterMethod> read_methods(const Section& section, const Case& input,

@@ -10,6 +10,7 @@
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/task_pool.hpp"
+#include "fisherflow/filter/predictor.hpp"
 #include "fisherflow/filter/series.hpp"
 #include "fisherflow/run/command.hpp"
 #include "fisherflow/run/estimation.hpp"
@@ -118,12 +119,9 @@ std::string flag_notice(const Posed& posed, const SeriesReport& report) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-/// A particle filter is noisy by nature, and a fit that stops early still gives a density. The
-/// other flags mark a posterior that may be wrong.
-bool is_in_doubt(const FilterMethod& method, FilterFlags flags) {
-  return method.kind != FilterKind::particle &&
-         (flags & (bit(FilterFlag::tail) | bit(FilterFlag::unresolved))) != 0;
-}
+/// These flags mark a posterior that may be wrong. A particle filter is noisy by nature, and a fit
+/// that stops early still gives a density.
+constexpr FilterFlags grave_flags = bit(FilterFlag::tail) | bit(FilterFlag::unresolved);
 
 Outcome run_methods(const Context& context, const FilterCase& settings, const Posed& posed) {
   const Problem& signal = posed.problem.signal;
@@ -163,7 +161,7 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
     if (report.flags == 0) continue;
     const std::string notice = record.name + ": " + flag_notice(posed, report);
     notices += notice + '\n';
-    if (is_in_doubt(settings.methods[number], report.flags)) failures.push_back(notice);
+    if ((report.flags & grave_flags) != 0) failures.push_back(notice);
   }
   return {format_table(rows) + notices, fmt::format("{}", fmt::join(failures, "; "))};
 }
@@ -243,14 +241,19 @@ std::string describe_observation(const Case& input, const Problem& problem) {
   const FilterCase settings = read_filter_case(input);
   std::vector<std::string> names;
   for (const FilterMethod& method : settings.methods) names.push_back(method_name(method));
-  const std::string text =
-      describe_channels(make_observation_model(settings.observation, input.model, problem.model,
-                                               input.parameters),
-                        problem.model) +
-      fmt::format("methods: {}\n", fmt::join(names, ", "));
+  std::string text = describe_channels(make_observation_model(settings.observation, input.model,
+                                                              problem.model, input.parameters),
+                                       problem.model) +
+                     fmt::format("methods: {}\n", fmt::join(names, ", "));
   if (settings.file.empty()) return text;
   const Posed posed = pose(input, settings);
   const Observations& data = posed.data;
+  const FilterProblem conditioned = condition_on(posed.problem, data);
+  for (const FilterMethod& method : settings.methods) {
+    if (method.kind != FilterKind::projection) continue;
+    text += fmt::format("{} has the predictor {}\n", method_name(method),
+                        predictor_name(chosen_predictor(conditioned, method)));
+  }
   const auto is_missing = [](double value) { return std::isnan(value); };
   return text + fmt::format(
                     "{} rows from t = {:g} to {:g}, usually {:g} apart; values missing: {}\n"

@@ -32,7 +32,12 @@ def filtered(folder, text, times, data, *assignments, **options):
     table = np.column_stack([times, data])
     names = ["y"] if table.shape[1] == 2 else [f"y{j}" for j in range(1, table.shape[1])]
     np.savetxt(
-        folder / "data.csv", table, "%.17g", ",", header=",".join(["t", *names]), comments=""
+        folder / "data.csv",
+        table,
+        "%.17g",
+        ",",
+        header=",".join(["t", *names]),
+        comments="",
     )
     (folder / "case.toml").write_text(text)
     return result(folder, "filter", folder / "case.toml", *assignments, **options)["filter"]
@@ -41,7 +46,10 @@ def filtered(folder, text, times, data, *assignments, **options):
 def assert_follows(group, mean, covariance, tolerance):
     deviation = np.sqrt(np.einsum("kii->ki", covariance))
     scale = deviation[:, :, None] * deviation[:, None, :]
-    for name, exact, unit in (("mean", mean, deviation), ("covariance", covariance, scale)):
+    for name, exact, unit in (
+        ("mean", mean, deviation),
+        ("covariance", covariance, scale),
+    ):
         assert_allclose((values(group, name) - exact) / unit, 0, atol=tolerance, err_msg=group.path)
 
 
@@ -103,7 +111,10 @@ def test_every_output_of_a_linear_model(tmp_path):
     exact = kalman(DECAY_MODEL, times, data)
     ahead = kalman(DECAY_MODEL, [*times, 10, 12], np.vstack([data, [np.nan], [np.nan]]))
     laws = list(map(NormalDist, exact.mean[:, 0], np.sqrt(exact.covariance[:, 0, 0])))
-    for method, tolerance in [*((name, 2e-6) for name in EXACT), ("particle_100000", 0.03)]:
+    for method, tolerance in [
+        *((name, 2e-6) for name in EXACT),
+        ("particle_100000", 0.03),
+    ]:
         group = tree[method]
         assert_kalman(group, exact, tolerance)
         forecast = tree[f"/forecast/{method}"]
@@ -159,7 +170,9 @@ def test_benes_filter_has_its_closed_form(tmp_path):
     times = step * np.arange(101)
     path = np.cumsum(np.random.default_rng(1).normal(0.5 * step, math.sqrt(step), 101))
     walk = kalman(
-        ([[0]], [[1]], [[1]], [[1 / step]], [0], [[0]]), times[1:], np.diff(path)[:, None] / step
+        ([[0]], [[1]], [[1]], [[1 / step]], [0], [[0]]),
+        times[1:],
+        np.diff(path)[:, None] / step,
     )
     m, p = walk.mean[:, 0], walk.covariance[:, 0, 0]
     mean, variance = m + p * np.tanh(m), p + (p / np.cosh(m)) ** 2
@@ -170,7 +183,9 @@ def test_benes_filter_has_its_closed_form(tmp_path):
         assert_allclose(values(group, "mean")[1:, 0], mean, atol=tolerance)
         assert_allclose(values(group, "covariance")[1:, 0, 0], variance, atol=tolerance)
         assert_allclose(
-            values(group, "log_likelihood")[1:], walk.log_likelihood + shift, atol=tolerance
+            values(group, "log_likelihood")[1:],
+            walk.log_likelihood + shift,
+            atol=tolerance,
         )
 
 
@@ -186,7 +201,10 @@ def test_kalman_bucy_filter_is_the_limit_of_short_increments(tmp_path, rho):
     methods = 'filter.methods=["projection", "grid", "particle", "ekf", "ukf"]'
     tree = filtered(tmp_path, DECAY + sensor, times, increments, methods, "filter.particles=5000")
     noise_alone = -0.5 * np.cumsum(increments**2 / step + math.log(2 * math.pi * step))
-    for method, tolerance in [*((name, 0.01) for name in EXACT), ("particle_5000", 0.15)]:
+    for method, tolerance in [
+        *((name, 0.01) for name in EXACT),
+        ("particle_5000", 0.15),
+    ]:
         group = tree[method]
         assert_follows(group, exact.mean[:, :1], exact.covariance[:, :1, :1], tolerance)
         assert_allclose(values(group, "log_likelihood"), exact.log_likelihood, atol=tolerance)
@@ -240,14 +258,21 @@ def test_a_bearing_that_crosses_its_seam(tmp_path):
     across = filtered(tmp_path, text, times, turned - np.pi * np.sign(turned))
     plain = filtered(tmp_path, text, times, turned, "parameters.s=-1")
     for method in EXACT:
-        mean, covariance = values(plain[method], "mean"), values(plain[method], "covariance")
+        mean, covariance = (
+            values(plain[method], "mean"),
+            values(plain[method], "covariance"),
+        )
         assert_follows(across[method], -mean, covariance, 1e-4)
 
 
 @pytest.mark.parametrize(
     ("law", "formula", "data"),
     [
-        ('kind = "poisson", rate = "exp(x)"', "y*x - exp(x) - lgamma(y + 1)", [0, 3, 1, 7]),
+        (
+            'kind = "poisson", rate = "exp(x)"',
+            "y*x - exp(x) - lgamma(y + 1)",
+            [0, 3, 1, 7],
+        ),
         (
             'kind = "bernoulli", probability = "1/(1 + exp(-x))"',
             "y*x - log(1 + exp(x))",
@@ -258,7 +283,11 @@ def test_a_bearing_that_crosses_its_seam(tmp_path):
             "-log(pi*0.5*(1 + 4*(y - x)^2))",
             [0.3, 40, -1, 0],
         ),
-        ('kind = "normal", sd = "exp(x)"', "-y^2*exp(-2*x)/2 - x - log(2*pi)/2", [0.3, 2, -1, 4]),
+        (
+            'kind = "normal", sd = "exp(x)"',
+            "-y^2*exp(-2*x)/2 - x - log(2*pi)/2",
+            [0.3, 2, -1, 4],
+        ),
     ],
 )
 def test_a_distribution_equals_its_formula(tmp_path, law, formula, data):
@@ -281,10 +310,52 @@ def test_a_distribution_equals_its_formula(tmp_path, law, formula, data):
 def test_the_grid_follows_hard_data(tmp_path, noise, sensor, data):
     times, data = np.linspace(0.5, 2, len(data)), np.array(data)[:, None]
     model = ([[-0.5]], [[noise**2]], [[1]], [[sensor**2]], [1], [[2]])
-    changes = (f"model.noise={noise}", f"observation.noise={sensor}", 'filter.methods="grid"')
+    changes = (
+        f"model.noise={noise}",
+        f"observation.noise={sensor}",
+        'filter.methods="grid"',
+    )
     group = filtered(tmp_path, DECAY + SENSOR, times, data, *changes)["grid"]
     assert_kalman(group, kalman(model, times, data), 1e-4)
     assert values(group, "error_estimate").max() < 1e-5
+
+
+@pytest.mark.parametrize("boundary", ["reflecting", "absorbing", "periodic"])
+def test_particles_and_the_grid_agree_between_bounds(tmp_path, boundary):
+    tree = filtered(
+        tmp_path,
+        DECAY + SENSOR + f'[domain.x]\nlower = -1\nupper = 1\nboundary = "{boundary}"',
+        [0.2, 0.5, 0.6],
+        [0.9, 0.2, -0.7],
+        *(
+            'filter.methods=["grid", "particle"]',
+            "filter.particles=50000",
+            "filter.smooth=true",
+        ),
+        'model.drift="sin(pi*x)"',
+    )
+    grid, particles = tree["grid"], tree["particle_50000"]
+    for path in (
+        "mean",
+        "covariance",
+        "log_likelihood",
+        "smoothed/mean",
+        "smoothed/covariance",
+    ):
+        assert_allclose(values(particles, path), values(grid, path), atol=0.02, err_msg=path)
+
+
+def test_smoothing_crosses_an_outlier_and_a_long_gap(tmp_path):
+    times, data = np.array([0.3, 0.6, 0.9, 100]), np.array([[0.1], [0.4], [9], [1]])
+    exact = kalman(DECAY_MODEL, times, data)
+    tree = filtered(tmp_path, DECAY + SENSOR, times, data, BOTH, "filter.smooth=true")
+    for method in DENSITIES:
+        assert_follows(
+            tree[method]["smoothed"],
+            exact.smoothed_mean,
+            exact.smoothed_covariance,
+            1e-3,
+        )
 
 
 def test_a_hopeless_datum_keeps_what_came_before(tmp_path):

@@ -41,6 +41,9 @@ struct FilterOutputs {
   std::size_t density_points = 0;  ///< On each axis; 0 if the density is not asked for.
 };
 
+/// As the case file spells it.
+[[nodiscard]] std::string predictor_name(PredictorKind predictor);
+
 /// As in "tamed_8", "grid", "particle_1000", "ekf" and "ukf".
 [[nodiscard]] std::string method_name(const FilterMethod& method);
 
