@@ -29,7 +29,11 @@ def written(folder: Path, text: str) -> Path:
 
 @pytest.mark.parametrize("tolerance", [1e-1, 1e-3, 1e-5])
 def test_an_automatic_degree_meets_its_tolerance_without_excess(tmp_path, tolerance):
-    settings = (AUTO, f"family.tolerance={tolerance}", 'study.errors=["total_variation"]')
+    settings = (
+        AUTO,
+        f"family.tolerance={tolerance}",
+        'study.errors=["total_variation"]',
+    )
     tree = result(tmp_path, "study", DOUBLE_WELL, *settings)
     member = only_member(tree)
     assert 2 * values(tree, "study/total_variation").max() < 1.3 * tolerance
@@ -71,9 +75,21 @@ def test_a_gaussian_in_many_states_passes_only_if_it_is_near_the_truth(tmp_path)
 
 
 def test_errors_on_request_obey_their_inequalities_on_any_ranks(tmp_path):
-    settings = (ALL_ERRORS, "family.degree=[4, 8]", "grid.points=[160]", "study.alpha=0")
+    settings = (
+        ALL_ERRORS,
+        "family.degree=[4, 8]",
+        "grid.points=[160]",
+        "study.alpha=0",
+    )
     alone, shared = (result(tmp_path, "study", DOUBLE_WELL, *settings, ranks=n) for n in (1, 3))
-    names = ("kl", "best_kl", "hellinger", "total_variation", "alpha_divergence", "fisher_rao")
+    names = (
+        "kl",
+        "best_kl",
+        "hellinger",
+        "total_variation",
+        "alpha_divergence",
+        "fisher_rao",
+    )
     kl, best, hellinger, variation, alpha, rao = (values(alone, f"study/{n}")[:, -1] for n in names)
     assert np.all((hellinger**2 < variation) & (variation < np.sqrt(kl / 2)))
     np.testing.assert_allclose(alpha, 4 * hellinger**2, rtol=1e-6)
@@ -105,7 +121,12 @@ degree = 2
 
 
 def test_three_states_are_studied_on_a_grid(tmp_path):
-    settings = ("family.degree=[2, 4]", "grid.points=28", "time.outputs=1", "time.end=0.5")
+    settings = (
+        "family.degree=[2, 4]",
+        "grid.points=28",
+        "time.outputs=1",
+        "time.end=0.5",
+    )
     tree = result(tmp_path, "study", WELLS, *settings, 'study.errors=["total_variation"]')
     kl, best = (values(tree, f"study/{name}")[:, -1] for name in ("kl", "best_kl"))
     assert kl[1] < kl[0] / 20 and np.all((best <= kl) & (best > kl / 2))
