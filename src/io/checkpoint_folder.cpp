@@ -17,12 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::string lock_name = "lock";
-const std::string label_name = "label";
 const std::string embedded_group = "checkpoint";
 const std::string embedded_work = "work";
-
-/// The ranks of a job that was just killed may hold the lock for a moment more.
-constexpr double lock_patience = 1.0;
 
 constexpr std::size_t rows_at_once = 4096;
 
@@ -43,8 +39,8 @@ void remove_files(const fs::path& folder, Predicate is_doomed) {
 
 bool is_partial(const fs::path& file) { return file.extension() == ".partial"; }
 
-OpenFile lock_folder(const fs::path& folder, const fs::path& result) {
-  for (const Stopwatch waited; waited.seconds() < lock_patience;) {
+OpenFile lock_folder(const fs::path& folder, const fs::path& result, double patience) {
+  for (const Stopwatch waited; waited.seconds() < patience;) {
     try {
       fs::create_directory(folder);
       OpenFile lock(folder / lock_name, O_RDWR | O_CREAT);
@@ -86,12 +82,13 @@ fs::path CheckpointFolder::path_for(const fs::path& result) {
   return (is_link ? fs::canonical(result) : result).string() + ".checkpoint";
 }
 
-CheckpointFolder::CheckpointFolder(const Communicator& comm, const fs::path& result)
+CheckpointFolder::CheckpointFolder(const Communicator& comm, const fs::path& result,
+                                   double patience)
     : state_(std::make_unique<State>(State{comm, path_for(result)})) {
   State& state = *state_;
   comm.agree([&] {
     if (comm.rank() != 0) return;
-    state.lock.emplace(lock_folder(state.path, result));
+    state.lock.emplace(lock_folder(state.path, result, patience));
     remove_files(state.path, is_partial);
     state.label = read_file(state.path / label_name).value_or("");
     if (state.label.empty()) state.drop_work();
@@ -137,8 +134,8 @@ Checkpoint CheckpointFolder::start(const std::string& label, const CheckpointOpt
   State& state = *state_;
   state.comm.agree([&] {
     if (!state.lock || label == state.label) return;
-    replace_file(state.path / label_name, label);
-    sync_file(state.path / label_name);
+    // A quick run never waits for the disk. Work that is there already must not lose its label.
+    replace_file(state.path / label_name, label, has_work());
   });
   state.label = label;
   state.store = std::make_unique<Store>(state.comm, state.path, options);
@@ -156,6 +153,8 @@ void CheckpointFolder::try_flush() noexcept {
     return;  // The last checkpoint stands.
   }
 }
+
+void CheckpointFolder::discard_own_states() { state_->store->discard_own_states(); }
 
 void CheckpointFolder::embed_work(ResultFile& result) {
   const Communicator& comm = state_->comm;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <random>
+#include <utility>
 
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/digest.hpp"
@@ -28,6 +29,17 @@ constexpr std::size_t most_waiting_bytes = 8'000'000;
 constexpr std::chrono::milliseconds flusher_nap(50);
 
 std::string state_file_name(const std::string& name) { return "state." + digest(name) + ".h5"; }
+
+template <class Read>
+auto read_state(const fs::path& path, const Read& read) {
+  try {
+    return read(path);
+  } catch (const hdf5::Failure& failure) {
+    throw std::runtime_error(
+        fmt::format("cannot read {}: {}; to start afresh, give --overwrite without --resume",
+                    path.string(), hdf5::Failure::cause_of(failure)));
+  }
+}
 
 /// Tells whoever has asked for a stop that waiting is worth while.
 class SaveUnderWay {
@@ -62,6 +74,7 @@ CheckpointFolder::Store::Store(const Communicator& comm, fs::path folder,
       interval_(options.interval),
       stop_(options.stop != nullptr ? *options.stop : unasked_),
       next_save_(interval_.value_or(default_interval)),
+      must_sync_label_(comm.rank() == 0),
       journal_(new_journal(folder_, comm.rank())) {
   read_index(comm);
   flusher_ = std::jthread([this](const std::stop_token& end) { flush_at_intervals(end); });
@@ -105,7 +118,14 @@ void CheckpointFolder::Store::flush_at_intervals(const std::stop_token& end) {
 
 void CheckpointFolder::Store::flush(bool durable) {
   const SaveUnderWay guard(stop_);
+  if (durable && must_sync_label_.exchange(false)) sync_file(folder_ / label_name);
   journal_.flush(durable);
+}
+
+void CheckpointFolder::Store::discard_own_states() {
+  std::error_code ignored;
+  for (const std::string& file : std::exchange(own_states_, {}))
+    fs::remove(folder_ / file, ignored);
 }
 
 std::optional<std::string> CheckpointFolder::Store::find(const std::string& name) {
@@ -114,7 +134,7 @@ std::optional<std::string> CheckpointFolder::Store::find(const std::string& name
     return OpenFile(journals_[place.journal], O_RDONLY).read(place.offset, place.size);
   }
   if (states_.empty() || !states_.contains(state_file_name(name))) return std::nullopt;
-  return read_state_bytes(folder_ / state_file_name(name));
+  return read_state(folder_ / state_file_name(name), read_state_bytes);
 }
 
 void CheckpointFolder::Store::keep(const std::string& name, std::string bytes) {
@@ -141,6 +161,7 @@ void CheckpointFolder::Store::save(const Communicator& comm, const std::string& 
     throw std::runtime_error(fmt::format("cannot write a checkpoint in {}: {}", folder_.string(),
                                          hdf5::Failure::cause_of(failure)));
   }
+  if (comm.rank() == 0) own_states_.insert(state_file_name(name));
   if (bytes.empty()) return;
   next_save_ = age_.seconds() +
                interval_.value_or(std::max(default_interval, work_per_save * cost.seconds()));
@@ -149,7 +170,10 @@ void CheckpointFolder::Store::save(const Communicator& comm, const std::string& 
 std::vector<double> CheckpointFolder::Store::load(const Communicator& comm, const std::string& name,
                                                   const Block& share) {
   std::vector<double> values;
-  comm.agree([&] { values = read_state_field(folder_ / state_file_name(name), share); });
+  comm.agree([&] {
+    values = read_state(folder_ / state_file_name(name),
+                        [&](const fs::path& path) { return read_state_field(path, share); });
+  });
   return values;
 }
 

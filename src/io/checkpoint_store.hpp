@@ -14,6 +14,8 @@
 
 namespace fisherflow {
 
+inline constexpr std::string_view label_name = "label";
+
 /// The journals in a checkpoint's folder.
 [[nodiscard]] std::vector<std::filesystem::path> list_journals(const std::filesystem::path& folder);
 
@@ -39,6 +41,7 @@ class CheckpointFolder::Store final : public CheckpointStore {
   void discard(const Communicator& comm, const std::string& name) override;
 
   void flush(bool durable);
+  void discard_own_states();
 
  private:
   struct Place {
@@ -63,6 +66,8 @@ class CheckpointFolder::Store final : public CheckpointStore {
   std::unordered_set<std::string> states_;
 
   std::unordered_set<std::string> kept_names_;
+  std::unordered_set<std::string> own_states_;
+  std::atomic<bool> must_sync_label_;
   JournalWriter journal_;
   std::atomic<bool> flush_has_failed_ = false;
   std::jthread flusher_;  ///< Last, so that it ends first.

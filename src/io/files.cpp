@@ -80,9 +80,10 @@ std::optional<std::string> read_file(const fs::path& path) {
   return OpenFile(path, O_RDONLY).read(0, fs::file_size(path));
 }
 
-void replace_file(const fs::path& path, std::string_view bytes) {
+void replace_file(const fs::path& path, std::string_view bytes, bool durable) {
   const fs::path temporary = partial_name(path);
   OpenFile(temporary, O_WRONLY | O_CREAT | O_EXCL).write(0, bytes);
+  if (durable) sync_file(temporary);
   fs::rename(temporary, path);
 }
 

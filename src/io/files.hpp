@@ -49,6 +49,7 @@ void sync_file(const std::filesystem::path& path);
 [[nodiscard]] std::optional<std::string> read_file(const std::filesystem::path& path);
 
 /// Replaces a file atomically.
-void replace_file(const std::filesystem::path& path, std::string_view bytes);
+/// @param durable  whether to wait for the disk
+void replace_file(const std::filesystem::path& path, std::string_view bytes, bool durable);
 
 }  // namespace fisherflow

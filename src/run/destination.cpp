@@ -22,6 +22,9 @@ constexpr int checkpoint_format = 1;
 /// A run that fails within this many seconds leaves no new checkpoint behind.
 constexpr double worth_keeping = 1.0;
 
+/// Seconds to wait for the lock: ranks outlive a launcher that was killed by a second or two.
+constexpr double patience_to_resume = 6.0;
+
 // A fingerprint's entries that do not come from the case.
 const std::string format_entry = "checkpoint format";
 const std::string program_entry = "program";
@@ -114,7 +117,7 @@ Destination::Destination(const Communicator& comm, const Invocation& invocation,
     : comm_(comm),
       invocation_(invocation),
       path_(checked_path(comm, invocation, input, std::move(path))),
-      folder_(comm, path_) {
+      folder_(comm, path_, invocation.resume ? patience_to_resume : 1.0) {
   comm.agree([&] {
     if (comm.rank() != 0) return;
     const Fingerprint wanted = run_fingerprint(invocation, input);
@@ -156,7 +159,8 @@ std::optional<Destination::Plan> Destination::plan_from_result(const Fingerprint
   std::string cause;
   try {
     earlier = fingerprint_from_text(entry(read_result_attributes(path_), "fingerprint"));
-    cause = earlier.empty() ? "it does not say which run wrote it" : change_of_case(earlier, wanted);
+    cause =
+        earlier.empty() ? "it does not say which run wrote it" : change_of_case(earlier, wanted);
   } catch (const InputError&) {
     cause = "it is not a result of this program";
   }
@@ -192,7 +196,8 @@ Outcome Destination::fill(const std::function<Outcome(const Checkpoint&)>& work)
   try {
     Outcome outcome = work(checkpoint);
     clean_up();
-    if (had_work) outcome.report = "resumed from " + folder_.path().string() + '\n' + outcome.report;
+    if (had_work)
+      outcome.report = "resumed from " + folder_.path().string() + '\n' + outcome.report;
     return outcome;
   } catch (const Stopped&) {
     comm_.agree([&] { folder_.flush(); });

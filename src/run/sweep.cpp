@@ -42,7 +42,7 @@ class Team {
 class Sweeper {
  public:
   Sweeper(const Communicator& comm, const Command& command, const Invocation& invocation,
-const std::string& text, const Case& input, const Sweep& sweep, const Progress& progress)
+          const std::string& text, const Case& input, const Sweep& sweep, const Progress& progress)
       : comm_(comm),
         command_(command),
         invocation_(invocation),
@@ -124,7 +124,7 @@ const std::string& text, const Case& input, const Sweep& sweep, const Progress& 
     return team.max(opens ? 1.0 : 0.0) > 0.0;
   }
 
-  void run_point(const Communicator& team, std::size_t k, const Checkpoint& checkpoint) const {
+  void run_point(const Communicator& team, std::size_t k, const Checkpoint& checkpoint) {
     const auto& [point, path, group] = sources_[k];
     if (is_done(team, path)) return;
     checkpoint.stop_if_asked(team);
@@ -138,8 +138,9 @@ const std::string& text, const Case& input, const Sweep& sweep, const Progress& 
     ResultFile file(team, path, true);
     Outcome outcome;
     try {
-      outcome = execute(command_,
-                        {team, input, problem, file, progress, checkpoint.within(point_group(point))}, file);
+      outcome = execute(
+          command_, {team, input, problem, file, progress, checkpoint.within(point_group(point))},
+          file);
     } catch (const InputError& error) {
       outcome.failure = refusal + error.what();
     }
@@ -149,6 +150,7 @@ const std::string& text, const Case& input, const Sweep& sweep, const Progress& 
     attributes.push_back({"report", team.broadcast(outcome.report)});
     attributes.push_back({"seconds", team.max(watch.seconds())});
     file.publish(attributes);
+    destination_.folder().discard_own_states();
   }
 
   /// If no point got past its input, the fault is the case's.
@@ -173,7 +175,8 @@ const std::string& text, const Case& input, const Sweep& sweep, const Progress& 
 
   [[nodiscard]] std::string table(const PointAttributes& points) const {
     std::vector<TextRow> rows{join_cells({{"point"}, sweep_.names, {"seconds", "status"}})};
-    for (const PointSource& source : std::span(sources_).first(std::min(most_rows, sources_.size()))) {
+    for (const PointSource& source :
+         std::span(sources_).first(std::min(most_rows, sources_.size()))) {
       TextRow& row = rows.emplace_back(TextRow{std::to_string(source.point)});
       for (std::size_t i = 0; i < sweep_.names.size(); ++i) {
         row.push_back(fmt::format("{:.7g}", sweep_.values(i, source.point)));
@@ -218,7 +221,8 @@ const std::string& text, const Case& input, const Sweep& sweep, const Progress& 
 }  // namespace
 
 Outcome run_sweep(const Communicator& comm, const Command& command, const Invocation& invocation,
-const std::string& text, const Case& input, const Sweep& sweep, const Progress& progress) {
+                  const std::string& text, const Case& input, const Sweep& sweep,
+                  const Progress& progress) {
   return Sweeper(comm, command, invocation, text, input, sweep, progress).run();
 }
 

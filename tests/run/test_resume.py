@@ -142,7 +142,7 @@ def test_a_finished_run_is_left_alone(tmp_path: Path) -> None:
 def test_a_checkpoint_serves_only_its_own_case(tmp_path: Path) -> None:
     for name in ("set_point.toml", "set_point.csv"):
         shutil.copy(INPUTS / name, tmp_path)
-    work = ["sample", "set_point.toml", *overrides("sample.paths=1e9")]
+    work = ["sample", "set_point.toml", *overrides("sample.paths=1e9", "sample.step=0.1")]
     stop(tmp_path, *work)
     checkpoint = tmp_path / "result.h5.checkpoint"
     assert_refused(run(tmp_path, *work, "-o", "result.h5"), "give --resume")
@@ -156,6 +156,13 @@ def test_a_checkpoint_serves_only_its_own_case(tmp_path: Path) -> None:
         path.write_text(text.replace(old, new))
         assert_refused(resume(tmp_path, *work), cause)
         path.write_text(text)
+
+    states = {state: state.read_bytes() for state in checkpoint.glob("*.h5")}
+    for state, whole in states.items():
+        state.write_bytes(whole[:100])
+    assert "cannot read" in resume(tmp_path, *work).messages[0]
+    for state, whole in states.items():
+        state.write_bytes(whole)
 
     with (tmp_path / "set_point.toml").open("a") as case:
         case.write("\n# A comment is no change.\n")

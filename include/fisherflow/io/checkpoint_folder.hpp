@@ -31,8 +31,10 @@ class CheckpointFolder {
   [[nodiscard]] static std::filesystem::path path_for(const std::filesystem::path& result);
 
   /// Creates the folder if need be, and locks it.
+  /// @param patience  seconds to wait for a run that holds it
   /// @throws InputError, on every rank, if another run holds it.
-  CheckpointFolder(const Communicator& comm, const std::filesystem::path& result);
+  CheckpointFolder(const Communicator& comm, const std::filesystem::path& result,
+                   double patience = 1.0);
 
   /// Removes a folder that was never labelled. Never waits for another rank.
   ~CheckpointFolder();
@@ -59,6 +61,9 @@ class CheckpointFolder {
 
   /// The same for a run that is failing already, and has a better error to report.
   void try_flush() noexcept;
+
+  /// Frees the space of the states that this rank has saved so far. Not collective.
+  void discard_own_states();
 
   /// Copies all finished work into a result, from which a later run can go on.
   void embed_work(ResultFile& result);
