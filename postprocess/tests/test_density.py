@@ -74,8 +74,10 @@ def test_a_member_of_three_states_has_its_mass_and_mean(tmp_path):
         masses = 0.2**3 * fisherflow.density(
             member, dict.fromkeys(states, np.linspace(-4, 4, 41)), 1
         )
-        assert masses.sum() == pytest.approx(1, abs=1e-4)
-        assert (masses * masses[states[1]]).sum() == pytest.approx(member["mean"][-1, 1], abs=1e-4)
+        assert masses.sum().item() == pytest.approx(1, abs=1e-4)
+        assert (masses * masses[states[1]]).sum().item() == pytest.approx(
+            member["mean"].values[-1, 1], abs=1e-4
+        )
 
 
 @pytest.fixture(scope="module")

@@ -86,6 +86,9 @@ Expr slope(const Expr& f, std::size_t k) {
 Expr log_magnitude(const Expr& formula) {
   const ExprNode& node = formula.node();
   if (node.kind == Kind::call && node.function == Function::exp) return node.operands[0];
+  if (node.kind == Kind::call && node.function == Function::pow) {
+    return node.operands[1] * log_magnitude(node.operands[0]);
+  }
   if (node.kind == Kind::sum && node.value == 0.0 && node.operands.size() == 1) {
     return std::log(std::abs(node.numbers[0])) + log_magnitude(node.operands[0]);
   }

@@ -45,7 +45,7 @@ struct Source {
       mass = bundle::mean(table->weights, table->values);
       return;
     }
-    const Expr log_density = on_the_line(expanded_log(std::get<Expr>(density)), supports);
+    const Expr log_density = on_the_line(smooth_log(std::get<Expr>(density), supports), supports);
     formula = Program({std::get<Expr>(density)});
     kinks = switches(log_density);
     law = Integrator(log_density, supports).law({});

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_map>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
 #include "geometry/root.hpp"
 
 namespace fisherflow {
@@ -69,6 +71,12 @@ Law discrete_law(const Program& log_density, const ValueRange& support,
         static_cast<std::size_t>(std::min(count, support.upper - support.lower + 1.0));
     Law law{with_parameters(1, size, parameters), {}, std::vector(size, 1.0)};
     std::iota(law.points.row(0).begin(), law.points.row(0).end(), support.lower);
+    Matrix logs;
+    log_density.evaluate(0.0, law.points, logs);
+    if (!std::ranges::all_of(logs.values(), [](double value) { return value < INFINITY; })) {
+      throw NumericalError(
+          "a probability overflows or is undefined; write it as exp of its logarithm");
+    }
     weigh(log_density, law);
     if (law.points(0, size - 1) >= support.upper || law.probabilities.back() < negligible)
       return law;
@@ -81,12 +89,12 @@ class Search {
  public:
   Search(const Program& log_density, std::size_t variables, std::span<const double> parameters)
       : log_density_(log_density), parameters_(parameters), size_(static_cast<long>(variables)) {
-    constexpr int most_moves = 100;
+    constexpr int most_moves = 60;  // Between far modes the frame never comes to rest.
     const double reach = variables < 3 ? 32.0 : 14.0;
     Rule scan = trapezoid(std::vector(variables, steps(-reach, reach, scan_step)));
     Law law = law_on(scan);
-    for (int moves = 0; recentre(scan, law); law = law_on(scan)) {
-      if (++moves > most_moves || !(factor_.norm() < 1e100)) cannot_normalise();
+    for (int moves = 0; moves < most_moves && recentre(scan, law); ++moves, law = law_on(scan)) {
+      if (!(factor_.norm() < 1e100)) cannot_normalise();
     }
     if (variables == 1) {  // A closer look finds modes up to several hundred widths away.
       std::vector<double> finer = steps(-reach, reach, scan_step);
@@ -231,13 +239,38 @@ ValueRange::Jet ValueRange::at(double y) const {
   return {lower + (upper - lower) * share, slope, slope * (1.0 - 2.0 * share)};
 }
 
+Expr smooth_log(const Expr& density, std::span<const ValueRange> ranges) {
+  const auto is_call = [](const Expr& part, Function function) {
+    return part.node().kind == ExprNode::Kind::call && part.node().function == function;
+  };
+  const Expr expanded = expanded_log(density);
+  std::unordered_map<std::uint64_t, Expr> images;
+  for (const Expr& part : parts_of(expanded)) {
+    std::vector<Expr> operands;
+    for (const Expr& operand : part.node().operands)
+      operands.push_back(images.at(operand.node().hash));
+    Expr& image = images[part.node().hash];
+    if (!is_call(part, Function::log) || !is_call(operands[0], Function::abs)) {
+      image = with_operands(part, operands);
+      continue;
+    }
+    const Expr factor = operands[0].node().operands[0];
+    const bool is_positive =
+        factor.node().kind == ExprNode::Kind::variable && ranges[factor.node().index].lower >= 0.0;
+    image =
+        is_positive ? call(Function::log, {factor}) : 0.5 * call(Function::log, {factor * factor});
+  }
+  return images.at(expanded.node().hash);
+}
+
 Expr on_the_line(const Expr& log_density, std::span<const ValueRange> supports) {
   std::vector<Expr> values;
   Expr log_slopes;
   for (const ValueRange& support : supports) {
     const Expr y = Expr::variable(values.size());
     values.push_back(support.value(y));
-    log_slopes = log_slopes + expanded_log(derivative(values.back(), y));
+    log_slopes = log_slopes +
+                 smooth_log(derivative(values.back(), y), std::vector<ValueRange>(supports.size()));
   }
   return substitute(log_density, values) + log_slopes;
 }

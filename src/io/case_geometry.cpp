@@ -125,8 +125,10 @@ std::unique_ptr<ParametricFamily> read_typed_family(const Section& section, Name
                                                     const std::vector<ValueRange>& supports) {
   const NamedRanges coordinates = define_ranges(section.get("coordinates"), names, supports.size());
   const Value density = section.get("density");
+  std::vector<ValueRange> ranges = supports;
+  ranges.insert(ranges.end(), coordinates.ranges.begin(), coordinates.ranges.end());
   const FamilyFormula formula{supports, coordinates.names, coordinates.ranges,
-                              expanded_log(read_static_formula(density, names))};
+                              smooth_log(read_static_formula(density, names), ranges)};
   for (std::size_t k = 0; k < coordinates.names.size(); ++k) {
     const auto moves = [&](const Expr& part) { return part.depends_on(supports.size() + k); };
     if (!moves(formula.log_density))

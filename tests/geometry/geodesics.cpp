@@ -212,7 +212,7 @@ TEST(Family, AnAlphaProjectionMeetsItsSubFamilyAtARightAngle) {
   // this.
   const double v = std::pow(alpha_projection(*normal, p, centred, 0.4).coordinates[0], 2);
   const double m = 2.8 + 0.3 * v;
-  EXPECT_NEAR(1.0 / v - 1.0 / m + 0.7 / (m * m), 0.0, 1e-10);
+  EXPECT_NEAR(1.0 / v - 1.0 / m + 0.21 / (m * m), 0.0, 1e-10);
 }
 
 }  // namespace

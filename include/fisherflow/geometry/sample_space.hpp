@@ -28,6 +28,10 @@ struct ValueRange {
   [[nodiscard]] Jet at(double y) const;
 };
 
+/// The logarithm of a density, taken through its products, with no kink that it lacks itself.
+/// @param ranges  of its variables
+[[nodiscard]] Expr smooth_log(const Expr& density, std::span<const ValueRange> ranges);
+
 /// A log-density in the first variables, as one in their unbounded coordinates.
 [[nodiscard]] Expr on_the_line(const Expr& log_density, std::span<const ValueRange> supports);
 

@@ -1,5 +1,7 @@
 """The points of a sweep, side by side."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -14,8 +16,9 @@ def sweep(tree: xr.DataTree, path: str) -> xr.DataArray:
     if "sweep" not in tree:
         raise ResultError("this result is no sweep")
     parameters = tree["sweep/parameters"]
+    points = np.asarray(tree["sweep/point"])
     arrays: dict[int, xr.DataArray] = {}
-    for number in tree["sweep/point"].values:
+    for number in points:
         try:
             found = tree[f"sweep/point_{number}/{path}"]
         except KeyError:
@@ -27,7 +30,7 @@ def sweep(tree: xr.DataTree, path: str) -> xr.DataArray:
     along = "sweep_point" if "point" in next(iter(arrays.values())).dims else "point"
     numbers = xr.DataArray(list(arrays), dims=along)
     stack = xr.concat(arrays.values(), numbers, join="outer", coords="minimal", compat="override")
-    stack = stack.reindex({along: tree["sweep/point"].values})
+    stack = stack.reindex({along: points})
     # A parameter may share its name with a dimension.
     names = {name: name + "_" * (name in stack.dims) for name in map(str, parameters.data_vars)}
     stack = stack.assign_coords(
@@ -35,10 +38,7 @@ def sweep(tree: xr.DataTree, path: str) -> xr.DataArray:
     )
     if parameters.attrs["combine"] != "product":
         return stack
+    levels: dict[str, Any] = {along: list(names.values())}
     if len(names) == 1:
         return stack.swap_dims({along: next(iter(names.values()))})
-    return (
-        stack.set_index({along: list(names.values())})
-        .unstack(along)
-        .transpose(*names.values(), ...)
-    )
+    return stack.set_index(levels).unstack(along).transpose(*names.values(), ...)

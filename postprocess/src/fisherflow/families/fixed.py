@@ -17,7 +17,9 @@ def _variables(member: xr.Dataset, x: Array) -> tuple[dict[str, Array], Array]:
         if "chart" in member and member["chart"].values[i] == "periodic":
             row[:] = lower + (row - lower) % member["chart_scale"].values[i]
         inside &= (row >= lower) & (row <= upper)
-    return dict(zip(map(str, member["state"].values), x, strict=True)), inside.astype(np.float64)
+    return dict(zip(map(str, member["state"].values), x, strict=True)), np.asarray(
+        inside, dtype=np.float64
+    )
 
 
 def exponential(member: xr.Dataset, x: Array) -> Array:

@@ -69,12 +69,17 @@ def _bars(axes: Axes, graph: Group, name: str, title: str) -> None:
 
 def flow_panels(result: Result, time: float | None) -> list[Panel]:
     if flow := result.group("flow"):
-        last = ("energy", "Energy") if "energy" in flow else ("speed", "Speed")
-        return [
-            *_law_panels(flow),
-            _over_time(flow, "functional", "Functional"),
-            _over_time(flow, *last),
-        ]
+        last = _over_time(flow, "speed", "Speed")
+        if "energy" in flow:
+            drift = flow["energy"] - flow["energy"][0]
+            last = partial(
+                curves,
+                times=flow["time"],
+                values=drift,
+                names=[],
+                title="Energy, less its first value",
+            )
+        return [*_law_panels(flow), _over_time(flow, "functional", "Functional"), last]
     if ascent := result.group("ascent"):
         means = _over_time(ascent, "mean", "Mean of each spin", ascent.strings("state"))
         return [_over_time(ascent, "expectation", "Expectation of the objective"), means]
