@@ -45,8 +45,8 @@ class MomentFilter final : public Filter {
         is_gaussian_(stays_gaussian(problem_, dynamics_)),
         options_(with_defaults(options, states_, degree)),
         statistics_(states_, is_gaussian_ ? 2 : degree, options_.taming, options_.reach),
-        rules_(degree, options_.tolerance),
-        posterior_(problem_, dynamics_, statistics_, is_gaussian_) {
+        rules_(states_, degree, options_.tolerance),
+        posterior_(problem_, dynamics_, statistics_, options_.tolerance, is_gaussian_) {
     if (dynamics_.is_linear) {
       linear_.emplace(dynamics_, Point{});
     } else {

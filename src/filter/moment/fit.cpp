@@ -3,25 +3,27 @@
 namespace fisherflow::moment {
 namespace {
 
-constexpr double first_epsilon = 1e-6;
+/// The weight of the penalty: at first, and when Newton's steps raise bumps in the tails.
+const double first_epsilon = tune("EPS", 1e-8);
+const double safe_epsilon = tune("SAFE", 1e-6);
 
 /// A sharp member has large parameters, which the penalty may hold too far from their means. While
 /// the means miss by more than this, in units of their spread under N(0, I), the fit goes on from
 /// where it stands with less penalty.
-constexpr double allowed_mismatch = 1e-3;
+const double allowed_mismatch = tune("MIS", 1e-3);
 constexpr double relaxation = 1e-2;
 constexpr int most_relaxations = 3;
 
 /// The decrement is twice the Kullback-Leibler divergence from the best member. A fit ends when it
 /// is below the first bound and has fallen by the second, so that small steps lose no share of
 /// their effect; or when it is below the third, where rounding hides it.
-constexpr double small_decrement = 1e-7;
-constexpr double enough_fall = 1e-4;
-constexpr double least_decrement = 1e-13;
+const double absolute_share = tune("ABS", 0.05);
+const double relative_share = tune("REL", 2.0);
+constexpr double least_decrement = 1e-15;
 
 /// The Hessian is renewed above this decrement, and when a step cuts it by less than `slow_fall`.
 constexpr double large_decrement = 0.1;
-constexpr double slow_fall = 0.02;
+const double slow_fall = tune("SLOW", 0.02);
 
 constexpr int most_steps = 50;
 constexpr double shortest_step = 1e-9;
@@ -51,9 +53,11 @@ bool invert(Rows& a, std::size_t size) {
 
 }  // namespace
 
-MemberFit::MemberFit(const Statistics& statistics)
+MemberFit::MemberFit(const Statistics& statistics, double tolerance)
     : statistics_(statistics),
       size_(statistics.padded()),
+small_decrement_(std::pow(absolute_share * tolerance, 2)),
+enough_fall_(std::pow(relative_share * tolerance, 2)),
       vectors_(vector_count, size_),
       inverse_hessian_(size_, size_) {
   reset();
@@ -132,7 +136,7 @@ bool MemberFit::refresh_hessian(const NodeDensity& density) {
   return has_hessian_;
 }
 
-bool MemberFit::descend(double value, NodeDensity& density) {
+bool MemberFit::descend(double value, NodeDensity& density, bool is_hasty) {
   double goal = 0.0;
   double previous = std::numeric_limits<double>::infinity();
   for (int iteration = 0; iteration < most_steps; ++iteration) {
@@ -142,11 +146,11 @@ bool MemberFit::descend(double value, NodeDensity& density) {
       if (!refresh_hessian(density)) return false;
       decrement = aim();
     }
-    if (iteration == 0) goal = std::min(small_decrement, enough_fall * decrement);
+    if (iteration == 0) goal = std::min(small_decrement_, enough_fall_ * decrement);
     previous = decrement;
 
     for (double length = 1.0;; length *= 0.25) {
-      if (length < shortest_step) {
+      if (length < (is_hasty ? 1.0 : shortest_step)) {
         evaluate(current, density);
         return false;
       }
@@ -167,6 +171,14 @@ bool MemberFit::descend(double value, NodeDensity& density) {
   return false;
 }
 
+bool MemberFit::retry(double epsilon, NodeDensity& density) {
+  epsilon_ = epsilon;
+  has_hessian_ = false;
+  const bool converged = descend(evaluate(current, density), density);
+  has_hessian_ = false;
+  return converged;
+}
+
 bool MemberFit::fit(std::size_t level, NodeDensity& density) {
   level_ = level;
   epsilon_ = first_epsilon;
@@ -181,16 +193,15 @@ bool MemberFit::fit(std::size_t level, NodeDensity& density) {
     copy(vectors_[current], anchor);
     value = evaluate(current, density);
   }
-  if (!descend(value, density)) return false;
+  if (!descend(value, density, true) && !retry(safe_epsilon, density) &&
+!retry(safe_epsilon / relaxation, density)) {
+return false;
+}
 
   for (int round = 0; round < most_relaxations; ++round) {
     if (inner(vectors_[pull], vectors_[pull]) < allowed_mismatch * allowed_mismatch) break;
     copy(vectors_[current], anchor);
-    epsilon_ *= relaxation;
-    has_hessian_ = false;
-    const bool converged = descend(evaluate(current, density), density);
-    has_hessian_ = false;
-    if (!converged) {
+    if (!retry(relaxation * epsilon_, density)) {
       copy(vectors_[anchor], current);
       evaluate(current, density);
       break;

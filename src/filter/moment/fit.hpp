@@ -14,7 +14,8 @@ namespace fisherflow::moment {
 /// directions that change nothing but the far tails. The inverse Hessian is kept while it serves.
 class MemberFit {
  public:
-  explicit MemberFit(const Statistics& statistics);
+  /// @param tolerance  of the predictor; a fit errs by much less
+MemberFit(const Statistics& statistics, double tolerance);
 
   /// Goes back to N(0, I).
   void reset();
@@ -42,13 +43,18 @@ class MemberFit {
   double aim();
 
   bool refresh_hessian(const NodeDensity& density);
-  bool descend(double value, NodeDensity& density);
+  /// A hasty descent gives up where it would have to shorten a step.
+bool descend(double value, NodeDensity& density, bool is_hasty = false);
+/// Descends again, with another weight of the penalty.
+bool retry(double epsilon, NodeDensity& density);
   [[nodiscard]] double inner(const double* a, const double* b) const;
   void copy(const double* from, Vector to);
 
   const Statistics& statistics_;
   std::size_t size_;  ///< Padded.
-  std::size_t level_ = 0;
+  double small_decrement_;
+double enough_fall_;
+std::size_t level_ = 0;
   double epsilon_ = 0.0;
   bool has_hessian_ = false;
   Rows vectors_;

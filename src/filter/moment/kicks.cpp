@@ -47,15 +47,17 @@ std::vector<Kick> product_rule(std::span<const std::size_t> counts) {
 
 }  // namespace
 
-NoiseRules::NoiseRules(std::size_t degree, double tolerance) {
+NoiseRules::NoiseRules(std::size_t states, std::size_t degree, double tolerance) {
   // With q points and strength s, the first error is q! s^q / sqrt((2q)!) in the orthonormal Hermite
   // polynomial of degree 2q. Above their own degree the statistics see it only by their taming.
   constexpr double seen = 0.15;
   const double half = 0.5 * static_cast<double>(degree);
-  for (double q = 3.0; q < 2.0 * half + 5.0; q += 2.0) {
+  for (double q = 3.0; q < 2.0 * half + (states == 1 ? 11.0 : 5.0); q += 2.0) {
     const double error = std::exp(std::lgamma(q + 1.0) - 0.5 * std::lgamma(2.0 * q + 1.0)) *
                          std::pow(seen, std::max(q - half, 0.0));
-    strongest_.push_back(std::pow(tolerance / error, 1.0 / (q - 1.0)));
+    // With one state, more points than three cost little beside the fit that strong noise needs.
+const double allowed = states == 1 && q > 3.0 ? 0.01 * tolerance : tolerance;
+strongest_.push_back(std::pow(allowed / error, 1.0 / (q - 1.0)));
   }
 }
 

@@ -11,7 +11,7 @@ namespace fisherflow::moment {
 class NoiseRules {
  public:
   /// @param tolerance  of the means of the statistics, per unit of variance that the noise adds
-  NoiseRules(std::size_t degree, double tolerance);
+  NoiseRules(std::size_t states, std::size_t degree, double tolerance);
 
   /// The first point of the rule is 0.
   /// @param strengths  for each noise, the variance that it adds, over the squared width of the

@@ -36,8 +36,7 @@ Program log_density_in_chart(const InitialLaw& law, const Chart& chart) {
 }  // namespace
 
 NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynamics,
-                             const Statistics& statistics, bool is_gaussian)
-    : initial_(problem.signal.model.initial),
+                             const Statistics& statistics, double tolerance, bool is_gaussian) : initial_(problem.signal.model.initial),
       dynamics_(dynamics),
       statistics_(statistics),
       states_(dynamics.states),
@@ -46,13 +45,13 @@ NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynam
       chart_(dynamics.chart.state),
       initial_log_density_(log_density_in_chart(initial_, dynamics.chart)),
       likelihood_(problem.observation),
-      fit_(statistics) {
+      fit_(statistics, tolerance) {
   become_gaussian({.covariance = identity(states_)});
   gaussian_roughness_ = density_.roughness(nodes());
   // The rule's error at roughness 1 is 5e-9 for a Gaussian. Where the answer can be exact, it is
   // kept below that in the stretched tails too.
   allowed_roughness_ = is_gaussian ? std::max(0.4, 1.2 * gaussian_roughness_)
-                                   : std::max(1.0, 1.6 * gaussian_roughness_);
+                                   : std::max(tune("ROUGH", 1.0), 1.6 * gaussian_roughness_);
   // At a kink the rule has only order 2, and more nodes are cheap in few states.
   const ObservationModel& observation = problem.observation;
   const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;

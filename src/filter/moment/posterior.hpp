@@ -21,7 +21,7 @@ class NodePosterior {
  public:
   /// @param is_gaussian  whether every posterior is known to be Gaussian
   NodePosterior(const FilterProblem& problem, const Dynamics& dynamics,
-                const Statistics& statistics, bool is_gaussian);
+                const Statistics& statistics, double tolerance, bool is_gaussian);
 
   /// Becomes an initial law that has a density.
   FilterFlags start();

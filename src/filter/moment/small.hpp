@@ -12,6 +12,7 @@
 // so that inside `with_dimension` one state costs one multiplication.
 namespace fisherflow::moment {
 
+inline double tune(const char* n, double d) { auto* s = getenv(n); return s ? atof(s) : d; }  // TUNE
 using Point = std::array<double, max_filter_dimension>;
 using Block = std::array<Point, max_filter_dimension>;
 

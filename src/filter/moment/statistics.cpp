@@ -13,6 +13,10 @@ constexpr double uniform_share = 1e-6;
 /// A table of the statistics may hold this many numbers, before the ball is cut from its cube.
 constexpr double largest_table = 3e7;
 
+/// A fit holds the exponent down only on the nodes. Within this share of the radius they are close
+/// enough for that to hold between them too.
+constexpr double trusted_share = 0.8;
+
 /// The weights of a N(0, I) + b Uniform.
 Rows blended_weights(const NodeSet& nodes, double a, double b) {
   Rows weights(2, nodes.count);
@@ -145,9 +149,9 @@ void Statistics::exponent(const double* theta, Rows& z, std::size_t count, doubl
     coefficients[j] = 0.0;
     for (std::size_t k = 0; k < size(); ++k) coefficients[j] += mixing_[j][k] * theta[k];
   }
-  Rows excess(1, count);  // |z|^2 / R^2 - 1, outside the ball.
-  const double reach = ladder_.reach();
-  with_dimension(states_, [&](auto states) {
+  Rows excess(1, count);  // |z|^2 / reach^2 - 1, where that is positive.
+  const double reach = trusted_share * ladder_.reach();
+ with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
       const auto point = load_points<states>(z, n);
       const Lanes ratio = xsimd::max(squared_norm(point) / (reach * reach), Lanes(1.0));
@@ -158,7 +162,7 @@ void Statistics::exponent(const double* theta, Rows& z, std::size_t count, doubl
   });
   monomials_.evaluate(coefficients, z, count, out);
   // Even where the exponent has not fallen on the sphere, the density must stay integrable.
-  const Lanes least_fall(0.1 * reach * reach);
+  const Lanes least_fall(0.2 * reach * reach);
   for (std::size_t n = 0; n < count; n += width) {
     const Lanes u = load(out + n);
     store(out + n, u - load(excess[0] + n) * xsimd::max(coefficients[0] - u, least_fall));

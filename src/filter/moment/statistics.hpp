@@ -56,8 +56,8 @@ class Statistics {
   /// The means of the statistics over a cloud whose weights have any sum.
   void means(const KickedPoints& cloud, double* eta) const;
 
-  /// theta . c at any points. Only the ball is known to a fit, so beyond it the exponent goes on
-  /// from its value on the sphere as a falling parabola, which is exact for a Gaussian.
+  /// theta . c at any points. Beyond the inner part of the ball the exponent goes on
+/// from its value there as a falling parabola, which is exact for a Gaussian.
   /// @param z  is overwritten
   void exponent(const double* theta, Rows& z, std::size_t count, double* out) const;
 
