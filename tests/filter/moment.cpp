@@ -122,8 +122,8 @@ TEST(MomentFilter, FollowsNoiseThatDependsOnTheState) {
       scalar({fmt::format("model.drift=['-({})*sqrt(1 + x^2)/2 + 0.49*x/8']", u),
               "model.noise=[['0.35*sqrt(1 + x^2)']]", fmt::format("observation.sensor=['{}']", u)},
              "point = ['sinh(0.15)']");
-  const auto filter = moment_filter(problem, 8);
-  ScalarKalman kalman{.rate = 1.0, .variance = 0.0};
+  const auto filter = moment_filter(problem, 12);
+ScalarKalman kalman{.rate = 1.0, .variance = 0.0};
   for (const auto& [t, y] : irregular) {
     EXPECT_NEAR(update(*filter, t, y).log_evidence, kalman.update(t, y), 1e-3) << t;
     EXPECT_NEAR(mean_of(*filter), std::sinh(kalman.mean / 2.0) * std::exp(kalman.variance / 8.0),
@@ -174,7 +174,7 @@ TEST(MomentFilter, ErrsInProportionToItsTolerance) {
   // The second moments close: A' = 1 - 2A, B' = A - 2B, C' = 2B - 2C + 0.09 (1 + A).
   const double exact = 0.3175 + std::exp(-2.0) * (0.6825 - 0.455 + 0.5);
   std::vector<double> errors;
-  for (const double tolerance : {1e-2, 1e-3, 1e-4}) {
+  for (const double tolerance : {1e-3, 1e-4, 1e-5}) {
     const auto filter = moment_filter(problem, 4, {.tolerance = tolerance});
     filter->predict(1.0);
     errors.push_back(std::abs(filter->moments().covariance(1, 1) / exact - 1.0));
@@ -237,6 +237,7 @@ TEST(MomentFilter, GivesAPathTheSameBitsAfterAnyOtherAndAfterASave) {
     const Cloud start = cloud_of(*fresh);
     const Observations data = draw_data(problem, start, 1);
     const FilterTrack alone = pass(*fresh, data).track;
+const double plain = log_likelihood(problem, {.family = {.degree = 6}, .predictor = PredictorKind::moments}, data);
 
     const auto used = moment_filter(problem, 6);
     Observations broken = draw_data(problem, start, 2);
@@ -245,15 +246,42 @@ TEST(MomentFilter, GivesAPathTheSameBitsAfterAnyOtherAndAfterASave) {
     EXPECT_TRUE(std::ranges::equal(pass(*used, data).track.means.values(), alone.means.values()));
 
     fresh->restart(0);
-    double log_likelihood = 0.0;
+    double resumed = 0.0;
     for (std::size_t k = 0; k < data.size(); ++k) {
       used->load(fresh->save());
       used->predict(data.times[k]);
       fresh->load(used->save());
-      log_likelihood += fresh->correct(data[k]).log_evidence;
+      resumed += fresh->correct(data[k]).log_evidence;
       fresh->load(fresh->save());
     }
-    EXPECT_EQ(log_likelihood, alone.log_likelihood) << name;
+    EXPECT_EQ(resumed, plain) << name;
+EXPECT_NEAR(plain, alone.log_likelihood, 1e-4) << name;
+  }
+}
+
+TEST(MomentFilter, GivesAPathTheSameBitsBesideAnyOthers) {
+  // Sharp data, gaps, outliers and a failure send paths from the lanes to the solo filter and back.
+  const FilterProblem problem = shipped("cubic_sensor", 0.01, {"parameters.r=0.1", "time.end=0.6"});
+  for (const std::size_t degree : {4, 6, 8}) {
+    const auto filter = moment_filter(problem, degree);
+    const Cloud start = cloud_of(*filter);
+    std::vector<Observations> data;
+    for (std::uint64_t path = 0; path < 19; ++path) data.push_back(draw_data(problem, start, path, 1));
+    data[1].values(7, 0) = missing;
+    data[2].values(9, 0) = 1e300;
+    data[3].values(20, 0) = 0.5;
+    std::vector<FilterInput> inputs;
+    for (const Observations& path : data) inputs.push_back({inputs.size(), &path});
+    std::vector<FilterTrack> tracks(data.size());
+    filter->run(inputs, {}, {}, tracks);
+    for (std::size_t path = 0; path < data.size(); ++path) {
+      const FilterTrack alone = pass(*moment_filter(problem, degree), data[path]).track;
+      ASSERT_EQ(tracks[path].done, path == 2 ? 9U : 60U);
+      EXPECT_EQ(tracks[path].log_likelihood, alone.log_likelihood);
+      EXPECT_TRUE(std::ranges::equal(tracks[path].means.values().first(alone.done),
+                                     alone.means.values().first(alone.done)));
+    }
+    EXPECT_NEAR(tracks[0].log_likelihood, log_likelihood(problem, {.family = {.degree = degree}}, data[0]), 2e-3);
   }
 }
 

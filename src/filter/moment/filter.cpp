@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "filter/moment/convoy.hpp"
 #include "filter/moment/residual.hpp"
 #include "filter/moment/transition.hpp"
 #include "fisherflow/core/bytes.hpp"
@@ -30,20 +31,20 @@ MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t state
                                   std::size_t degree) {
   // A low degree needs its polynomial shape over the whole bulk; a high one is safer when tamer.
   if (options.taming == 0.0) options.taming = degree <= 4 ? 7.0 : degree == 6 ? 4.0 : 3.0;
-  if (options.reach == 0.0) options.reach = states <= 2 ? 10.0 : 7.5;
+  if (options.reach == 0.0) options.reach = states > 2 ? 7.5 : states == 2 && degree == 4 ? tune("R2", 8.0) : 10.0;
   // Well below the error of the family.
   if (options.tolerance == 0.0) options.tolerance = degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
   return options;
 }
 
-class MomentFilter final : public Filter {
+class MomentFilter final : public SoloFilter {
  public:
   MomentFilter(FilterProblem problem, std::size_t degree, const MomentFilterOptions& options)
       : problem_(std::move(problem)),
         dynamics_(problem_.signal),
         states_(dynamics_.states),
         is_gaussian_(stays_gaussian(problem_, dynamics_)),
-        options_(with_defaults(options, states_, degree)),
+        options_(with_defaults(options, states_, is_gaussian_ ? 2 : degree)),
         statistics_(states_, is_gaussian_ ? 2 : degree, options_.taming, options_.reach),
         rules_(states_, degree, options_.tolerance),
         posterior_(problem_, dynamics_, statistics_, options_.tolerance, is_gaussian_) {
@@ -58,9 +59,20 @@ class MomentFilter final : public Filter {
     clock_ = {.time = model().start, .is_point = model().initial.kind == InitialLaw::Kind::point};
     if (!clock_.is_point) clock_.flags = posterior_.start();
     start_ = save();
-  }
+if (states_ == 1 && linear_ && linear_->is_free_of_time() && !dynamics_.is_charted) {
+convoy_ = make_convoy({problem_.observation, statistics_, rules_, *linear_, options_.tolerance, posterior_.gaussian_roughness(), posterior_.allowed_roughness()});
+}
+}
 
-  void restart(std::uint64_t /*path*/) override { load(start_); }
+[[nodiscard]] std::size_t lanes() const override { return convoy_ ? width : 1; }
+void run(std::span<const FilterInput> inputs, std::span<const std::size_t> stops, const PosteriorVisitor& visit, std::span<FilterTrack> tracks) override {
+if (!convoy_) return Filter::run(inputs, stops, visit, tracks);
+convoy_->run(*this, inputs, stops, visit, tracks);
+}
+void adopt(double t, const PlainMember& member) override;
+[[nodiscard]] std::optional<PlainMember> plain_member() const override;
+
+  void restart(std::uint64_t /*path*/) override { load(start_); is_fresh_ = true; }
   void predict(double t) override;
   Correction correct(const Datum& datum) override;
 
@@ -74,8 +86,9 @@ class MomentFilter final : public Filter {
     return pack_bytes(clock_, clock_.is_point ? std::string() : posterior_.save());
   }
   void load(std::string_view bytes) override {
-    std::string posterior;
-    unpack_bytes(bytes, clock_, posterior);
+    is_fresh_ = false;
+std::string posterior;
+unpack_bytes(bytes, clock_, posterior);
     if (!clock_.is_point) posterior_.restore(posterior);
   }
 
@@ -89,7 +102,8 @@ class MomentFilter final : public Filter {
 
   [[nodiscard]] const Model& model() const { return problem_.signal.model; }
   [[nodiscard]] Frame checked_frame(auto d, const MeanAndCovariance& law) const;
-  void leave_point(double t);
+  void advance(double t);
+void leave_point(double t);
   void step_linear(auto d, double t);
   void step_split(double t);
   void check_bounds();
@@ -106,8 +120,14 @@ class MomentFilter final : public Filter {
   std::optional<LinearFlow> linear_;
   std::optional<Splitting> splitting_;
   mutable std::optional<Residual> residual_;
-  Clock clock_;
+  std::unique_ptr<Convoy> convoy_;
+Clock clock_;
   std::string start_;
+
+// All paths of an ensemble share their first prediction, which is the dearest.
+bool is_fresh_ = true;
+double first_time_ = 0.0;
+std::string first_;
 };
 
 Frame MomentFilter::checked_frame(auto d, const MeanAndCovariance& law) const {
@@ -139,8 +159,8 @@ void MomentFilter::step_linear(auto d, double t) {
 
   // From the old frame to the new one, about the old mean.
   const Source source = posterior_.source();
-  const Block forward = times(d, frame.inverse, transition.map);
-  const Block map = times(d, forward, source.frame.lower);
+  const SmallMatrix forward = times(d, frame.inverse, transition.map);
+  const SmallMatrix map = times(d, forward, source.frame.lower);
   Point offset{};
   for (std::size_t i = 0; i < d; ++i) offset[i] = source.frame.origin[i] - source.law.mean[i];
   const auto kicks = rules_.gaussian_kicks(d, sandwich(d, frame.inverse, transition.noise),
@@ -184,8 +204,17 @@ void MomentFilter::check_bounds() {
 }
 
 void MomentFilter::predict(double t) {
+if (!(t > clock_.time)) return;
+if (!std::exchange(is_fresh_, false)) return advance(t);
+if (!first_.empty() && t == first_time_) return load(first_);
+advance(t);
+first_time_ = t;
+first_ = save();
+}
+
+void MomentFilter::advance(double t) {
   constexpr std::size_t most_substeps = 10'000'000;
-  if (clock_.is_point && t > clock_.time) leave_point(t);
+  if (clock_.is_point) leave_point(t);
   for (std::size_t substeps = 0; clock_.time < t; ++substeps) {
     if (substeps == most_substeps) {
       throw NumericalError(fmt::format("{} substeps did not reach t = {:.6g}", substeps, t));
@@ -200,11 +229,12 @@ void MomentFilter::predict(double t) {
 }
 
 Correction MomentFilter::correct(const Datum& datum) {
-  Correction correction;
-  if (clock_.is_point) {
+  is_fresh_ = false;
+Correction correction;
+if (clock_.is_point) {
     Cloud point;
     fill_cloud(point);
-    posterior_.likelihood().evaluate(datum, point.points, {&correction.log_evidence, 1});
+    Likelihood(problem_.observation).evaluate(datum, point.points, {&correction.log_evidence, 1});
     if (!std::isfinite(correction.log_evidence)) {
       throw NumericalError(
           fmt::format("the datum at t = {:.6g} is impossible at the initial point", datum.time));
@@ -214,6 +244,19 @@ Correction MomentFilter::correct(const Datum& datum) {
   }
   correction.flags |= std::exchange(clock_.flags, 0);
   return correction;
+}
+
+void MomentFilter::adopt(double t, const PlainMember& member) {
+is_fresh_ = false;
+clock_ = {.time = t};
+posterior_.become_plain({{member.mean}, {Point{member.variance}}}, member.theta.data());
+}
+
+std::optional<PlainMember> MomentFilter::plain_member() const {
+if (clock_.is_point || clock_.flags != 0 || !posterior_.is_plain()) return std::nullopt;
+PlainMember member{{}, posterior_.law().mean[0], posterior_.law().covariance[0][0]};
+std::copy_n(posterior_.theta(), statistics_.size(), member.theta.begin());
+return member;
 }
 
 void MomentFilter::fill_cloud(Cloud& cloud) const {

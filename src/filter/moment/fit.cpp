@@ -1,33 +1,61 @@
 #include "filter/moment/fit.hpp"
 
+#include <utility>
+
 namespace fisherflow::moment {
 namespace {
 
-/// The weight of the penalty: at first, and when Newton's steps raise bumps in the tails.
-const double first_epsilon = tune("EPS", 1e-8);
-const double safe_epsilon = tune("SAFE", 1e-6);
+/// The weight of the penalty when Newton's steps raise bumps in the tails.
+constexpr double safe_epsilon = 1e-6;
 
-/// A sharp member has large parameters, which the penalty may hold too far from their means. While
-/// the means miss by more than this, in units of their spread under N(0, I), the fit goes on from
-/// where it stands with less penalty.
-const double allowed_mismatch = tune("MIS", 1e-3);
+/// While the means miss, the fit goes on from where it stands with this share of the penalty.
 constexpr double relaxation = 1e-2;
 constexpr int most_relaxations = 3;
 
-/// The decrement is twice the Kullback-Leibler divergence from the best member. A fit ends when it
-/// is below the first bound and has fallen by the second, so that small steps lose no share of
-/// their effect; or when it is below the third, where rounding hides it.
-const double absolute_share = tune("ABS", 0.05);
-const double relative_share = tune("REL", 2.0);
-constexpr double least_decrement = 1e-15;
-
-/// The Hessian is renewed above this decrement, and when a step cuts it by less than `slow_fall`.
-constexpr double large_decrement = 0.1;
-const double slow_fall = tune("SLOW", 0.02);
+/// The Hessian is renewed when a step leaves more than this share of the decrement.
+constexpr double slow_fall = 0.02;
 
 constexpr int most_steps = 50;
 constexpr double shortest_step = 1e-9;
 constexpr double rounding = 1e-10;  ///< Of the objective, as `bounded_exp` leaves it.
+
+/// Weighs the member `theta` of `Size` statistics, and finds their means, in one pass.
+template <std::size_t Size>
+void weigh_few(const NodeSet& nodes, const Rows& table, const double* theta, double shift,
+               NodeDensity& density, double* means) {
+  const double* const first = table[0];
+  const double* const weight = nodes.weight[0];
+  double* const log = density.log[0];
+  double* const mass = density.mass[0];
+  const std::size_t stride = table.stride();
+  auto sums = zeros<Size>();
+  Lanes sum(0.0);
+  for (std::size_t n = 0, count = nodes.count; n < count; n += width) {
+    std::array<Lanes, Size> c;
+    Lanes u(0.0);
+#pragma GCC unroll 16
+    for (std::size_t k = 0; k < Size; ++k) u = xsimd::fma(Lanes(theta[k]), c[k] = load(first + k * stride + n), u);
+    const Lanes w = masses(load(weight + n), u - shift, sum);
+    store(log + n, u);
+    store(mass + n, w);
+#pragma GCC unroll 16
+    for (std::size_t k = 0; k < Size; ++k) sums[k] = xsimd::fma(w, c[k], sums[k]);
+  }
+  density.shift = shift;
+  density.sum = total(sum);
+  store_totals(means, sums, 1.0 / density.sum);
+}
+
+/// The same for any number, padded to a multiple of `unroll`.
+void weigh_member(std::size_t size, const NodeSet& nodes, const Rows& table, const double* theta,
+                  double shift, NodeDensity& density, double* means) {
+  if (size == 4) return weigh_few<4>(nodes, table, theta, shift, density, means);
+  if (size == 8) return weigh_few<8>(nodes, table, theta, shift, density, means);
+  combine(theta, table, size, nodes.count, density.log[0]);
+  density.weigh(nodes, shift);
+  dot_rows(density.mass[0], table, size, nodes.count, means);
+  for (std::size_t k = 0; k < size; k += width) store(means + k, load(means + k) / density.sum);
+}
 
 /// Gauss-Jordan elimination without pivoting, in place. False if `a` is not positive definite.
 bool invert(Rows& a, std::size_t size) {
@@ -56,15 +84,14 @@ bool invert(Rows& a, std::size_t size) {
 MemberFit::MemberFit(const Statistics& statistics, double tolerance)
     : statistics_(statistics),
       size_(statistics.padded()),
-small_decrement_(std::pow(absolute_share * tolerance, 2)),
-enough_fall_(std::pow(relative_share * tolerance, 2)),
+goal_(tolerance),
       vectors_(vector_count, size_),
       inverse_hessian_(size_, size_) {
   reset();
 }
 
-void MemberFit::reset() {
-  copy(statistics_.gaussian(), current);
+void MemberFit::assign(const double* theta) {
+std::copy_n(theta, size_, vectors_[current]);
   has_hessian_ = false;
 }
 
@@ -89,21 +116,20 @@ double MemberFit::evaluate(Vector at, NodeDensity& density) {
   const NodeSet& nodes = statistics_.ladder()[level_];
   const Rows& table = statistics_.table(level_);
   const double* const theta = vectors_[at];
-  combine(theta, table, statistics_.size(), nodes.count, density.log[0]);
-  density.weigh(nodes, inner(theta, vectors_[eta]));
-  dot_rows(density.mass[0], table, size_, nodes.count, vectors_[means]);
+  weigh_member(size_, nodes, table, theta, inner(theta, vectors_[eta]), density, vectors_[means]);
+has_density_ = true;
 
   double* const offset = vectors_[gradient];  // Free until `aim`.
   for (std::size_t k = 0; k < size_; k += width) {
     store(offset + k, load(theta + k) - load(vectors_[anchor] + k));
   }
   multiply(statistics_.penalty(), offset, size_, size_, vectors_[pull]);
-  const double scale = 1.0 / density.sum;
   for (std::size_t k = 0; k < size_; k += width) {
-    store(vectors_[means] + k, scale * load(vectors_[means] + k));
     store(vectors_[pull] + k, epsilon_ * load(vectors_[pull] + k));
   }
-  return std::log(density.sum) + 0.5 * inner(offset, vectors_[pull]);
+  const double gap = std::log(density.sum);
+log_partition_ = density.shift + gap;
+return gap + 0.5 * inner(offset, vectors_[pull]);
 }
 
 double MemberFit::aim() {
@@ -141,12 +167,13 @@ bool MemberFit::descend(double value, NodeDensity& density, bool is_hasty) {
   double previous = std::numeric_limits<double>::infinity();
   for (int iteration = 0; iteration < most_steps; ++iteration) {
     double decrement = has_hessian_ ? aim() : previous;
-    if (has_hessian_ && decrement < std::max(goal, least_decrement)) return true;
+    if (has_hessian_ && has_density_ && decrement < goal) return true;
     if (!has_hessian_ || !(decrement <= std::min(large_decrement, slow_fall * previous))) {
-      if (!refresh_hessian(density)) return false;
+      if (!has_density_) evaluate(current, density);
+if (!refresh_hessian(density)) return false;
       decrement = aim();
     }
-    if (iteration == 0) goal = std::min(small_decrement_, enough_fall_ * decrement);
+    if (iteration == 0) goal = goal_.from(decrement);
     previous = decrement;
 
     for (double length = 1.0;; length *= 0.25) {
@@ -180,20 +207,23 @@ bool MemberFit::retry(double epsilon, NodeDensity& density) {
 }
 
 bool MemberFit::fit(std::size_t level, NodeDensity& density) {
-  level_ = level;
-  epsilon_ = first_epsilon;
+  if (std::exchange(level_, level) != level) has_hessian_ = false;
+has_density_ = false;
+epsilon_ = first_epsilon;
   density.reserve(statistics_.ladder()[level]);
   copy(vectors_[current], before);
   copy(vectors_[current], anchor);
-  double value = evaluate(current, density);
-  // In its own frame, any law gives N(0, I) this value: the Gaussian's entropy.
+  for (std::size_t k = 0; k < size_; k += width) store(vectors_[pull] + k, Lanes(0.0));
+double value = has_hessian_ ? log_partition_ - inner(theta(), vectors_[eta]) : evaluate(current, density);
+// In its own frame, any law gives N(0, I) this value: the Gaussian's entropy.
   constexpr double entropy = 1.4189385332046727;
   if (!(value <= entropy * static_cast<double>(statistics_.states()) + large_decrement)) {
     reset();
     copy(vectors_[current], anchor);
     value = evaluate(current, density);
   }
-  if (!descend(value, density, true) && !retry(safe_epsilon, density) &&
+  was_easy_ = descend(value, density, true);
+if (!was_easy_ && !retry(safe_epsilon, density) &&
 !retry(safe_epsilon / relaxation, density)) {
 return false;
 }
@@ -212,18 +242,24 @@ return false;
 
 std::vector<double> MemberFit::save() const {
   std::vector<double> state(theta(), theta() + size_);
-  for (std::size_t j = 0; has_hessian_ && j < size_; ++j) {
-    state.insert(state.end(), inverse_hessian_[j], inverse_hessian_[j] + size_);
+  if (!has_hessian_) return state;
+  for (std::size_t j = 0; j <= size_; ++j) {
+    const double* const row = j < size_ ? inverse_hessian_[j] : vectors_[means];
+    state.insert(state.end(), row, row + size_);
   }
+  state.insert(state.end(), {log_partition_, static_cast<double>(level_)});
   return state;
 }
 
 void MemberFit::restore(const std::vector<double>& state) {
   std::copy_n(state.begin(), size_, vectors_[current]);
   has_hessian_ = state.size() > size_;
-  for (std::size_t j = 0; has_hessian_ && j < size_; ++j) {
-    std::copy_n(&state[(j + 1) * size_], size_, inverse_hessian_[j]);
+  if (!has_hessian_) return;
+  for (std::size_t j = 0; j <= size_; ++j) {
+    std::copy_n(&state[(j + 1) * size_], size_, j < size_ ? inverse_hessian_[j] : vectors_[means]);
   }
+  log_partition_ = state[state.size() - 2];
+  level_ = static_cast<std::size_t>(state.back());
 }
 
 }  // namespace fisherflow::moment

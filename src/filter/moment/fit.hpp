@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "filter/moment/limits.hpp"
 #include "filter/moment/statistics.hpp"
 
 namespace fisherflow::moment {
@@ -17,8 +18,9 @@ class MemberFit {
   /// @param tolerance  of the predictor; a fit errs by much less
 MemberFit(const Statistics& statistics, double tolerance);
 
-  /// Goes back to N(0, I).
-  void reset();
+  /// `theta` is padded.
+void assign(const double* theta);
+void reset() { assign(statistics_.gaussian()); }
 
   [[nodiscard]] const double* theta() const { return vectors_[current]; }
   [[nodiscard]] double* target() { return vectors_[eta]; }
@@ -27,7 +29,10 @@ MemberFit(const Statistics& statistics, double tolerance);
   /// Returns whether that converged. If not, the member is the best that was reached.
   bool fit(std::size_t level, NodeDensity& density);
 
-  /// Goes back to where the last fit started, for another try on finer nodes.
+  /// Whether the last fit took only full steps.
+[[nodiscard]] bool was_easy() const { return was_easy_; }
+
+/// Goes back to where the last fit started, for another try on finer nodes.
   void undo();
 
   [[nodiscard]] std::vector<double> save() const;
@@ -52,11 +57,13 @@ bool retry(double epsilon, NodeDensity& density);
 
   const Statistics& statistics_;
   std::size_t size_;  ///< Padded.
-  double small_decrement_;
-double enough_fall_;
+  FitGoal goal_;
 std::size_t level_ = 0;
   double epsilon_ = 0.0;
-  bool has_hessian_ = false;
+  double log_partition_ = 0.0;  ///< psi where `means` were found.
+bool has_hessian_ = false;    ///< If so, `means` belong to the present member.
+bool was_easy_ = false;
+bool has_density_ = false;    ///< Whether the density that `fit` was given is the member's yet.
   Rows vectors_;
   Rows inverse_hessian_;
 };

@@ -69,12 +69,15 @@ const std::vector<Kick>& NoiseRules::rule(std::size_t noises, const Point& stren
     while (rung < strongest_.size() && strengths[j] > strongest_[rung]) ++rung;
     points *= counts[j] = 3 + 2 * rung;
   }
-  while (points > most_points) {
+  if (latest_rule_ != nullptr && std::equal(counts.begin(), counts.end(), latest_counts_.begin(), std::equal_to{})) return *latest_rule_;
+latest_counts_ = counts;
+while (points > most_points) {
     std::size_t& count = *std::ranges::max_element(counts);
     points = points / count * (count - 2);
     count -= 2;
   }
   std::vector<Kick>& rule = rules_[counts];
+latest_rule_ = &rule;
   if (rule.empty()) {
     rule = noises > 2 && std::ranges::max(counts) == 3
                ? sparse_rule(noises)

@@ -18,10 +18,13 @@ class NoiseRules {
   ///                   density's finest features
   [[nodiscard]] const std::vector<Kick>& rule(std::size_t noises, const Point& strengths);
 
-  /// Kicks that stand for N(0, covariance), in a frame where the whole law has covariance I.
+  /// The greatest strength for which this odd number of points is enough.
+[[nodiscard]] double strongest(std::size_t points) const { return strongest_[(points - 3) / 2]; }
+
+/// Kicks that stand for N(0, covariance), in a frame where the whole law has covariance I.
   /// @param sharpness  the squared ratio of the law's width to that of its finest features
   /// @param centre     is added to every kick
-  [[nodiscard]] std::span<const Kick> gaussian_kicks(auto d, Block covariance, double sharpness,
+  [[nodiscard]] std::span<const Kick> gaussian_kicks(auto d, SmallMatrix covariance, double sharpness,
                                                      const Point& centre);
 
  private:
@@ -29,12 +32,14 @@ class NoiseRules {
 
   std::vector<double> strongest_;  ///< The strength that 3, 5, ... points can take.
   std::map<Counts, std::vector<Kick>> rules_;
-  std::vector<Kick> kicks_;
+  Counts latest_counts_{};
+const std::vector<Kick>* latest_rule_ = nullptr;
+std::vector<Kick> kicks_;
 };
 
 /// Writes independent directions whose outer products sum to `covariance`, the strongest first, and
 /// returns their number.
-inline std::size_t split_covariance(auto d, Block covariance, Block& directions) {
+inline std::size_t split_covariance(auto d, SmallMatrix covariance, SmallMatrix& directions) {
   constexpr double negligible = 1e-12;  // Of the strongest: what rounding leaves of a lower rank.
   double least = 0.0;
   for (std::size_t rank = 0; rank < d; ++rank) {
@@ -47,20 +52,20 @@ inline std::size_t split_covariance(auto d, Block covariance, Block& directions)
     Point& direction = directions[rank];
     const double root = std::sqrt(covariance[pivot][pivot]);
     for (std::size_t i = 0; i < d; ++i) direction[i] = i == pivot ? root : covariance[i][pivot] / root;
-    covariance = block_of(
+    covariance = matrix_of(
         d, [&](auto i, auto j) { return covariance[i][j] - direction[i] * direction[j]; });
   }
   return d;
 }
 
-std::span<const Kick> NoiseRules::gaussian_kicks(auto d, Block covariance, double sharpness,
+std::span<const Kick> NoiseRules::gaussian_kicks(auto d, SmallMatrix covariance, double sharpness,
                                                  const Point& centre) {
-  Block directions{};
+  SmallMatrix directions{};
   const std::size_t noises = split_covariance(d, covariance, directions);
   Point strengths{};
   for (std::size_t j = 0; j < d; ++j) strengths[j] = sharpness * dot(d, directions[j], directions[j]);
   const std::vector<Kick>& standard = rule(noises, strengths);
-  const Block columns = block_of(d, [&](auto i, auto j) { return directions[j][i]; });
+  const SmallMatrix columns = matrix_of(d, [&](auto i, auto j) { return directions[j][i]; });
   kicks_.resize(standard.size());
   for (std::size_t p = 0; p < standard.size(); ++p) {
     for (std::size_t i = 0; i < d; ++i) {

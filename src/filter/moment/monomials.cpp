@@ -13,7 +13,7 @@ constexpr std::size_t most_monomials = count_monomials(4, highest_degree.back())
 
 /// A monomial's factors come in the order of their axes, so that none arises twice.
 constexpr auto list_steps(std::size_t states, std::size_t degree) {
-  std::array<Monomials::Step, most_monomials> steps{};
+  std::array<MonomialSums::Step, most_monomials> steps{};
   std::size_t size = 1;
   for (std::size_t order = 1, begin = 0; order <= degree; ++order) {
     const std::size_t tamed = order > 2 && order % 2 == 1 ? states : 0;
@@ -44,7 +44,7 @@ template <std::size_t D, class Use>
 }  // namespace
 
 template <std::size_t D>
-inline std::array<Lanes, 2 * D> Monomials::factors(const LanePoints<D>& z) const {
+inline std::array<Lanes, 2 * D> MonomialSums::factors(const LanePoints<D>& z) const {
   const Lanes damping = squared_taming_ / (squared_taming_ + squared_norm(z));
   std::array<Lanes, 2 * D> all;
 #pragma GCC unroll 4
@@ -56,7 +56,7 @@ inline std::array<Lanes, 2 * D> Monomials::factors(const LanePoints<D>& z) const
 }
 
 template <std::size_t D, class Use>
-void Monomials::visit(const LanePoints<D>& z, const Lanes& weight, const Use& use) const {
+void MonomialSums::visit(const LanePoints<D>& z, const Lanes& weight, const Use& use) const {
   const auto by = factors(z);
   std::array<Lanes, most_monomials> values;
   use(0, values[0] = weight);
@@ -67,12 +67,10 @@ void Monomials::visit(const LanePoints<D>& z, const Lanes& weight, const Use& us
 }
 
 template <std::size_t D, std::size_t Degree>
-void Monomials::integrate_fixed(const Monomials& self, const KickedPoints& cloud, double* sums) {
+void MonomialSums::integrate_fixed(const MonomialSums& self, const KickedPoints& cloud, double* sums) {
   static constexpr auto steps = list_steps(D, Degree);
   constexpr std::size_t count = count_monomials(D, Degree);
-  std::array<Lanes, count> lanes;
-#pragma GCC unroll 128
-  for (std::size_t k = 0; k < count; ++k) lanes[k] = Lanes(0.0);
+  auto lanes = zeros<count>();
   for_each_point<D>(cloud, [&](const LanePoints<D>& z, const Lanes& weight) {
     const auto by = self.factors(z);
     std::array<Lanes, count> values;
@@ -82,11 +80,10 @@ void Monomials::integrate_fixed(const Monomials& self, const KickedPoints& cloud
       lanes[k] += values[k] = values[steps[k].parent] * by[steps[k].factor];
     }
   });
-#pragma GCC unroll 128
-  for (std::size_t k = 0; k < count; ++k) sums[k] = total(lanes[k]);
+store_totals(sums, lanes);
 }
 
-void Monomials::integrate_any(const Monomials& self, const KickedPoints& cloud, double* sums) {
+void MonomialSums::integrate_any(const MonomialSums& self, const KickedPoints& cloud, double* sums) {
   std::array<Lanes, most_monomials> lanes;
   std::fill_n(lanes.begin(), self.size(), Lanes(0.0));
   with_dimension(self.states_, [&](auto states) {
@@ -97,7 +94,7 @@ void Monomials::integrate_any(const Monomials& self, const KickedPoints& cloud, 
   for (std::size_t k = 0; k < self.size(); ++k) sums[k] = total(lanes[k]);
 }
 
-Monomials::Monomials(std::size_t states, std::size_t degree, double taming)
+MonomialSums::MonomialSums(std::size_t states, std::size_t degree, double taming)
     : states_(states), squared_taming_(taming * taming) {
   const auto steps = list_steps(states, degree);
   steps_.assign(steps.begin(), steps.begin() + count_monomials(states, degree));
@@ -112,11 +109,11 @@ Monomials::Monomials(std::size_t states, std::size_t degree, double taming)
   if (states == 4 && degree == 4) integrate_ = integrate_fixed<4, 4>;
 }
 
-bool Monomials::is_square(std::size_t k) const {
+bool MonomialSums::is_square(std::size_t k) const {
   return k > states_ && k < quadratics() && steps_[k].factor == steps_[steps_[k].parent].factor;
 }
 
-void Monomials::tabulate(const Rows& z, std::size_t count, Rows& values) const {
+void MonomialSums::tabulate(const Rows& z, std::size_t count, Rows& values) const {
   with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
       visit(load_points<states>(z, n), Lanes(1.0),
@@ -125,7 +122,7 @@ void Monomials::tabulate(const Rows& z, std::size_t count, Rows& values) const {
   });
 }
 
-void Monomials::evaluate(const double* coefficients, const Rows& z, std::size_t count,
+void MonomialSums::evaluate(const double* coefficients, const Rows& z, std::size_t count,
                          double* out) const {
   with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {

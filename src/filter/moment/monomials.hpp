@@ -21,7 +21,7 @@ struct KickedPoints {
   const Rows& points;
   const double* weights;
   std::size_t count;
-  const Block& map;
+  const SmallMatrix& map;
   std::span<const Kick> kicks;
 };
 
@@ -30,13 +30,15 @@ struct KickedPoints {
 ///     z^a / (1 + |z|^2 / taming^2)^max(ceil(|a| / 2) - 1, 0).
 ///
 /// Each is an earlier one times one factor, so sums over a cloud need no table.
-class Monomials {
+class MonomialSums {
  public:
-  Monomials(std::size_t states, std::size_t degree, double taming);
+  MonomialSums(std::size_t states, std::size_t degree, double taming);
 
   [[nodiscard]] std::size_t size() const { return steps_.size(); }
 
-  /// How many have a degree of at most 2.
+  [[nodiscard]] double squared_taming() const { return squared_taming_; }
+
+/// How many have a degree of at most 2.
   [[nodiscard]] std::size_t quadratics() const { return (states_ + 1) * (states_ + 2) / 2; }
   [[nodiscard]] bool is_square(std::size_t k) const;
 
@@ -57,8 +59,8 @@ class Monomials {
 
  private:
   template <std::size_t D, std::size_t Degree>
-  static void integrate_fixed(const Monomials& self, const KickedPoints& cloud, double* sums);
-  static void integrate_any(const Monomials& self, const KickedPoints& cloud, double* sums);
+  static void integrate_fixed(const MonomialSums& self, const KickedPoints& cloud, double* sums);
+  static void integrate_any(const MonomialSums& self, const KickedPoints& cloud, double* sums);
 
   template <std::size_t D>
   [[nodiscard]] std::array<Lanes, 2 * D> factors(const LanePoints<D>& z) const;
@@ -70,7 +72,7 @@ class Monomials {
   std::size_t states_;
   double squared_taming_;
   std::vector<Step> steps_;
-  void (*integrate_)(const Monomials&, const KickedPoints&, double*) = integrate_any;
+  void (*integrate_)(const MonomialSums&, const KickedPoints&, double*) = integrate_any;
 };
 
 }  // namespace fisherflow::moment

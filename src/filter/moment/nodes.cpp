@@ -14,7 +14,7 @@ double stretch_of(std::size_t states) { return states <= 2 ? 2.0 : 4.0; }
 double first_count(std::size_t states, std::size_t degree) {
   const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
   if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
-  if (states == 2) return 8.0 + 3.0 * n;
+  if (states == 2) return degree == 4 ? tune("N2", 16.0) : 8.0 + 3.0 * n;
   return (states == 3 ? 10.0 : 8.0) + 1.5 * n;
 }
 
@@ -101,9 +101,7 @@ void NodeDensity::weigh(const NodeSet& nodes, double new_shift) {
   double* const out = mass[0];
   Lanes sums(0.0);
   for (std::size_t n = 0, count = nodes.count; n < count; n += width) {
-    const Lanes w = load(weight + n) * bounded_exp(load(u + n) - new_shift);
-    store(out + n, w);
-    sums += w;
+    store(out + n, masses(load(weight + n), load(u + n) - new_shift, sums));
   }
   shift = new_shift;
   sum = total(sums);

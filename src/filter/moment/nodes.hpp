@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "filter/moment/limits.hpp"
 #include "filter/moment/rows.hpp"
 
 namespace fisherflow::moment {
@@ -50,6 +51,13 @@ class NodeLadder {
   mutable std::vector<std::unique_ptr<const NodeSet>> sets_;
 };
 
+/// weight exp(exponent), which is also added to `sum`. Every caller rounds alike.
+[[nodiscard]] inline Lanes masses(const Lanes& weight, const Lanes& exponent, Lanes& sum) {
+  const Lanes height = bounded_exp(exponent);
+  sum = xsimd::fma(weight, height, sum);
+  return weight * height;
+}
+
 /// A density on a set of nodes, up to a factor.
 struct NodeDensity {
   Rows log;   ///< u
@@ -71,8 +79,8 @@ struct NodeDensity {
 
   /// The mean of |second difference of u|, on the axis where it is largest. For a Gaussian it is
   /// the squared spacing over the variance, and the rule errs by 2 exp(-2 pi^2 / roughness).
-  /// No node counts for more than `cap`, so that the measure tends to 0 at a jump too.
-  [[nodiscard]] double roughness(const NodeSet& nodes, double cap = 1e3) const;
+  /// No node counts for more than `cap`.
+  [[nodiscard]] double roughness(const NodeSet& nodes, double cap = roughness_cap) const;
 };
 
 }  // namespace fisherflow::moment

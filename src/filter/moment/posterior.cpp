@@ -6,22 +6,8 @@
 namespace fisherflow::moment {
 namespace {
 
-/// Stands for the logarithm of 0, so that differences of exponents stay finite.
-constexpr double log_zero = -1e200;
-
-/// A datum is flagged if the prior's logarithm at the posterior is on average this far below its
-/// peak, or `surprise_per_state` more for each further state. A Gaussian falls so far at 4.9
-/// standard deviations; further out, a member's means say little about its density.
-constexpr double most_surprise = 12.0;
-constexpr double surprise_per_state = 2.0;
-
-/// out = max(values, log_zero) + addend, where NaN counts as `log_zero`.
-void add_floored(const double* values, const double* addend, std::size_t count, double* out) {
-  for (std::size_t n = 0; n < count; n += width) {
-    const Lanes value = load(values + n);
-    const Lanes floored = xsimd::select(value > log_zero, value, Lanes(log_zero));
-    store(out + n, addend != nullptr ? floored + load(addend + n) : floored);
-  }
+void add(const double* a, const double* b, std::size_t count, double* out) {
+  for (std::size_t n = 0; n < count; n += width) store(out + n, load(a + n) + load(b + n));
 }
 
 Program log_density_in_chart(const InitialLaw& law, const Chart& chart) {
@@ -44,14 +30,14 @@ NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynam
       is_gaussian_(is_gaussian),
       chart_(dynamics.chart.state),
       initial_log_density_(log_density_in_chart(initial_, dynamics.chart)),
-      likelihood_(problem.observation),
+      sensing_(problem.observation),
       fit_(statistics, tolerance) {
   become_gaussian({.covariance = identity(states_)});
   gaussian_roughness_ = density_.roughness(nodes());
   // The rule's error at roughness 1 is 5e-9 for a Gaussian. Where the answer can be exact, it is
   // kept below that in the stretched tails too.
   allowed_roughness_ = is_gaussian ? std::max(0.4, 1.2 * gaussian_roughness_)
-                                   : std::max(tune("ROUGH", 1.0), 1.6 * gaussian_roughness_);
+                                   : std::max(1.0, 1.6 * gaussian_roughness_);
   // At a kink the rule has only order 2, and more nodes are cheap in few states.
   const ObservationModel& observation = problem.observation;
   const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;
@@ -81,7 +67,7 @@ Frame NodePosterior::initial_frame() const {
     return frame_of(states_, weighted_moments(states_, y, y[states_], count, law.mean));
   }
   for (std::size_t i = 0; i < states_; ++i) law.mean[i] = maps[i].coordinate(initial_.moments.mean[i]);
-  law.covariance = block_of(states_, [&](auto i, auto j) {
+  law.covariance = matrix_of(states_, [&](auto i, auto j) {
     return initial_.moments.covariance(i, j) / maps[i].slope(law.mean[i]) / maps[j].slope(law.mean[j]);
   });
   return frame_of(states_, law);
@@ -113,7 +99,7 @@ FilterFlags NodePosterior::start() {
   return missed <= std::sqrt(missing_mass) ? 0 : bit(FilterFlag::unresolved);
 }
 
-void NodePosterior::adopt_member(const MeanAndCovariance& law, const Placement& placement) {
+void NodePosterior::adopt_member(const MeanAndCovariance& law, const NodePlace& placement) {
   state_.has_member = state_.on_member_nodes = true;
   state_.member = state_.nodes = placement;
   state_.typical_exponent = density_.shift;
@@ -122,13 +108,18 @@ void NodePosterior::adopt_member(const MeanAndCovariance& law, const Placement& 
 }
 
 void NodePosterior::become_gaussian(const MeanAndCovariance& law) {
+  become_plain(law, statistics_.gaussian());
+}
+
+void NodePosterior::become_plain(const MeanAndCovariance& law, const double* parameters) {
   const NodeSet& first = statistics_.ladder()[0];
-  fit_.reset();
+  fit_.assign(parameters);
   density_.reserve(first);
   combine(theta(), statistics_.table(0), statistics_.size(), first.count, density_.log[0]);
   density_.weigh(first, 0.0);
   state_.roughness = gaussian_roughness_;
-  adopt_member(law, {frame_of(states_, law)});
+  adopt_member(law, {with_dimension(states_, [&](auto d) { return frame_of(d, law); })});
+  state_.typical_exponent = density_.mean_of(first, density_.log[0]);
 }
 
 FilterFlags NodePosterior::become_member(const MeanAndCovariance& law, const Frame& frame,
@@ -143,9 +134,13 @@ FilterFlags NodePosterior::become_member(const MeanAndCovariance& law, const Fra
   // A posterior with a jump asks for the finest nodes, but no member has one.
   if (state_.has_member) level = std::min(level, state_.member.level + 2);
 
-  FilterFlags flags = 0;
-  for (;; ++level) {
-    const bool converged = fit_.fit(level, density_);
+  // The next datum will measure the roughness anyway, so a member that differs little from a smooth
+// posterior on the same level is not measured.
+const bool was_smooth = !data_.empty() && level == state_.nodes.level && state_.roughness < hysteresis * allowed_roughness_;
+FilterFlags flags = 0;
+for (;; ++level) {
+const bool converged = fit_.fit(level, density_);
+if (converged && was_smooth && fit_.was_easy()) break;
     state_.roughness = density_.roughness(ladder[level]);
     if (converged && state_.roughness <= allowed_roughness_) break;
     if (level == top) {
@@ -204,7 +199,7 @@ void NodePosterior::evaluate_prior(const Rows& y, std::size_t count, double* out
       }
     }
   }
-  add_floored(out, nullptr, count, out);
+  for (std::size_t n = 0; n < count; n += width) store(out + n, floored(load(out + n)));
 }
 
 void NodePosterior::evaluate_on_nodes() {
@@ -221,10 +216,10 @@ void NodePosterior::evaluate_on_nodes() {
   std::fill_n(latest_[0], count, 0.0);
   const auto states = states_at(points_, count);
   for (std::size_t k = 0; k < data(); ++k) {
-    add_floored(latest_[0], earlier_[0], count, earlier_[0]);
-    likelihood_.evaluate(datum(k), std::span(states).first(states_), {latest_[0], count});
+    add(latest_[0], earlier_[0], count, earlier_[0]);
+    sensing_.evaluate(datum(k), std::span(states).first(states_), count, latest_[0]);
   }
-  add_floored(latest_[0], nullptr, count, latest_[0]);
+  
 }
 
 void NodePosterior::temper(double power) {
@@ -248,8 +243,8 @@ Correction NodePosterior::correct(const Datum& datum) {
   latest_.reserve(1, count);
   place_points();
   const auto states = states_at(points_, count);
-  likelihood_.evaluate(datum, std::span(states).first(states_), {latest_[0], count});
-  add_floored(latest_[0], u, count, u);
+  sensing_.evaluate(datum, std::span(states).first(states_), count, latest_[0]);
+  add(latest_[0], u, count, u);
   const double shift_before = density_.shift;
   const double sum_before = density_.sum;
   density_.weigh(nodes(), density_.peak(nodes()));
@@ -266,10 +261,8 @@ Correction NodePosterior::correct(const Datum& datum) {
   with_dimension(states_, [&](auto d) { state_.law = state_.nodes.frame.carry(d, in_frame); });
 
   if (state_.has_member && !is_gaussian_) {
-    // The peak of a Gaussian lies d / 2 above its mean logarithm.
-    const auto d = static_cast<double>(states_);
-    const double fall = state_.typical_exponent + 0.5 * d - density_.mean_of(nodes(), prior_[0]);
-    if (fall > most_surprise + surprise_per_state * (d - 1.0)) correction.flags |= bit(FilterFlag::tail);
+const double surprise = state_.typical_exponent - density_.mean_of(nodes(), prior_[0]);
+if (surprise > allowed_surprise(states_)) correction.flags |= bit(FilterFlag::tail);
   }
   return correction;
 }
@@ -309,8 +302,8 @@ void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) c
   latest_.reserve(1, count);
   const auto states = states_at(y, count);
   for (std::size_t k = 0; k < data(); ++k) {
-    likelihood_.evaluate(datum(k), std::span(states).first(states_), {latest_[0], count});
-    add_floored(latest_[0], out, count, out);
+    sensing_.evaluate(datum(k), std::span(states).first(states_), count, latest_[0]);
+    add(latest_[0], out, count, out);
   }
   const double log_integral = density_.log_integral() + state_.nodes.frame.log_volume(states_);
   for (std::size_t n = 0; n < count; ++n) {
@@ -328,7 +321,7 @@ void NodePosterior::restore(std::string_view bytes) {
   unpack_bytes(bytes, state_, shift, data_, fit);
   fit_.restore(fit);
   evaluate_on_nodes();
-  add_floored(latest_[0], earlier_[0], nodes().count, density_.log[0]);
+  add(latest_[0], earlier_[0], nodes().count, density_.log[0]);
   density_.weigh(nodes(), shift);
 }
 

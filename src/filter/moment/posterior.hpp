@@ -4,12 +4,12 @@
 #include "filter/moment/dynamics.hpp"
 #include "filter/moment/fit.hpp"
 #include "filter/moment/splitting.hpp"
-#include "fisherflow/model/likelihood.hpp"
+#include "filter/moment/sensing.hpp"
 
 namespace fisherflow::moment {
 
 /// Where a set of nodes lies.
-struct Placement {
+struct NodePlace {
   Frame frame{};
   std::size_t level = 0;
 };
@@ -29,7 +29,11 @@ class NodePosterior {
   /// Becomes the Gaussian with these moments in y.
   void become_gaussian(const MeanAndCovariance& law);
 
-  /// Becomes the member, in the frame of `law`, whose statistics have the means of the cloud.
+  /// Becomes a member that the first level of nodes resolves.
+void become_plain(const MeanAndCovariance& law, const double* parameters);
+[[nodiscard]] bool is_plain() const { return state_.has_member && data_.empty() && state_.nodes.level == 0; }
+
+/// Becomes the member, in the frame of `law`, whose statistics have the means of the cloud.
   FilterFlags become_member(const MeanAndCovariance& law, const Frame& frame,
                             const KickedPoints& cloud);
 
@@ -46,23 +50,26 @@ class NodePosterior {
   void log_density(const Rows& y, std::size_t count, double* out) const;
 
   /// The member that the last prediction ended on; null if the prior is the initial density.
-  [[nodiscard]] const Placement* member() const {
+  [[nodiscard]] const NodePlace* member() const {
     return state_.has_member ? &state_.member : nullptr;
   }
   [[nodiscard]] const double* theta() const { return fit_.theta(); }
 
-  [[nodiscard]] Likelihood& likelihood() const { return likelihood_; }
+  
 
-  [[nodiscard]] std::string save() const;
+  [[nodiscard]] double gaussian_roughness() const { return gaussian_roughness_; }
+[[nodiscard]] double allowed_roughness() const { return kink_share_ * allowed_roughness_; }
+
+[[nodiscard]] std::string save() const;
   void restore(std::string_view bytes);
 
  private:
   struct State {
     bool has_member = false;
     bool on_member_nodes = false;
-    Placement member{};
+    NodePlace member{};
     double typical_exponent = 0.0;  ///< The member's mean of theta . c.
-    Placement nodes{};
+    NodePlace nodes{};
     double roughness = 0.0;
     MeanAndCovariance law{};
     double data_time = 0.0;
@@ -75,7 +82,7 @@ class NodePosterior {
   [[nodiscard]] std::size_t data() const { return data_.size() / (channels_ + 1); }
   [[nodiscard]] Datum datum(std::size_t k) const;
 
-  void adopt_member(const MeanAndCovariance& law, const Placement& placement);
+  void adopt_member(const MeanAndCovariance& law, const NodePlace& placement);
   [[nodiscard]] Frame initial_frame() const;
 
   /// Sets `points_` to the nodes, in y.
@@ -110,7 +117,7 @@ class NodePosterior {
   double kink_share_ = 1.0;          ///< Of that, for a posterior.
   Program chart_;
   Program initial_log_density_;
-  mutable Likelihood likelihood_;
+  mutable Sensing sensing_;
 
   State state_;
   std::vector<double> data_;  ///< For each datum, its interval and then its values.

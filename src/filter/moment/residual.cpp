@@ -27,7 +27,7 @@ void remove_frame_motion(const NodeSet& nodes, const Rows& gradient, const doubl
                          double* rate) {
   const std::size_t d = nodes.states;
   Point mu{};
-  Block omega{};
+  SmallMatrix omega{};
   for (std::size_t n = 0; n < nodes.count; ++n) {
     for (std::size_t i = 0; i < d; ++i) {
       const double term = mass[n] * rate[n] * nodes.z[i][n];
@@ -106,7 +106,7 @@ Rows Residual::derivatives(const NodeSet& nodes, const double* theta, const doub
   return result;
 }
 
-double Residual::operator()(double t, const Placement& member, const double* theta) const {
+double Residual::operator()(double t, const NodePlace& member, const double* theta) const {
   constexpr double negligible_mass = 1e-14;
   const std::size_t d = states_;
   const NodeSet& nodes = statistics_.ladder()[member.level];
@@ -132,9 +132,9 @@ double Residual::operator()(double t, const Placement& member, const double* the
       Point push{};
       for (std::size_t i = 0; i < states; ++i) push[i] = values(1 + i, n);
       push = times(states, member.frame.inverse, push);
-      const Block spread =
+      const SmallMatrix spread =
           sandwich(states, member.frame.inverse,
-                   block_of(states, [&](auto i, auto j) { return values(1 + d + i * d + j, n); }));
+                   matrix_of(states, [&](auto i, auto j) { return values(1 + d + i * d + j, n); }));
       rate[n] = values(0, n);
       for (std::size_t i = 0; i < states; ++i) {
         rate[n] += push[i] * slopes[i][n];

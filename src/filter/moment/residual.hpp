@@ -10,7 +10,7 @@ class Residual {
  public:
   Residual(const Dynamics& dynamics, const Statistics& statistics);
 
-  [[nodiscard]] double operator()(double t, const Placement& member, const double* theta) const;
+  [[nodiscard]] double operator()(double t, const NodePlace& member, const double* theta) const;
 
  private:
   /// The gradient in z of the exponent, then the rows of its Hessian, by central differences.

@@ -7,10 +7,9 @@
 namespace fisherflow::moment {
 namespace {
 
-/// The mass that may lie in the outer shell of the ball: of a Gaussian that is to be exact, of any
-/// other posterior, and of one that only shows the nodes where to go.
+/// The mass that may lie in the outer shell of the ball: of a Gaussian that is to be exact, and of a posterior that only shows the nodes where to go.
 constexpr double gaussian_rim = 1e-6;
-constexpr double allowed_rim = 1e-4;
+
 constexpr double locating_rim = 2e-2;
 
 /// Moments that only place the nodes may be this much rougher. A node counts for at most
@@ -26,14 +25,11 @@ constexpr int most_leaps = 6;
 constexpr int most_widenings = 3;
 constexpr double widening = 1.5;
 
-/// An exponent below this stands for a density of 0.
-constexpr double impossible = -1e100;
-
 }  // namespace
 
 bool NodePosterior::is_resolved() {
   state_.roughness = density_.roughness(nodes());
-  return state_.roughness <= kink_share_ * allowed_roughness_ && density_.shift > impossible &&
+  return state_.roughness <= allowed_roughness() && density_.shift > impossible &&
          density_.mean_of(nodes(), nodes().rim[0]) <= (is_gaussian_ ? gaussian_rim : allowed_rim);
 }
 
@@ -76,7 +72,7 @@ void NodePosterior::follow_density() {
 FilterFlags NodePosterior::resolve() {
   const std::size_t top = statistics_.ladder().levels() - 1;
   const std::size_t first_level = state_.nodes.level;
-  Placement& place = state_.nodes;
+  NodePlace& place = state_.nodes;
   state_.on_member_nodes = false;
   double power = 0.0;  // The frame is that of the posterior with this power of the likelihood.
   int leaps = 0;
@@ -87,13 +83,13 @@ FilterFlags NodePosterior::resolve() {
     if (is_resolved()) return 0;
     if (round == most_rounds) break;
     const bool is_possible = density_.shift > impossible;
-    const bool is_rough = state_.roughness > kink_share_ * allowed_roughness_;
+    const bool is_rough = state_.roughness > allowed_roughness();
 
     if (power == 1.0 && misfit(1.0) == Misfit::none) {
       if (is_rough && place.level < top) {
         ++place.level;
       } else if (!is_rough && widenings++ < most_widenings) {
-        const Block wider = block_of(states_, [](auto i, auto j) { return i == j ? widening * widening : 0.0; });
+        const SmallMatrix wider = matrix_of(states_, [](auto i, auto j) { return i == j ? widening * widening : 0.0; });
         place.frame = frame_of(states_, place.frame.carry(states_, {.covariance = wider}));
       } else {
         return 0;  // Only a jump, or a heavy tail, is left.

@@ -3,14 +3,6 @@
 namespace fisherflow::moment {
 namespace {
 
-template <std::size_t Count>
-std::array<Lanes, Count> zeros() {
-  std::array<Lanes, Count> sums;
-#pragma GCC unroll 16
-  for (std::size_t k = 0; k < Count; ++k) sums[k] = Lanes(0.0);
-  return sums;
-}
-
 template <std::size_t D>
 MeanAndCovariance moments_about(const Rows& points, const double* weights, std::size_t count,
                                 const Point& centre) {
@@ -74,7 +66,7 @@ void add_gram_square(const double* weights, const Rows& rows, std::size_t j, std
 
 }  // namespace
 
-void map_points(std::size_t d, const Block& a, const Point& b, const Rows& x, std::size_t count,
+void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x, std::size_t count,
                 Rows& y) {
   with_dimension(d, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {

@@ -36,6 +36,26 @@ inline void store(double* to, const Lanes& lanes) { lanes.store_unaligned(to); }
 #endif
 }
 
+template <std::size_t Count>
+[[nodiscard]] inline std::array<Lanes, Count> zeros() {
+  std::array<Lanes, Count> sums;
+#pragma GCC unroll 128
+  for (std::size_t k = 0; k < Count; ++k) sums[k] = Lanes(0.0);
+  return sums;
+}
+
+/// Writes factor times the total of each of `sums`, and zeros up to a whole number of lanes.
+template <std::size_t Count>
+inline void store_totals(double* out, const std::array<Lanes, Count>& sums, double factor = 1.0) {
+#pragma GCC unroll 64
+  for (std::size_t first = 0; first < Count; first += width) {
+    std::array<Lanes, width> group;
+#pragma GCC unroll 8
+    for (std::size_t k = 0; k < width; ++k) group[k] = first + k < Count ? sums[first + k] : Lanes(0.0);
+    store(out + first, factor * xsimd::haddp(group.data()));
+  }
+}
+
 [[nodiscard]] inline double largest(const Lanes& lanes) {
   std::array<double, width> values;
   store(values.data(), lanes);
@@ -107,7 +127,7 @@ template <std::size_t D>
 
 /// a x + b.
 template <std::size_t D>
-[[nodiscard]] inline LanePoints<D> mapped(const Block& a, const LanePoints<D>& x,
+[[nodiscard]] inline LanePoints<D> mapped(const SmallMatrix& a, const LanePoints<D>& x,
                                           const Point& b = {}) {
   LanePoints<D> y;
 #pragma GCC unroll 4
@@ -128,7 +148,7 @@ template <std::size_t D>
 }
 
 /// y = a x + b for `count` points. `y` may be `x`.
-void map_points(std::size_t d, const Block& a, const Point& b, const Rows& x, std::size_t count,
+void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x, std::size_t count,
                 Rows& y);
 
 /// The mean and covariance of points whose weights have any sum, from sums about `centre`.

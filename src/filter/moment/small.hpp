@@ -14,7 +14,7 @@ namespace fisherflow::moment {
 
 inline double tune(const char* n, double d) { auto* s = getenv(n); return s ? atof(s) : d; }  // TUNE
 using Point = std::array<double, max_filter_dimension>;
-using Block = std::array<Point, max_filter_dimension>;
+using SmallMatrix = std::array<Point, max_filter_dimension>;
 
 /// Calls `work` with d as a constant of the compiler's.
 template <class Work>
@@ -26,16 +26,16 @@ decltype(auto) with_dimension(std::size_t d, const Work& work) {
 }
 
 template <class Entry>
-[[nodiscard]] inline Block block_of(auto d, const Entry& entry) {
-  Block a{};
+[[nodiscard]] inline SmallMatrix matrix_of(auto d, const Entry& entry) {
+  SmallMatrix a{};
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j < d; ++j) a[i][j] = entry(i, j);
   }
   return a;
 }
 
-[[nodiscard]] inline Block identity(auto d) {
-  return block_of(d, [](std::size_t i, std::size_t j) { return i == j ? 1.0 : 0.0; });
+[[nodiscard]] inline SmallMatrix identity(auto d) {
+  return matrix_of(d, [](std::size_t i, std::size_t j) { return i == j ? 1.0 : 0.0; });
 }
 
 [[nodiscard]] inline double dot(auto d, const Point& a, const Point& b) {
@@ -45,13 +45,13 @@ template <class Entry>
 }
 
 /// a x + b.
-[[nodiscard]] inline Point times(auto d, const Block& a, const Point& x, Point b = {}) {
+[[nodiscard]] inline Point times(auto d, const SmallMatrix& a, const Point& x, Point b = {}) {
   for (std::size_t i = 0; i < d; ++i) b[i] += dot(d, a[i], x);
   return b;
 }
 
-[[nodiscard]] inline Block times(auto d, const Block& a, const Block& b) {
-  return block_of(d, [&](std::size_t i, std::size_t j) {
+[[nodiscard]] inline SmallMatrix times(auto d, const SmallMatrix& a, const SmallMatrix& b) {
+  return matrix_of(d, [&](std::size_t i, std::size_t j) {
     double sum = a[i][0] * b[0][j];
     for (std::size_t k = 1; k < d; ++k) sum += a[i][k] * b[k][j];
     return sum;
@@ -59,21 +59,21 @@ template <class Entry>
 }
 
 /// a s a^T + q.
-[[nodiscard]] inline Block sandwich(auto d, const Block& a, const Block& s, const Block& q = {}) {
-  const Block left = times(d, a, s);
-  return block_of(d, [&](std::size_t i, std::size_t j) { return q[i][j] + dot(d, left[i], a[j]); });
+[[nodiscard]] inline SmallMatrix sandwich(auto d, const SmallMatrix& a, const SmallMatrix& s, const SmallMatrix& q = {}) {
+  const SmallMatrix left = times(d, a, s);
+  return matrix_of(d, [&](std::size_t i, std::size_t j) { return q[i][j] + dot(d, left[i], a[j]); });
 }
 
 struct MeanAndCovariance {
   Point mean{};
-  Block covariance{};
+  SmallMatrix covariance{};
 };
 
 /// y = origin + lower z, where `lower` is triangular and `inverse` is its inverse.
 struct Frame {
   Point origin{};
-  Block lower{};
-  Block inverse{};
+  SmallMatrix lower{};
+  SmallMatrix inverse{};
 
   /// In y, from those in z.
   [[nodiscard]] MeanAndCovariance carry(auto d, const MeanAndCovariance& z) const {
@@ -100,7 +100,7 @@ struct Frame {
   constexpr double least_relative = 1e-22;  // Of its squared mean.
   constexpr double least_variance = 1e-200;
   Frame frame{law.mean};
-  Block& l = frame.lower;
+  SmallMatrix& l = frame.lower;
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j <= i; ++j) {
       double rest = law.covariance[i][j];

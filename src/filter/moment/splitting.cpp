@@ -8,7 +8,7 @@ namespace fisherflow::moment {
 namespace {
 
 /// A node with less probability than this is left behind.
-constexpr double negligible_mass = 1e-14;
+const double negligible_mass = tune("NEG", 1e-13);
 
 /// Far out, a drift may be too stiff for the step or have no value. Points there are dropped, up to
 /// this much probability.
@@ -16,6 +16,9 @@ constexpr double droppable_mass = 1e-8;
 
 /// The midpoint rule may err by this share of the tolerance. The method used is of order 4.
 constexpr double flow_share = 0.5;
+
+/// If it errs by less than this share on the nodes, it is enough for the larger cloud.
+constexpr double gentle_share = 0.02;
 
 /// The noise counts as adding at least this share of the variance, so that a noise which does not
 /// matter need not be followed closely.
@@ -40,7 +43,8 @@ Splitting::Splitting(const Dynamics& dynamics, NoiseRules& rules, double toleran
       noise_varies_(dynamics.noise_varies),
       noise_has_time_(
  std::ranges::any_of(flattened(dynamics.chart.diffusion), &Expr::depends_on_time)),
-      orders_(noise_varies_ && !dynamics.fields_commute() ? 2 : 1),
+      drift_has_time_(std::ranges::any_of(dynamics.chart.drift, &Expr::depends_on_time)),
+orders_(noise_varies_ && !dynamics.fields_commute() ? 2 : 1),
       drift_(dynamics.stratonovich_drift()),
       noise_(flattened(noise_varies_ ? dynamics.fields : dynamics.chart.diffusion)) {
   if (noise_varies_) fields_ = std::vector<Program>(dynamics.fields.begin(), dynamics.fields.end());
@@ -79,18 +83,21 @@ void Splitting::evaluate(const Program& program, double t, const Rows& points, s
   program.evaluate(t, in, std::span(out).first(outputs), count);
 }
 
-template <std::size_t D>
+template <std::size_t D, bool IsGentle>
 double Splitting::finish_flow(const Leg& leg) {
   Lanes error(0.0);
   Lanes dropped(0.0);
-  const Block metric = metric_.inverse;
+  const SmallMatrix metric = metric_.inverse;
   for (std::size_t n = 0; n < leg.count; n += width) {
     LanePoints<D> move;
     LanePoints<D> miss;
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
-      move[i] = leg.duration / 6.0 * (load(moves_[i] + n) + load(slopes_[i] + n));
-      miss[i] = move[i] - leg.duration * load(midpoint_slopes_[i] + n);
+      const Lanes midpoint = leg.duration * load(midpoint_slopes_[i] + n);
+const Lanes rest = leg.duration * load(slopes_[i] + n);
+// Without the last two stages, only Euler's method is there to compare with.
+move[i] = IsGentle ? midpoint : (leg.duration * load(moves_[i] + n) + rest) * (1.0 / 6.0);
+miss[i] = midpoint - (IsGentle ? rest : move[i]);
     }
     const Lanes square = squared_norm(mapped(metric, miss));
     const auto followed = square <= Lanes(1.0);
@@ -98,7 +105,7 @@ double Splitting::finish_flow(const Leg& leg) {
     const Lanes weight = xsimd::select(followed, before, Lanes(0.0));
     store(weights_[0] + leg.first + n, weight);
     dropped += before - weight;
-    error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
+    if constexpr (!IsGentle) error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
       const Lanes kept = xsimd::select(followed, move[i], Lanes(0.0));
@@ -131,18 +138,19 @@ double Splitting::flow(const Program& field, const Leg& leg) {
   evaluate(field, leg.begin, cloud_, leg.first, count, slopes_);
   advance(slopes_, 0.5 * leg.duration, true);
   evaluate(field, middle, stage_, 0, count, midpoint_slopes_);
-  advance(midpoint_slopes_, 0.5 * leg.duration, false);
+  if (leg.is_gentle) return with_dimension(states_, [&](auto d) { return finish_flow<d, true>(leg); });
+advance(midpoint_slopes_, 0.5 * leg.duration, false);
   evaluate(field, middle, stage_, 0, count, slopes_);
   advance(slopes_, leg.duration, false);
   evaluate(field, leg.end, stage_, 0, count, slopes_);
-  return with_dimension(states_, [&](auto d) { return finish_flow<d>(leg); });
+  return with_dimension(states_, [&](auto d) { return finish_flow<d, false>(leg); });
 }
 
-Block Splitting::mean_diffusion(double t) {
+SmallMatrix Splitting::mean_diffusion(double t) {
   const std::size_t d = states_;
   evaluate(noise_, t, start_, 0, noise_varies_ ? count_ : 1, noise_before_);
-  if (!noise_varies_) return block_of(d, [&](auto i, auto j) { return noise_before_[i * d + j][0]; });
-  return block_of(d, [&](auto i, auto j) {
+  if (!noise_varies_) return matrix_of(d, [&](auto i, auto j) { return noise_before_[i * d + j][0]; });
+  return matrix_of(d, [&](auto i, auto j) {
     Lanes sum(0.0);
     for (std::size_t row = 0; row < noise_.outputs(); row += d) {
       for (std::size_t n = 0; n < count_; n += width) {
@@ -176,7 +184,7 @@ void Splitting::replicate(std::span<const Kick> rule, std::size_t orders) {
   }
 }
 
-void Splitting::add_noise(const Block& covariance, double sharpness) {
+void Splitting::add_noise(const SmallMatrix& covariance, double sharpness) {
   const auto in_frame = rules_.gaussian_kicks(states_, covariance, sharpness, {});
   kicks_.assign(in_frame.begin(), in_frame.end());
   for (Kick& kick : kicks_) kick.shift = times(states_, metric_.lower, kick.shift);
@@ -240,16 +248,16 @@ double Splitting::attempt(const Source& source, double from, double to) {
   const double middle = from + 0.5 * length;
   // A coefficient may jump at either end, so the clock stays just inside.
   const double inset = std::min(1e-9 * length + 2e-14 * std::abs(to), 0.25 * length);
-  const Block diffusion = mean_diffusion(noise_varies_ ? from + inset : middle);
-  const Block added = block_of(d, [&](auto i, auto j) { return length * diffusion[i][j]; });
+  const SmallMatrix diffusion = mean_diffusion(noise_varies_ ? from + inset : middle);
+  const SmallMatrix added = matrix_of(d, [&](auto i, auto j) { return length * diffusion[i][j]; });
   // A direction in which the law is all but flat need not be followed on its own scale.
   constexpr double blur = 1e-8;
   const auto widened = [&](auto i, auto j) {
     return (source.law.covariance[i][j] + added[i][j]) * (i == j ? 1.0 + blur : 1.0);
   };
-  metric_ = frame_of(d, {source.law.mean, block_of(d, widened)});
+  metric_ = frame_of(d, {source.law.mean, matrix_of(d, widened)});
   if (!metric_.is_finite(d)) return 1.0 / most_shrinkage;
-  const Block growth = sandwich(d, metric_.inverse, added);
+  const SmallMatrix growth = sandwich(d, metric_.inverse, added);
   double scale = least_growth;
   for (std::size_t i = 0; i < d; ++i) scale += growth[i][i];
 
@@ -274,7 +282,8 @@ double Splitting::attempt(const Source& source, double from, double to) {
     add_noise(growth, source.sharpness);
     split_error += noise_drift(from + inset, to - inset, growth) / scale;
   }
-  flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset});
+  const bool is_gentle = !drift_has_time_ && flow_error < gentle_share * tolerance_ * scale;
+flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset, is_gentle});
   // Noise that acts all through the step would have felt the drift's change for other lengths of
   // time. For a linear drift the covariance errs by 1/3 to 2/3 of the square of that change.
   split_error += 0.5 * mean_square_change(moves_, moves_, 1, copies_) / scale;
@@ -284,12 +293,12 @@ double Splitting::attempt(const Source& source, double from, double to) {
   return dropped_ > droppable_mass ? std::max(excess, 2.0) : excess;
 }
 
-double Splitting::noise_drift(double begin, double end, const Block& growth) {
+double Splitting::noise_drift(double begin, double end, const SmallMatrix& growth) {
   if (!noise_has_time_) return 0.0;
   // Simpson's rule less the midpoint rule.
   const std::size_t d = states_;
-  const Block first = sandwich(d, metric_.inverse, mean_diffusion(begin));
-  const Block last = sandwich(d, metric_.inverse, mean_diffusion(end));
+  const SmallMatrix first = sandwich(d, metric_.inverse, mean_diffusion(begin));
+  const SmallMatrix last = sandwich(d, metric_.inverse, mean_diffusion(end));
   double error = 0.0;
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j < d; ++j) {
@@ -323,10 +332,9 @@ double Splitting::step(const Source& source, double from, double to, double& hin
 }
 
 MeanAndCovariance Splitting::law() const {
-  // Sums about a point of the cloud's bulk lose no digits, however far the step went.
-  const std::size_t heaviest = std::max_element(weights(), weights() + count_) - weights();
+  // Sums about a point of the cloud lose no digits, however far the step went.
   Point centre{};
-  for (std::size_t i = 0; i < states_; ++i) centre[i] = cloud_[i][heaviest];
+for (std::size_t i = 0; i < states_; ++i) centre[i] = cloud_[i][count_ / 2];
   return weighted_moments(states_, cloud_, weights(), count(), centre);
 }
 

@@ -42,6 +42,7 @@ class Splitting {
     double duration = 0.0;
     double begin = 0.0;
     double end = 0.0;
+bool is_gentle = false;  ///< Whether the midpoint rule is known to be enough.
   };
 
   void gather(const Source& source);
@@ -52,15 +53,16 @@ class Splitting {
   /// Moves the points by the classical Runge-Kutta method, and leaves their displacements in
   /// `moves_`. Returns the mean error of the midpoint rule, which is embedded in it.
   double flow(const Program& field, const Leg& leg);
-  template <std::size_t D>
-  double finish_flow(const Leg& leg);
+  template <std::size_t D, bool IsGentle>
+double finish_flow(const Leg& leg);
 
   void evaluate(const Program& program, double t, const Rows& points, std::size_t first,
                 std::size_t count, Rows& results) const;
-  [[nodiscard]] Block mean_diffusion(double t);
+  [[nodiscard]] SmallMatrix mean_diffusion(double t);
   void replicate(std::span<const Kick> rule, std::size_t orders);
-  void add_noise(const Block& covariance, double sharpness);
-  double noise_drift(double begin, double end, const Block& growth);
+  void add_noise(const SmallMatrix& covariance, double sharpness);
+  /// The error of taking noise that varies in time at the middle of the step.
+double noise_drift(double begin, double end, const SmallMatrix& growth);
   double flow_noise(double t, double length, double sharpness);
 
   /// The mean squared length, in the metric, of the difference of two sets of vectors, summed over
@@ -73,6 +75,7 @@ class Splitting {
   double tolerance_;
   bool noise_varies_;
   bool noise_has_time_;
+bool drift_has_time_;
   std::size_t orders_;
   Program drift_;
   Program noise_;  ///< All the fields if they vary with the state; otherwise the diffusion matrix.

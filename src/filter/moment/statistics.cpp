@@ -66,7 +66,7 @@ Statistics::Statistics(std::size_t states, std::size_t degree, double taming, do
       mixing_(padded_ + 2, padded_),
       penalty_(padded_, padded_),
       gaussian_(1, padded_),
-      sums_(1, padded_ + 2) {
+      sums_(1, padded_ + width) {
   do {
     tables_.emplace_back();
   } while (levels() < ladder_.levels() &&

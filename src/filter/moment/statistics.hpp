@@ -8,7 +8,7 @@
 
 namespace fisherflow::moment {
 
-/// out = the sum over j < terms of x[j] rows[j], for short rows of `terms` numbers.
+/// out = the sum over j < terms of x[j] rows[j], for short rows of `columns` numbers.
 inline void multiply(const Rows& rows, const double* x, std::size_t terms, std::size_t columns,
                      double* out) {
   for (std::size_t k = 0; k < columns; k += width) {
@@ -35,7 +35,9 @@ class Statistics {
   /// The size as a multiple of `unroll`. Every vector and matrix is zero in the rest.
   [[nodiscard]] std::size_t padded() const { return padded_; }
 
-  [[nodiscard]] const NodeLadder& ladder() const { return ladder_; }
+  [[nodiscard]] const MonomialSums& monomials() const { return monomials_; }
+[[nodiscard]] const Rows& mixing() const { return mixing_; }
+[[nodiscard]] const NodeLadder& ladder() const { return ladder_; }
 
   /// On this many levels a table of the statistics is small enough to fit members with.
   [[nodiscard]] std::size_t levels() const { return tables_.size(); }
@@ -69,7 +71,7 @@ class Statistics {
 
   std::size_t states_;
   std::size_t degree_;
-  Monomials monomials_;
+  MonomialSums monomials_;
   std::size_t padded_;
   NodeLadder ladder_;
   Rows mixing_;  ///< Row j holds the share of monomial j in each statistic.

@@ -34,9 +34,9 @@ Transition exponential(std::size_t d, const Transition& rates, double length) {
   constexpr double short_norm = 0.125;
   constexpr int terms = 12;  // (2 short_norm)^terms / terms! is 1e-16.
   // The traces of the first d powers of |A| measure its eigenvalues, whatever the units.
-  const Block size = block_of(d, [&](auto i, auto j) { return std::abs(rates.map[i][j]) * length; });
+  const SmallMatrix size = matrix_of(d, [&](auto i, auto j) { return std::abs(rates.map[i][j]) * length; });
   double norm = 0.0;
-  Block power = size;
+  SmallMatrix power = size;
   for (std::size_t order = 1; order <= d; ++order, power = times(d, power, size)) {
     double trace = 0.0;
     for (std::size_t i = 0; i < d; ++i) trace += power[i][i];
@@ -48,10 +48,10 @@ Transition exponential(std::size_t d, const Transition& rates, double length) {
   Transition term = plus(d, {}, h, rates);
   Transition sum = plus(d, {.map = identity(d)}, 1.0, term);
   for (int k = 2; k <= terms + 2 * static_cast<int>(d - 1); ++k) {
-    const Block half = times(d, rates.map, term.noise);
+    const SmallMatrix half = times(d, rates.map, term.noise);
     term = plus(d, {}, h / k,
                 {times(d, rates.map, term.map), times(d, rates.map, term.shift),
-                 block_of(d, [&](auto i, auto j) { return half[i][j] + half[j][i]; })});
+                 matrix_of(d, [&](auto i, auto j) { return half[i][j] + half[j][i]; })});
     sum = plus(d, sum, 1.0, term);
   }
   for (int k = 0; k < doublings; ++k) sum = compose(d, sum, sum);

@@ -9,9 +9,9 @@ namespace fisherflow::moment {
 
 /// y becomes map y + shift + N(0, noise).
 struct Transition {
-  Block map{};
+  SmallMatrix map{};
   Point shift{};
-  Block noise{};
+  SmallMatrix noise{};
 
   [[nodiscard]] MeanAndCovariance carry(auto d, const MeanAndCovariance& law) const {
     return {times(d, map, law.mean, shift), sandwich(d, map, law.covariance, noise)};
@@ -25,7 +25,9 @@ class LinearFlow {
   /// The equation, linearised about `point`; for a linear one, any point will do.
   LinearFlow(const Dynamics& dynamics, const Point& point);
 
-  /// Errors are judged on `law`, which holds at `from`.
+  [[nodiscard]] bool is_free_of_time() const { return constants_.has_value(); }
+
+/// Errors are judged on `law`, which holds at `from`.
   /// @throws NumericalError if a coefficient is not finite.
   [[nodiscard]] const Transition& over(double from, double to, const MeanAndCovariance& law);
 
