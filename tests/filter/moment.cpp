@@ -86,8 +86,11 @@ TEST(MomentFilter, IsKalmansFilterInFourStates) {
               1e-5);
   const Moments ours = filter->moments();
   const Moments exact = kalman->moments();
+  const Matrix quantiles = filter->quantiles(std::array{0.975});
   for (std::size_t i = 0; i < 4; ++i) {
     EXPECT_NEAR(ours.mean[i], exact.mean[i], 1e-5);
+    EXPECT_NEAR((quantiles(i, 0) - exact.mean[i]) / std::sqrt(exact.covariance(i, i)), 1.959964,
+                1e-3);
     for (std::size_t j = 0; j < 4; ++j)
       EXPECT_NEAR(ours.covariance(i, j), exact.covariance(i, j), 1e-5);
   }
@@ -123,7 +126,7 @@ TEST(MomentFilter, FollowsNoiseThatDependsOnTheState) {
               "model.noise=[['0.35*sqrt(1 + x^2)']]", fmt::format("observation.sensor=['{}']", u)},
              "point = ['sinh(0.15)']");
   const auto filter = moment_filter(problem, 12);
-ScalarKalman kalman{.rate = 1.0, .variance = 0.0};
+  ScalarKalman kalman{.rate = 1.0, .variance = 0.0};
   for (const auto& [t, y] : irregular) {
     EXPECT_NEAR(update(*filter, t, y).log_evidence, kalman.update(t, y), 1e-3) << t;
     EXPECT_NEAR(mean_of(*filter), std::sinh(kalman.mean / 2.0) * std::exp(kalman.variance / 8.0),
@@ -148,6 +151,16 @@ TEST(MomentFilter, FollowsAPositiveStateInItsLogarithm) {
   EXPECT_EQ(logs[1], -std::numeric_limits<double>::infinity());
 }
 
+TEST(MomentFilter, FollowsASquareRootEdge) {
+  // Feller's ratio is 4/3, so the density all but touches the edge.
+  const auto filter = moment_filter(
+      scalar({"model.drift=['1.5*(0.04 - x)']", "model.noise=[['0.3*sqrt(x)']]"}, "point = [0.04]"),
+      8);
+  filter->predict(2.0);
+  EXPECT_NEAR(mean_of(*filter) / 0.04, 1.0, 2e-3);
+  EXPECT_NEAR(variance_of(*filter) / (-0.0012 * std::expm1(-6.0)), 1.0, 5e-3);
+}
+
 TEST(MomentFilter, FollowsKnownInputs) {
   // The second drift is the first in a form that hides its linearity.
   for (const std::string zero : {"0", "1e-30*x^3"}) {
@@ -164,7 +177,20 @@ TEST(MomentFilter, FollowsKnownInputs) {
 }
 
 TEST(MomentFilter, ErrsInProportionToItsTolerance) {
-  // Two noises whose fields do not commute.
+  // The step goes as the root of the tolerance, so this is order 2.
+  const double exact = 0.245 + (0.09 - 0.245) * std::exp(-4.0);
+  const auto error = [&](double tolerance) {
+    const auto filter =
+        moment_filter(scalar({"model.drift=['-x + 1e-30*x^3']"}), 2, {.tolerance = tolerance});
+    filter->predict(2.0);
+    return std::abs(variance_of(*filter) / exact - 1.0);
+  };
+  EXPECT_LT(error(1e-3), 1e-3);
+  EXPECT_NEAR(std::log10(error(1e-3) / error(1e-4)), 1.0, 0.2);
+  EXPECT_NEAR(std::log10(error(1e-4) / error(1e-5)), 1.0, 0.2);
+}
+
+TEST(MomentFilter, MeetsItsToleranceWhenNoisesDoNotCommute) {
   const FilterProblem problem = problem_of(R"toml(
       model = {state = ["x", "y"], drift = ["-x", "x - y"], noise = [[1, 0], [0, "0.3*sqrt(1 + x^2)"]]}
       initial = {mean = [0, 0], covariance = [[1, 0], [0, 1]]}
@@ -173,14 +199,11 @@ TEST(MomentFilter, ErrsInProportionToItsTolerance) {
                                            1.0);
   // The second moments close: A' = 1 - 2A, B' = A - 2B, C' = 2B - 2C + 0.09 (1 + A).
   const double exact = 0.3175 + std::exp(-2.0) * (0.6825 - 0.455 + 0.5);
-  std::vector<double> errors;
   for (const double tolerance : {1e-3, 1e-4, 1e-5}) {
-    const auto filter = moment_filter(problem, 4, {.tolerance = tolerance});
+    const auto filter = moment_filter(problem, 2, {.tolerance = tolerance});
     filter->predict(1.0);
-    errors.push_back(std::abs(filter->moments().covariance(1, 1) / exact - 1.0));
-    EXPECT_LT(errors.back(), tolerance);
+    EXPECT_NEAR(filter->moments().covariance(1, 1) / exact, 1.0, tolerance);
   }
-  EXPECT_NEAR(std::log10(errors[1] / errors[2]), 1.0, 0.3);
 }
 
 TEST(MomentFilter, DoesNotDependOnUnitsOrOffsets) {
@@ -237,7 +260,8 @@ TEST(MomentFilter, GivesAPathTheSameBitsAfterAnyOtherAndAfterASave) {
     const Cloud start = cloud_of(*fresh);
     const Observations data = draw_data(problem, start, 1);
     const FilterTrack alone = pass(*fresh, data).track;
-const double plain = log_likelihood(problem, {.family = {.degree = 6}, .predictor = PredictorKind::moments}, data);
+    const double plain = log_likelihood(
+        problem, {.family = {.degree = 6}, .predictor = PredictorKind::moments}, data);
 
     const auto used = moment_filter(problem, 6);
     Observations broken = draw_data(problem, start, 2);
@@ -255,7 +279,7 @@ const double plain = log_likelihood(problem, {.family = {.degree = 6}, .predicto
       fresh->load(fresh->save());
     }
     EXPECT_EQ(resumed, plain) << name;
-EXPECT_NEAR(plain, alone.log_likelihood, 1e-4) << name;
+    EXPECT_NEAR(plain, alone.log_likelihood, 1e-4) << name;
   }
 }
 
@@ -266,7 +290,8 @@ TEST(MomentFilter, GivesAPathTheSameBitsBesideAnyOthers) {
     const auto filter = moment_filter(problem, degree);
     const Cloud start = cloud_of(*filter);
     std::vector<Observations> data;
-    for (std::uint64_t path = 0; path < 19; ++path) data.push_back(draw_data(problem, start, path, 1));
+    for (std::uint64_t path = 0; path < 19; ++path)
+      data.push_back(draw_data(problem, start, path, 1));
     data[1].values(7, 0) = missing;
     data[2].values(9, 0) = 1e300;
     data[3].values(20, 0) = 0.5;
@@ -281,7 +306,8 @@ TEST(MomentFilter, GivesAPathTheSameBitsBesideAnyOthers) {
       EXPECT_TRUE(std::ranges::equal(tracks[path].means.values().first(alone.done),
                                      alone.means.values().first(alone.done)));
     }
-    EXPECT_NEAR(tracks[0].log_likelihood, log_likelihood(problem, {.family = {.degree = degree}}, data[0]), 2e-3);
+    EXPECT_NEAR(tracks[0].log_likelihood,
+                log_likelihood(problem, {.family = {.degree = degree}}, data[0]), 2e-3);
   }
 }
 

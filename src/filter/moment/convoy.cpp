@@ -27,7 +27,7 @@ struct Traveller {
 
   std::optional<PlainMember> waiting{};  ///< Its prior, while it is ahead of the lanes.
 
-// A path that keeps falling back stays with the solo filter ever longer.
+  // A path that keeps falling back stays with the solo filter ever longer.
   std::size_t rejoined = 0;
   std::size_t stay = 0;
 
@@ -42,8 +42,9 @@ class LaneConvoy final : public Convoy {
   explicit LaneConvoy(const ConvoySetting& setting)
       : flow_(setting.flow), step_(setting), values_(setting.observation.channels() + 1) {}
 
-  void run(SoloFilter& solo, std::span<const FilterInput> inputs, std::span<const std::size_t> stops,
-           const PosteriorVisitor& visit, std::span<FilterTrack> tracks) override {
+  void run(SoloFilter& solo, std::span<const FilterInput> inputs,
+           std::span<const std::size_t> stops, const PosteriorVisitor& visit,
+           std::span<FilterTrack> tracks) override {
     solo_ = &solo;
     stops_ = stops;
     visit_ = &visit;
@@ -97,7 +98,7 @@ class LaneConvoy final : public Convoy {
         solo_->predict(path.data->times[k]);
         if (const auto member = solo_->plain_member(); member && k >= earliest) {
           path.waiting = member;
-return;
+          return;
         }
         const Correction correction = solo_->correct((*path.data)[k]);
         track.log_likelihood += correction.log_evidence;
@@ -112,12 +113,14 @@ return;
   }
 
   void take_datum(const std::vector<double>& times, std::size_t k) {
-    if (std::ranges::none_of(travellers_, [&](const Traveller& path) { return path.is_at(k); })) return;
+    if (std::ranges::none_of(travellers_, [&](const Traveller& path) { return path.is_at(k); }))
+      return;
     Numbers complete{};
     for (std::size_t lane = 0; lane < width; ++lane) {
       if (!travellers_[lane].is_at(k)) continue;
-      if (const auto member = std::exchange(travellers_[lane].waiting, std::nullopt)) board(lane, *member);
-const Datum datum = (*travellers_[lane].data)[k];
+      if (const auto member = std::exchange(travellers_[lane].waiting, std::nullopt))
+        board(lane, *member);
+      const Datum datum = (*travellers_[lane].data)[k];
       complete[lane] = 1.0;
       for (std::size_t j = 0; j < datum.values.size(); ++j) {
         values_[j][lane] = datum.values[j];

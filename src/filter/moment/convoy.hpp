@@ -41,8 +41,8 @@ struct ConvoySetting {
 /// a single path is too short to keep the processor busy.
 ///
 /// Lanes take only plain steps: a mild datum, then a prediction that Newton's method fits without
-/// damping. A path that needs more goes to the solo filter until it is plain again. That choice, and all
-/// arithmetic, depend only on the path itself.
+/// damping. A path that needs more goes to the solo filter until it is plain again. That choice,
+/// and all arithmetic, depend only on the path itself.
 class Convoy {
  public:
   virtual ~Convoy() = default;

@@ -15,21 +15,12 @@ struct Dynamics {
 
   std::size_t states;
   Chart chart;
-  bool is_charted;      ///< Whether some coordinate differs from its state.
-  bool noise_varies;    ///< With the state.
-  bool is_linear;       ///< An affine drift, and noise that does not vary with the state.
+  bool is_charted;            ///< Whether some coordinate differs from its state.
+  bool is_linear;             ///< An affine drift, and noise that does not vary with the state.
   std::vector<double> stops;  ///< No step crosses these times, where a coefficient may surprise.
 
   /// The end of the span that starts at `from`: the next stop, or `to`.
   [[nodiscard]] double span_end(double from, double to) const;
-
-  /// The vector field of each Brownian motion that acts.
-  std::vector<std::vector<Expr>> fields;
-
-  [[nodiscard]] std::vector<Expr> stratonovich_drift() const;
-
-  /// Whether the flows of the fields give the same in any order.
-  [[nodiscard]] bool fields_commute() const;
 
   /// Whether noise reaches each state, directly or through the drift.
   [[nodiscard]] std::vector<bool> stirred_states() const;

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
+#include "filter/marginal.hpp"
 #include "filter/moment/convoy.hpp"
 #include "filter/moment/residual.hpp"
+#include "filter/moment/slices.hpp"
 #include "filter/moment/transition.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -31,13 +33,14 @@ MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t state
                                   std::size_t degree) {
   // A low degree needs its polynomial shape over the whole bulk; a high one is safer when tamer.
   if (options.taming == 0.0) options.taming = degree <= 4 ? 7.0 : degree == 6 ? 4.0 : 3.0;
-  if (options.reach == 0.0) options.reach = states > 2 ? 7.5 : states == 2 && degree == 4 ? tune("R2", 8.0) : 10.0;
+  if (options.reach == 0.0)
+    options.reach = states > 2 ? 7.5 : states == 2 && degree == 4 ? 8.0 : 10.0;
   // Well below the error of the family.
   if (options.tolerance == 0.0) options.tolerance = degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
   return options;
 }
 
-class MomentFilter final : public SoloFilter {
+class MomentFilter final : public SoloFilter, public MarginalSource {
  public:
   MomentFilter(FilterProblem problem, std::size_t degree, const MomentFilterOptions& options)
       : problem_(std::move(problem)),
@@ -46,12 +49,12 @@ class MomentFilter final : public SoloFilter {
         is_gaussian_(stays_gaussian(problem_, dynamics_)),
         options_(with_defaults(options, states_, is_gaussian_ ? 2 : degree)),
         statistics_(states_, is_gaussian_ ? 2 : degree, options_.taming, options_.reach),
-        rules_(states_, degree, options_.tolerance),
+        rules_(states_, degree, options_.taming, options_.tolerance),
         posterior_(problem_, dynamics_, statistics_, options_.tolerance, is_gaussian_) {
     if (dynamics_.is_linear) {
       linear_.emplace(dynamics_, Point{});
     } else {
-      splitting_.emplace(dynamics_, rules_, options_.tolerance);
+      splitting_.emplace(Motion(model(), dynamics_.chart), rules_, options_.tolerance);
     }
     has_bounds_ = std::ranges::any_of(dynamics_.chart.domain, [](const Range& range) {
       return range.lower.boundary != Boundary::open || range.upper.boundary != Boundary::open;
@@ -59,20 +62,26 @@ class MomentFilter final : public SoloFilter {
     clock_ = {.time = model().start, .is_point = model().initial.kind == InitialLaw::Kind::point};
     if (!clock_.is_point) clock_.flags = posterior_.start();
     start_ = save();
-if (states_ == 1 && linear_ && linear_->is_free_of_time() && !dynamics_.is_charted) {
-convoy_ = make_convoy({problem_.observation, statistics_, rules_, *linear_, options_.tolerance, posterior_.gaussian_roughness(), posterior_.allowed_roughness()});
-}
-}
+    if (states_ == 1 && linear_ && linear_->is_free_of_time() && !dynamics_.is_charted) {
+      convoy_ =
+          make_convoy({problem_.observation, statistics_, rules_, *linear_, options_.tolerance,
+                       posterior_.gaussian_roughness(), posterior_.allowed_roughness()});
+    }
+  }
 
-[[nodiscard]] std::size_t lanes() const override { return convoy_ ? width : 1; }
-void run(std::span<const FilterInput> inputs, std::span<const std::size_t> stops, const PosteriorVisitor& visit, std::span<FilterTrack> tracks) override {
-if (!convoy_) return Filter::run(inputs, stops, visit, tracks);
-convoy_->run(*this, inputs, stops, visit, tracks);
-}
-void adopt(double t, const PlainMember& member) override;
-[[nodiscard]] std::optional<PlainMember> plain_member() const override;
+  [[nodiscard]] std::size_t lanes() const override { return convoy_ ? width : 1; }
+  void run(std::span<const FilterInput> inputs, std::span<const std::size_t> stops,
+           const PosteriorVisitor& visit, std::span<FilterTrack> tracks) override {
+    if (!convoy_) return Filter::run(inputs, stops, visit, tracks);
+    convoy_->run(*this, inputs, stops, visit, tracks);
+  }
+  void adopt(double t, const PlainMember& member) override;
+  [[nodiscard]] std::optional<PlainMember> plain_member() const override;
 
-  void restart(std::uint64_t /*path*/) override { load(start_); is_fresh_ = true; }
+  void restart(std::uint64_t /*path*/) override {
+    load(start_);
+    is_fresh_ = true;
+  }
   void predict(double t) override;
   Correction correct(const Datum& datum) override;
 
@@ -80,6 +89,8 @@ void adopt(double t, const PlainMember& member) override;
   [[nodiscard]] Moments moments() const override;
   void write_mean(std::span<double> mean) const override;
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
+  [[nodiscard]] std::vector<double> marginal_density(std::size_t state,
+                                                     std::span<const double> x) const override;
   [[nodiscard]] double residual() const override;
 
   [[nodiscard]] std::string save() const override {
@@ -87,8 +98,8 @@ void adopt(double t, const PlainMember& member) override;
   }
   void load(std::string_view bytes) override {
     is_fresh_ = false;
-std::string posterior;
-unpack_bytes(bytes, clock_, posterior);
+    std::string posterior;
+    unpack_bytes(bytes, clock_, posterior);
     if (!clock_.is_point) posterior_.restore(posterior);
   }
 
@@ -103,10 +114,15 @@ unpack_bytes(bytes, clock_, posterior);
   [[nodiscard]] const Model& model() const { return problem_.signal.model; }
   [[nodiscard]] Frame checked_frame(auto d, const MeanAndCovariance& law) const;
   void advance(double t);
-void leave_point(double t);
+  void leave_point(double t);
   void step_linear(auto d, double t);
   void step_split(double t);
   void check_bounds();
+
+  /// Writes the coordinate y of each value x of a state, and adds log(dy/dx) to `logs`: minus
+  /// infinity outside the domain.
+  void to_chart(std::size_t state, std::span<const double> x, double* y,
+                std::span<double> logs) const;
 
   FilterProblem problem_;
   Dynamics dynamics_;
@@ -120,14 +136,15 @@ void leave_point(double t);
   std::optional<LinearFlow> linear_;
   std::optional<Splitting> splitting_;
   mutable std::optional<Residual> residual_;
+  mutable std::optional<SliceRule> slices_;
   std::unique_ptr<Convoy> convoy_;
-Clock clock_;
+  Clock clock_;
   std::string start_;
 
-// All paths of an ensemble share their first prediction, which is the dearest.
-bool is_fresh_ = true;
-double first_time_ = 0.0;
-std::string first_;
+  // All paths of an ensemble share their first prediction, which is the dearest.
+  bool is_fresh_ = true;
+  double first_time_ = 0.0;
+  std::string first_;
 };
 
 Frame MomentFilter::checked_frame(auto d, const MeanAndCovariance& law) const {
@@ -204,12 +221,12 @@ void MomentFilter::check_bounds() {
 }
 
 void MomentFilter::predict(double t) {
-if (!(t > clock_.time)) return;
-if (!std::exchange(is_fresh_, false)) return advance(t);
-if (!first_.empty() && t == first_time_) return load(first_);
-advance(t);
-first_time_ = t;
-first_ = save();
+  if (!(t > clock_.time)) return;
+  if (!std::exchange(is_fresh_, false)) return advance(t);
+  if (!first_.empty() && t == first_time_) return load(first_);
+  advance(t);
+  first_time_ = t;
+  first_ = save();
 }
 
 void MomentFilter::advance(double t) {
@@ -230,8 +247,8 @@ void MomentFilter::advance(double t) {
 
 Correction MomentFilter::correct(const Datum& datum) {
   is_fresh_ = false;
-Correction correction;
-if (clock_.is_point) {
+  Correction correction;
+  if (clock_.is_point) {
     Cloud point;
     fill_cloud(point);
     Likelihood(problem_.observation).evaluate(datum, point.points, {&correction.log_evidence, 1});
@@ -247,16 +264,16 @@ if (clock_.is_point) {
 }
 
 void MomentFilter::adopt(double t, const PlainMember& member) {
-is_fresh_ = false;
-clock_ = {.time = t};
-posterior_.become_plain({{member.mean}, {Point{member.variance}}}, member.theta.data());
+  is_fresh_ = false;
+  clock_ = {.time = t};
+  posterior_.become_plain({{member.mean}, {Point{member.variance}}}, member.theta.data());
 }
 
 std::optional<PlainMember> MomentFilter::plain_member() const {
-if (clock_.is_point || clock_.flags != 0 || !posterior_.is_plain()) return std::nullopt;
-PlainMember member{{}, posterior_.law().mean[0], posterior_.law().covariance[0][0]};
-std::copy_n(posterior_.theta(), statistics_.size(), member.theta.begin());
-return member;
+  if (clock_.is_point || clock_.flags != 0 || !posterior_.is_plain()) return std::nullopt;
+  PlainMember member{{}, posterior_.law().mean[0], posterior_.law().covariance[0][0]};
+  std::copy_n(posterior_.theta(), statistics_.size(), member.theta.begin());
+  return member;
 }
 
 void MomentFilter::fill_cloud(Cloud& cloud) const {
@@ -282,31 +299,51 @@ void MomentFilter::write_mean(std::span<double> mean) const {
   for (std::size_t i = 0; i < states_; ++i) mean[i] = posterior_.law().mean[i];
 }
 
+void MomentFilter::to_chart(std::size_t state, std::span<const double> x, double* y,
+                            std::span<double> logs) const {
+  const AxisMap& map = dynamics_.chart.maps[state];
+  const auto& [lower, upper] = model().domain[state];
+  const double centre = posterior_.law().mean[state];
+  for (std::size_t n = 0; n < x.size(); ++n) {
+    y[n] = dynamics_.is_charted ? coordinate_near(map, x[n], centre) : x[n];
+    if (!std::isfinite(y[n]) || x[n] < lower.at || x[n] > upper.at) {
+      y[n] = centre;
+      logs[n] = -std::numeric_limits<double>::infinity();
+    } else if (dynamics_.is_charted) {
+      logs[n] -= std::log(map.slope(y[n]));
+    }
+  }
+}
+
 std::vector<double> MomentFilter::log_density(const Matrix& points) const {
   if (clock_.is_point) return {};
   const std::size_t count = points.columns();
-  const Point& centre = posterior_.law().mean;
-  std::vector<double> result(count);  // First the logarithm of dy/dx.
-  Rows y(states_ + 1, round_up(count, width));
-  for (std::size_t i = 0; i < states_; ++i) {
-    const AxisMap& map = dynamics_.chart.maps[i];
-    const auto& [lower, upper] = model().domain[i];
-    for (std::size_t n = 0; n < count; ++n) {
-      const double x = points(i, n);
-      y[i][n] = dynamics_.is_charted ? coordinate_near(map, x, centre[i]) : x;
-      if (!std::isfinite(y[i][n]) || x < lower.at || x > upper.at) {
-        y[i][n] = centre[i];
-        result[n] = -std::numeric_limits<double>::infinity();
-      } else if (dynamics_.is_charted) {
-        result[n] -= std::log(map.slope(y[i][n]));
-      }
-    }
-  }
+  std::vector<double> logs(count);
+  Rows y(states_ + 1, count);
+  for (std::size_t i = 0; i < states_; ++i) to_chart(i, points.row(i), y[i], logs);
   posterior_.log_density(y, round_up(count, width), y[states_]);
   for (std::size_t n = 0; n < count; ++n) {
-    result[n] = std::isfinite(y[states_][n]) ? result[n] + y[states_][n] : y[states_][n];
+    logs[n] = std::isfinite(y[states_][n]) ? logs[n] + y[states_][n] : y[states_][n];
   }
-  return result;
+  return logs;
+}
+
+std::vector<double> MomentFilter::marginal_density(std::size_t state,
+                                                   std::span<const double> x) const {
+  std::vector<double> logs(x.size());
+  std::vector<double> densities(x.size(), 1.0);
+  if (states_ == 1) {
+    Matrix points(1, x.size());
+    std::ranges::copy(x, points.row(0).begin());
+    logs = log_density(points);
+  } else {
+    std::vector<double> y(x.size());
+    to_chart(state, x, y.data(), logs);
+    if (!slices_) slices_.emplace(states_);
+    densities = slices_->density(posterior_, state, y);
+  }
+  for (std::size_t n = 0; n < x.size(); ++n) densities[n] *= std::exp(logs[n]);
+  return densities;
 }
 
 double MomentFilter::residual() const {

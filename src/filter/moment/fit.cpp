@@ -34,7 +34,8 @@ void weigh_few(const NodeSet& nodes, const Rows& table, const double* theta, dou
     std::array<Lanes, Size> c;
     Lanes u(0.0);
 #pragma GCC unroll 16
-    for (std::size_t k = 0; k < Size; ++k) u = xsimd::fma(Lanes(theta[k]), c[k] = load(first + k * stride + n), u);
+    for (std::size_t k = 0; k < Size; ++k)
+      u = xsimd::fma(Lanes(theta[k]), c[k] = load(first + k * stride + n), u);
     const Lanes w = masses(load(weight + n), u - shift, sum);
     store(log + n, u);
     store(mass + n, w);
@@ -84,14 +85,14 @@ bool invert(Rows& a, std::size_t size) {
 MemberFit::MemberFit(const Statistics& statistics, double tolerance)
     : statistics_(statistics),
       size_(statistics.padded()),
-goal_(tolerance),
+      goal_(tolerance),
       vectors_(vector_count, size_),
       inverse_hessian_(size_, size_) {
   reset();
 }
 
 void MemberFit::assign(const double* theta) {
-std::copy_n(theta, size_, vectors_[current]);
+  std::copy_n(theta, size_, vectors_[current]);
   has_hessian_ = false;
 }
 
@@ -117,7 +118,7 @@ double MemberFit::evaluate(Vector at, NodeDensity& density) {
   const Rows& table = statistics_.table(level_);
   const double* const theta = vectors_[at];
   weigh_member(size_, nodes, table, theta, inner(theta, vectors_[eta]), density, vectors_[means]);
-has_density_ = true;
+  has_density_ = true;
 
   double* const offset = vectors_[gradient];  // Free until `aim`.
   for (std::size_t k = 0; k < size_; k += width) {
@@ -128,15 +129,14 @@ has_density_ = true;
     store(vectors_[pull] + k, epsilon_ * load(vectors_[pull] + k));
   }
   const double gap = std::log(density.sum);
-log_partition_ = density.shift + gap;
-return gap + 0.5 * inner(offset, vectors_[pull]);
+  log_partition_ = density.shift + gap;
+  return gap + 0.5 * inner(offset, vectors_[pull]);
 }
 
 double MemberFit::aim() {
   for (std::size_t k = 0; k < size_; k += width) {
-    store(vectors_[gradient] + k, load(vectors_[eta] + k) -
-                                      load(vectors_[pull] + k) -
-                                      load(vectors_[means] + k));
+    store(vectors_[gradient] + k,
+          load(vectors_[eta] + k) - load(vectors_[pull] + k) - load(vectors_[means] + k));
   }
   multiply(inverse_hessian_, vectors_[gradient], size_, size_, vectors_[step]);
   return inner(vectors_[gradient], vectors_[step]);
@@ -170,7 +170,7 @@ bool MemberFit::descend(double value, NodeDensity& density, bool is_hasty) {
     if (has_hessian_ && has_density_ && decrement < goal) return true;
     if (!has_hessian_ || !(decrement <= std::min(large_decrement, slow_fall * previous))) {
       if (!has_density_) evaluate(current, density);
-if (!refresh_hessian(density)) return false;
+      if (!refresh_hessian(density)) return false;
       decrement = aim();
     }
     if (iteration == 0) goal = goal_.from(decrement);
@@ -182,8 +182,7 @@ if (!refresh_hessian(density)) return false;
         return false;
       }
       for (std::size_t k = 0; k < size_; k += width) {
-        store(vectors_[trial] + k,
-              load(vectors_[current] + k) + length * load(vectors_[step] + k));
+        store(vectors_[trial] + k, load(vectors_[current] + k) + length * load(vectors_[step] + k));
       }
       const double reached = evaluate(trial, density);
       // A density that has underflowed on every node seems better than it is.
@@ -208,14 +207,15 @@ bool MemberFit::retry(double epsilon, NodeDensity& density) {
 
 bool MemberFit::fit(std::size_t level, NodeDensity& density) {
   if (std::exchange(level_, level) != level) has_hessian_ = false;
-has_density_ = false;
-epsilon_ = first_epsilon;
+  has_density_ = false;
+  epsilon_ = first_epsilon;
   density.reserve(statistics_.ladder()[level]);
   copy(vectors_[current], before);
   copy(vectors_[current], anchor);
   for (std::size_t k = 0; k < size_; k += width) store(vectors_[pull] + k, Lanes(0.0));
-double value = has_hessian_ ? log_partition_ - inner(theta(), vectors_[eta]) : evaluate(current, density);
-// In its own frame, any law gives N(0, I) this value: the Gaussian's entropy.
+  double value =
+      has_hessian_ ? log_partition_ - inner(theta(), vectors_[eta]) : evaluate(current, density);
+  // In its own frame, any law gives N(0, I) this value: the Gaussian's entropy.
   constexpr double entropy = 1.4189385332046727;
   if (!(value <= entropy * static_cast<double>(statistics_.states()) + large_decrement)) {
     reset();
@@ -223,10 +223,9 @@ double value = has_hessian_ ? log_partition_ - inner(theta(), vectors_[eta]) : e
     value = evaluate(current, density);
   }
   was_easy_ = descend(value, density, true);
-if (!was_easy_ && !retry(safe_epsilon, density) &&
-!retry(safe_epsilon / relaxation, density)) {
-return false;
-}
+  if (!was_easy_ && !retry(safe_epsilon, density) && !retry(safe_epsilon / relaxation, density)) {
+    return false;
+  }
 
   for (int round = 0; round < most_relaxations; ++round) {
     if (inner(vectors_[pull], vectors_[pull]) < allowed_mismatch * allowed_mismatch) break;

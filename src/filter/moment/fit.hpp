@@ -16,11 +16,11 @@ namespace fisherflow::moment {
 class MemberFit {
  public:
   /// @param tolerance  of the predictor; a fit errs by much less
-MemberFit(const Statistics& statistics, double tolerance);
+  MemberFit(const Statistics& statistics, double tolerance);
 
   /// `theta` is padded.
-void assign(const double* theta);
-void reset() { assign(statistics_.gaussian()); }
+  void assign(const double* theta);
+  void reset() { assign(statistics_.gaussian()); }
 
   [[nodiscard]] const double* theta() const { return vectors_[current]; }
   [[nodiscard]] double* target() { return vectors_[eta]; }
@@ -30,9 +30,9 @@ void reset() { assign(statistics_.gaussian()); }
   bool fit(std::size_t level, NodeDensity& density);
 
   /// Whether the last fit took only full steps.
-[[nodiscard]] bool was_easy() const { return was_easy_; }
+  [[nodiscard]] bool was_easy() const { return was_easy_; }
 
-/// Goes back to where the last fit started, for another try on finer nodes.
+  /// Goes back to where the last fit started, for another try on finer nodes.
   void undo();
 
   [[nodiscard]] std::vector<double> save() const;
@@ -49,21 +49,21 @@ void reset() { assign(statistics_.gaussian()); }
 
   bool refresh_hessian(const NodeDensity& density);
   /// A hasty descent gives up where it would have to shorten a step.
-bool descend(double value, NodeDensity& density, bool is_hasty = false);
-/// Descends again, with another weight of the penalty.
-bool retry(double epsilon, NodeDensity& density);
+  bool descend(double value, NodeDensity& density, bool is_hasty = false);
+  /// Descends again, with another weight of the penalty.
+  bool retry(double epsilon, NodeDensity& density);
   [[nodiscard]] double inner(const double* a, const double* b) const;
   void copy(const double* from, Vector to);
 
   const Statistics& statistics_;
   std::size_t size_;  ///< Padded.
   FitGoal goal_;
-std::size_t level_ = 0;
+  std::size_t level_ = 0;
   double epsilon_ = 0.0;
   double log_partition_ = 0.0;  ///< psi where `means` were found.
-bool has_hessian_ = false;    ///< If so, `means` belong to the present member.
-bool was_easy_ = false;
-bool has_density_ = false;    ///< Whether the density that `fit` was given is the member's yet.
+  bool has_hessian_ = false;    ///< If so, `means` belong to the present member.
+  bool was_easy_ = false;
+  bool has_density_ = false;  ///< Whether the density that `fit` was given is the member's yet.
   Rows vectors_;
   Rows inverse_hessian_;
 };

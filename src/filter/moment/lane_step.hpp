@@ -28,7 +28,8 @@ class LaneStep {
         goal_(setting.tolerance),
         kicks_(gauss_hermite(kick_count)),
         rows_(row_count + setting.observation.channels() + 1, nodes_.count * width) {
-    const auto formula = likelihood_formula(setting.observation, setting.observation.all_channels());
+    const auto formula =
+        likelihood_formula(setting.observation, setting.observation.all_channels());
     varying_ = Program({formula.varying});
     constant_ = Program({formula.constant});
     variables_.push_back(rows_[states]);
@@ -126,7 +127,8 @@ LaneMask LaneStep<K>::correct(double t, const double* values) {
     const Lanes slope = j == 0 ? deviation : Lanes(0.0);
     const Lanes base = j == 0 ? members.mean : load(values + (j - 1) * width);
     double* const row = rows_[states + j];
-    for (std::size_t n = 0; n < count; ++n) store(row + n * width, xsimd::fma(slope, Lanes(z[n]), base));
+    for (std::size_t n = 0; n < count; ++n)
+      store(row + n * width, xsimd::fma(slope, Lanes(z[n]), base));
   }
   constant_.evaluate(t, variables_, std::array{u}, width);
   const Lanes constant = load(u);
@@ -203,12 +205,14 @@ Lanes LaneStep<K>::aim(const Vector& target, const Vector& anchor, Vector& step,
   for (std::size_t j = 0; j < K; ++j) {
     Lanes pull(0.0);
 #pragma GCC unroll 8
-    for (std::size_t k = 0; k < K; ++k) pull += first_epsilon * penalty[j][k] * (members.theta[k] - anchor[k]);
+    for (std::size_t k = 0; k < K; ++k)
+      pull += first_epsilon * penalty[j][k] * (members.theta[k] - anchor[k]);
     mismatch += pull * pull;
     step[j] = target[j] - means_[j] - pull;
 #pragma GCC unroll 8
     for (std::size_t k = 0; k <= j; ++k) {
-      Lanes entry = seconds_[j * (j + 1) / 2 + k] - means_[j] * means_[k] + first_epsilon * penalty[j][k];
+      Lanes entry =
+          seconds_[j * (j + 1) / 2 + k] - means_[j] * means_[k] + first_epsilon * penalty[j][k];
 #pragma GCC unroll 8
       for (std::size_t i = 0; i < k; ++i) entry -= lower[j][i] * lower[k][i] * pivots[i];
       if (k == j) {
@@ -236,7 +240,8 @@ LaneMask LaneStep<K>::predict(const Transition& transition, LaneMask wanted) {
   const Lanes precision = 1.0 / variance;
   const Lanes growth = transition.noise[0][0] * precision;
   const Lanes sharpness = xsimd::max(roughness_ / setting_.gaussian_roughness, Lanes(1.0));
-  const Vector target = cloud_means(map * xsimd::sqrt(members.variance * precision), xsimd::sqrt(growth));
+  const Vector target =
+      cloud_means(map * xsimd::sqrt(members.variance * precision), xsimd::sqrt(growth));
   members.mean = map * posterior_mean + transition.shift[0];
   members.variance = variance;
   wanted = wanted & (growth * sharpness <= setting_.rules.strongest(kick_count)) &

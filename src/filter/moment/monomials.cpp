@@ -67,7 +67,8 @@ void MonomialSums::visit(const LanePoints<D>& z, const Lanes& weight, const Use&
 }
 
 template <std::size_t D, std::size_t Degree>
-void MonomialSums::integrate_fixed(const MonomialSums& self, const KickedPoints& cloud, double* sums) {
+void MonomialSums::integrate_fixed(const MonomialSums& self, const KickedPoints& cloud,
+                                   double* sums) {
   static constexpr auto steps = list_steps(D, Degree);
   constexpr std::size_t count = count_monomials(D, Degree);
   auto lanes = zeros<count>();
@@ -80,10 +81,11 @@ void MonomialSums::integrate_fixed(const MonomialSums& self, const KickedPoints&
       lanes[k] += values[k] = values[steps[k].parent] * by[steps[k].factor];
     }
   });
-store_totals(sums, lanes);
+  store_totals(sums, lanes);
 }
 
-void MonomialSums::integrate_any(const MonomialSums& self, const KickedPoints& cloud, double* sums) {
+void MonomialSums::integrate_any(const MonomialSums& self, const KickedPoints& cloud,
+                                 double* sums) {
   std::array<Lanes, most_monomials> lanes;
   std::fill_n(lanes.begin(), self.size(), Lanes(0.0));
   with_dimension(self.states_, [&](auto states) {
@@ -123,7 +125,7 @@ void MonomialSums::tabulate(const Rows& z, std::size_t count, Rows& values) cons
 }
 
 void MonomialSums::evaluate(const double* coefficients, const Rows& z, std::size_t count,
-                         double* out) const {
+                            double* out) const {
   with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
       Lanes sum(0.0);

@@ -38,7 +38,7 @@ class MonomialSums {
 
   [[nodiscard]] double squared_taming() const { return squared_taming_; }
 
-/// How many have a degree of at most 2.
+  /// How many have a degree of at most 2.
   [[nodiscard]] std::size_t quadratics() const { return (states_ + 1) * (states_ + 2) / 2; }
   [[nodiscard]] bool is_square(std::size_t k) const;
 

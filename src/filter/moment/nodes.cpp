@@ -14,7 +14,7 @@ double stretch_of(std::size_t states) { return states <= 2 ? 2.0 : 4.0; }
 double first_count(std::size_t states, std::size_t degree) {
   const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
   if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
-  if (states == 2) return degree == 4 ? tune("N2", 16.0) : 8.0 + 3.0 * n;
+  if (states == 2) return degree == 4 ? 16.0 : 8.0 + 3.0 * n;
   return (states == 3 ? 10.0 : 8.0) + 1.5 * n;
 }
 
@@ -43,9 +43,10 @@ void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std
 
 NodeLadder::NodeLadder(std::size_t states, std::size_t degree, double reach)
     : states_(states), reach_(reach) {
-  constexpr std::array largest_cube{1.7e4, 1.1e5, 6e5, 1.3e6};
+  constexpr std::array largest_cube{1.7e4, 1.1e5, 3e5, 2e5};
   for (double count = first_count(states, degree);
-       std::pow(count, states) <= largest_cube[states - 1]; count *= std::sqrt(coarsening())) {
+       levels() < 2 || std::pow(count, states) <= largest_cube[states - 1];
+       count *= std::sqrt(coarsening())) {
     per_axis_.push_back(std::lround(count));
   }
   sets_.resize(per_axis_.size());
@@ -109,7 +110,8 @@ void NodeDensity::weigh(const NodeSet& nodes, double new_shift) {
 
 double NodeDensity::peak(const NodeSet& nodes) const {
   Lanes high = load(log[0]);
-  for (std::size_t n = width; n < nodes.count; n += width) high = xsimd::max(high, load(log[0] + n));
+  for (std::size_t n = width; n < nodes.count; n += width)
+    high = xsimd::max(high, load(log[0] + n));
   return largest(high);
 }
 

@@ -22,7 +22,8 @@ Program log_density_in_chart(const InitialLaw& law, const Chart& chart) {
 }  // namespace
 
 NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynamics,
-                             const Statistics& statistics, double tolerance, bool is_gaussian) : initial_(problem.signal.model.initial),
+                             const Statistics& statistics, double tolerance, bool is_gaussian)
+    : initial_(problem.signal.model.initial),
       dynamics_(dynamics),
       statistics_(statistics),
       states_(dynamics.states),
@@ -66,9 +67,11 @@ Frame NodePosterior::initial_frame() const {
     }
     return frame_of(states_, weighted_moments(states_, y, y[states_], count, law.mean));
   }
-  for (std::size_t i = 0; i < states_; ++i) law.mean[i] = maps[i].coordinate(initial_.moments.mean[i]);
+  for (std::size_t i = 0; i < states_; ++i)
+    law.mean[i] = maps[i].coordinate(initial_.moments.mean[i]);
   law.covariance = matrix_of(states_, [&](auto i, auto j) {
-    return initial_.moments.covariance(i, j) / maps[i].slope(law.mean[i]) / maps[j].slope(law.mean[j]);
+    return initial_.moments.covariance(i, j) / maps[i].slope(law.mean[i]) /
+           maps[j].slope(law.mean[j]);
   });
   return frame_of(states_, law);
 }
@@ -129,18 +132,20 @@ FilterFlags NodePosterior::become_member(const MeanAndCovariance& law, const Fra
   const std::size_t top = statistics_.levels() - 1;
   statistics_.means(cloud, fit_.target());
   std::size_t level = state_.nodes.level;
-  if (level > 0 && state_.roughness * ladder.coarsening() < hysteresis * allowed_roughness_) --level;
+  if (level > 0 && state_.roughness * ladder.coarsening() < hysteresis * allowed_roughness_)
+    --level;
   level = std::min(level, top);
   // A posterior with a jump asks for the finest nodes, but no member has one.
   if (state_.has_member) level = std::min(level, state_.member.level + 2);
 
   // The next datum will measure the roughness anyway, so a member that differs little from a smooth
-// posterior on the same level is not measured.
-const bool was_smooth = !data_.empty() && level == state_.nodes.level && state_.roughness < hysteresis * allowed_roughness_;
-FilterFlags flags = 0;
-for (;; ++level) {
-const bool converged = fit_.fit(level, density_);
-if (converged && was_smooth && fit_.was_easy()) break;
+  // posterior on the same level is not measured.
+  const bool was_smooth = !data_.empty() && level == state_.nodes.level &&
+                          state_.roughness < hysteresis * allowed_roughness_;
+  FilterFlags flags = 0;
+  for (;; ++level) {
+    const bool converged = fit_.fit(level, density_);
+    if (converged && was_smooth && fit_.was_easy()) break;
     state_.roughness = density_.roughness(ladder[level]);
     if (converged && state_.roughness <= allowed_roughness_) break;
     if (level == top) {
@@ -219,12 +224,12 @@ void NodePosterior::evaluate_on_nodes() {
     add(latest_[0], earlier_[0], count, earlier_[0]);
     sensing_.evaluate(datum(k), std::span(states).first(states_), count, latest_[0]);
   }
-  
 }
 
 void NodePosterior::temper(double power) {
   for (std::size_t n = 0; n < nodes().count; n += width) {
-    store(density_.log[0] + n, xsimd::fma(Lanes(power), load(latest_[0] + n), load(earlier_[0] + n)));
+    store(density_.log[0] + n,
+          xsimd::fma(Lanes(power), load(latest_[0] + n), load(earlier_[0] + n)));
   }
   density_.weigh(nodes(), density_.peak(nodes()));
 }
@@ -261,8 +266,8 @@ Correction NodePosterior::correct(const Datum& datum) {
   with_dimension(states_, [&](auto d) { state_.law = state_.nodes.frame.carry(d, in_frame); });
 
   if (state_.has_member && !is_gaussian_) {
-const double surprise = state_.typical_exponent - density_.mean_of(nodes(), prior_[0]);
-if (surprise > allowed_surprise(states_)) correction.flags |= bit(FilterFlag::tail);
+    const double surprise = state_.typical_exponent - density_.mean_of(nodes(), prior_[0]);
+    if (surprise > allowed_surprise(states_)) correction.flags |= bit(FilterFlag::tail);
   }
   return correction;
 }
@@ -290,7 +295,8 @@ void NodePosterior::fill_cloud(Cloud& cloud) const {
     double log_density = density_.log[0][n] - log_integral;
     for (std::size_t i = 0; i < states_; ++i) {
       cloud.points(i, cloud.weights.size()) = states[i][n];
-      if (dynamics_.is_charted) log_density -= std::log(dynamics_.chart.maps[i].slope(points_[i][n]));
+      if (dynamics_.is_charted)
+        log_density -= std::log(dynamics_.chart.maps[i].slope(points_[i][n]));
     }
     cloud.weights.push_back(mass[n] / density_.sum);
     cloud.log_density.push_back(log_density);
@@ -307,7 +313,8 @@ void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) c
   }
   const double log_integral = density_.log_integral() + state_.nodes.frame.log_volume(states_);
   for (std::size_t n = 0; n < count; ++n) {
-    out[n] = out[n] > 0.5 * log_zero ? out[n] - log_integral : -std::numeric_limits<double>::infinity();
+    out[n] =
+        out[n] > 0.5 * log_zero ? out[n] - log_integral : -std::numeric_limits<double>::infinity();
   }
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-
 #include "filter/moment/dynamics.hpp"
 #include "filter/moment/fit.hpp"
-#include "filter/moment/splitting.hpp"
 #include "filter/moment/sensing.hpp"
+#include "filter/moment/splitting.hpp"
 
 namespace fisherflow::moment {
 
@@ -14,9 +13,9 @@ struct NodePlace {
   std::size_t level = 0;
 };
 
-/// A prior, which is a member of the family or the initial law, times the likelihoods of the data of
-/// the present time. It is a function that can be evaluated anywhere, and it keeps a set of nodes
-/// that resolves it. A datum is never projected: the next prediction starts from these nodes.
+/// A prior, which is a member of the family or the initial law, times the likelihoods of the data
+/// of the present time. It is a function that can be evaluated anywhere, and it keeps a set of
+/// nodes that resolves it. A datum is never projected: the next prediction starts from these nodes.
 class NodePosterior {
  public:
   /// @param is_gaussian  whether every posterior is known to be Gaussian
@@ -30,10 +29,12 @@ class NodePosterior {
   void become_gaussian(const MeanAndCovariance& law);
 
   /// Becomes a member that the first level of nodes resolves.
-void become_plain(const MeanAndCovariance& law, const double* parameters);
-[[nodiscard]] bool is_plain() const { return state_.has_member && data_.empty() && state_.nodes.level == 0; }
+  void become_plain(const MeanAndCovariance& law, const double* parameters);
+  [[nodiscard]] bool is_plain() const {
+    return state_.has_member && data_.empty() && state_.nodes.level == 0;
+  }
 
-/// Becomes the member, in the frame of `law`, whose statistics have the means of the cloud.
+  /// Becomes the member, in the frame of `law`, whose statistics have the means of the cloud.
   FilterFlags become_member(const MeanAndCovariance& law, const Frame& frame,
                             const KickedPoints& cloud);
 
@@ -55,12 +56,10 @@ void become_plain(const MeanAndCovariance& law, const double* parameters);
   }
   [[nodiscard]] const double* theta() const { return fit_.theta(); }
 
-  
-
   [[nodiscard]] double gaussian_roughness() const { return gaussian_roughness_; }
-[[nodiscard]] double allowed_roughness() const { return kink_share_ * allowed_roughness_; }
+  [[nodiscard]] double allowed_roughness() const { return kink_share_ * allowed_roughness_; }
 
-[[nodiscard]] std::string save() const;
+  [[nodiscard]] std::string save() const;
   void restore(std::string_view bytes);
 
  private:

@@ -32,7 +32,8 @@ void remove_frame_motion(const NodeSet& nodes, const Rows& gradient, const doubl
     for (std::size_t i = 0; i < d; ++i) {
       const double term = mass[n] * rate[n] * nodes.z[i][n];
       mu[i] += term;
-      for (std::size_t j = 0; j <= i; ++j) omega[i][j] += (i == j ? 0.5 : 1.0) * term * nodes.z[j][n];
+      for (std::size_t j = 0; j <= i; ++j)
+        omega[i][j] += (i == j ? 0.5 : 1.0) * term * nodes.z[j][n];
     }
   }
   for (std::size_t n = 0; n < nodes.count; ++n) {

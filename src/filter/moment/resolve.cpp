@@ -7,7 +7,8 @@
 namespace fisherflow::moment {
 namespace {
 
-/// The mass that may lie in the outer shell of the ball: of a Gaussian that is to be exact, and of a posterior that only shows the nodes where to go.
+/// The mass that may lie in the outer shell of the ball: of a Gaussian that is to be exact, and of
+/// a posterior that only shows the nodes where to go.
 constexpr double gaussian_rim = 1e-6;
 
 constexpr double locating_rim = 2e-2;
@@ -48,7 +49,7 @@ std::pair<double, NodePosterior::Misfit> NodePosterior::highest_power(double kno
   Misfit cause = misfit(high);
   if (cause == Misfit::none) return {high, cause};
   double low = known;
-  for (int k = 0; k < bisections; k += low > 0.0 ? 1 : 0) {
+  for (int k = 0; k<bisections; k += low> 0.0 ? 1 : 0) {
     if (high < least_power || (cause == Misfit::rough && high < 1.2 * low)) break;
     const double power = low > 0.0 ? std::sqrt(low * high) : high / 16.0;
     if (const Misfit found = misfit(power); found == Misfit::none) {
@@ -89,7 +90,8 @@ FilterFlags NodePosterior::resolve() {
       if (is_rough && place.level < top) {
         ++place.level;
       } else if (!is_rough && widenings++ < most_widenings) {
-        const SmallMatrix wider = matrix_of(states_, [](auto i, auto j) { return i == j ? widening * widening : 0.0; });
+        const SmallMatrix wider =
+            matrix_of(states_, [](auto i, auto j) { return i == j ? widening * widening : 0.0; });
         place.frame = frame_of(states_, place.frame.carry(states_, {.covariance = wider}));
       } else {
         return 0;  // Only a jump, or a heavy tail, is left.

@@ -19,7 +19,8 @@ MeanAndCovariance moments_about(const Rows& points, const double* weights, std::
       const Lanes wx = w * x[i];
       first[i] += wx;
 #pragma GCC unroll 4
-      for (std::size_t j = 0; j <= i; ++j) second[i * D + j] = xsimd::fma(wx, x[j], second[i * D + j]);
+      for (std::size_t j = 0; j <= i; ++j)
+        second[i * D + j] = xsimd::fma(wx, x[j], second[i * D + j]);
     }
   }
   const double scale = 1.0 / total(mass);
@@ -66,8 +67,8 @@ void add_gram_square(const double* weights, const Rows& rows, std::size_t j, std
 
 }  // namespace
 
-void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x, std::size_t count,
-                Rows& y) {
+void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x,
+                std::size_t count, Rows& y) {
   with_dimension(d, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
       const auto image = mapped(a, load_points<states>(x, n), b);
@@ -105,7 +106,8 @@ void dot_rows(const double* weights, const Rows& rows, std::size_t terms, std::s
     for (std::size_t n = 0; n < count; n += width) {
       const Lanes w = load(weights + n);
 #pragma GCC unroll 4
-      for (std::size_t a = 0; a < unroll; ++a) sums[a] = xsimd::fma(w, load(rows[k + a] + n), sums[a]);
+      for (std::size_t a = 0; a < unroll; ++a)
+        sums[a] = xsimd::fma(w, load(rows[k + a] + n), sums[a]);
     }
 #pragma GCC unroll 4
     for (std::size_t a = 0; a < unroll; ++a) out[k + a] = total(sums[a]);

@@ -51,7 +51,8 @@ inline void store_totals(double* out, const std::array<Lanes, Count>& sums, doub
   for (std::size_t first = 0; first < Count; first += width) {
     std::array<Lanes, width> group;
 #pragma GCC unroll 8
-    for (std::size_t k = 0; k < width; ++k) group[k] = first + k < Count ? sums[first + k] : Lanes(0.0);
+    for (std::size_t k = 0; k < width; ++k)
+      group[k] = first + k < Count ? sums[first + k] : Lanes(0.0);
     store(out + first, factor * xsimd::haddp(group.data()));
   }
 }
@@ -75,7 +76,9 @@ inline void store_totals(double* out, const std::array<Lanes, Count>& sums, doub
   const Lanes rounder(0x1.8p52 + 1023.0);
   const Lanes biased = xsimd::fma(x, Lanes(std::numbers::log2e), rounder);
   const Lanes r = xsimd::fnma(biased - rounder, Lanes(std::numbers::ln2), x);
-  const auto pair = [&](double a, double b) { return xsimd::fma(r, Lanes(1.0 / b), Lanes(1.0 / a)); };
+  const auto pair = [&](double a, double b) {
+    return xsimd::fma(r, Lanes(1.0 / b), Lanes(1.0 / a));
+  };
   const Lanes r2 = r * r;
   const Lanes r4 = r2 * r2;
   const Lanes low = xsimd::fma(r2, pair(2.0, 6.0), r + 1.0);
@@ -148,8 +151,8 @@ template <std::size_t D>
 }
 
 /// y = a x + b for `count` points. `y` may be `x`.
-void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x, std::size_t count,
-                Rows& y);
+void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x,
+                std::size_t count, Rows& y);
 
 /// The mean and covariance of points whose weights have any sum, from sums about `centre`.
 [[nodiscard]] MeanAndCovariance weighted_moments(std::size_t d, const Rows& points,

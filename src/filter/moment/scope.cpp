@@ -3,6 +3,7 @@
 
 #include "filter/moment/dynamics.hpp"
 #include "filter/moment/monomials.hpp"
+#include "filter/moment/motion.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/formula/program.hpp"
@@ -16,7 +17,8 @@ std::optional<std::string> moment_filter_obstacle(const FilterProblem& problem,
   const FamilyOptions& family = method.family;
   if (d > max_filter_dimension) return fmt::format("takes up to {} states", max_filter_dimension);
   if (family.kind != FamilyKind::tamed) return "takes only the tamed family";
-  if (family.degree < 2 || family.degree % 2 != 0 || family.degree > moment::highest_degree[d - 1]) {
+  if (family.degree < 2 || family.degree % 2 != 0 ||
+      family.degree > moment::highest_degree[d - 1]) {
     return fmt::format("takes even degrees up to {} with {} state{}", moment::highest_degree[d - 1],
                        d, d == 1 ? "" : "s");
   }
@@ -35,7 +37,7 @@ std::optional<std::string> moment_filter_obstacle(const FilterProblem& problem,
   }
   try {
     const moment::Dynamics dynamics(problem.signal);
-    if (dynamics.noise_varies && dynamics.fields.size() > max_filter_dimension) {
+    if (moment::Motion(model, dynamics.chart).fields.size() > max_filter_dimension) {
       return fmt::format("takes up to {} Brownian motions when the noise depends on the state",
                          max_filter_dimension);
     }
@@ -56,13 +58,15 @@ double moment_substeps(const FilterProblem& problem) {
   };
   Expr square;  // Of that rate, in a form that does not depend on the states' units.
   for (std::size_t i = 0; i < d; ++i) {
-    for (std::size_t j = 0; j < d; ++j) square = square + call(Function::abs, {slope(i, j) * slope(j, i)});
+    for (std::size_t j = 0; j < d; ++j)
+      square = square + call(Function::abs, {slope(i, j) * slope(j, i)});
   }
   const Program program({square});
   double fastest = 0.0;
   for (const double side : {-1.0, 0.0, 1.0}) {
     std::vector<double> point = model.initial.moments.mean;
-    for (std::size_t i = 0; i < d; ++i) point[i] += side * std::sqrt(model.initial.moments.covariance(i, i));
+    for (std::size_t i = 0; i < d; ++i)
+      point[i] += side * std::sqrt(model.initial.moments.covariance(i, i));
     const double rate = std::sqrt(program.at(model.start, point)[0]);
     if (std::isfinite(rate)) fastest = std::max(fastest, rate);
   }

@@ -12,7 +12,6 @@
 // so that inside `with_dimension` one state costs one multiplication.
 namespace fisherflow::moment {
 
-inline double tune(const char* n, double d) { auto* s = getenv(n); return s ? atof(s) : d; }  // TUNE
 using Point = std::array<double, max_filter_dimension>;
 using SmallMatrix = std::array<Point, max_filter_dimension>;
 
@@ -59,9 +58,11 @@ template <class Entry>
 }
 
 /// a s a^T + q.
-[[nodiscard]] inline SmallMatrix sandwich(auto d, const SmallMatrix& a, const SmallMatrix& s, const SmallMatrix& q = {}) {
+[[nodiscard]] inline SmallMatrix sandwich(auto d, const SmallMatrix& a, const SmallMatrix& s,
+                                          const SmallMatrix& q = {}) {
   const SmallMatrix left = times(d, a, s);
-  return matrix_of(d, [&](std::size_t i, std::size_t j) { return q[i][j] + dot(d, left[i], a[j]); });
+  return matrix_of(d,
+                   [&](std::size_t i, std::size_t j) { return q[i][j] + dot(d, left[i], a[j]); });
 }
 
 struct MeanAndCovariance {
@@ -96,7 +97,7 @@ struct Frame {
 /// The frame in which a law has mean 0 and covariance I. A direction without variance gets the
 /// least that rounding leaves visible.
 [[nodiscard]] inline Frame frame_of(auto d, const MeanAndCovariance& law) {
-  constexpr double least_share = 1e-13;   // Of a state's variance, given the earlier states.
+  constexpr double least_share = 1e-13;     // Of a state's variance, given the earlier states.
   constexpr double least_relative = 1e-22;  // Of its squared mean.
   constexpr double least_variance = 1e-200;
   Frame frame{law.mean};

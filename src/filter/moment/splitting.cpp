@@ -7,8 +7,11 @@
 namespace fisherflow::moment {
 namespace {
 
-/// A node with less probability than this is left behind.
-const double negligible_mass = tune("NEG", 1e-13);
+/// The cloud has a copy of the nodes for each point of the noise's rule. With three or more states
+/// only this many fit in memory, and a step may then add only so much of the variance along an
+/// axis.
+constexpr std::size_t few_kicks = 27;
+constexpr double few_kicks_growth = 0.3;
 
 /// Far out, a drift may be too stiff for the step or have no value. Points there are dropped, up to
 /// this much probability.
@@ -36,25 +39,28 @@ std::vector<Expr> flattened(const std::vector<std::vector<Expr>>& rows) {
 
 }  // namespace
 
-Splitting::Splitting(const Dynamics& dynamics, NoiseRules& rules, double tolerance)
-    : states_(dynamics.states),
+Splitting::Splitting(const Motion& motion, NoiseRules& rules, double tolerance)
+    : states_(motion.drift.size()),
       rules_(rules),
       tolerance_(tolerance),
-      noise_varies_(dynamics.noise_varies),
-      noise_has_time_(
- std::ranges::any_of(flattened(dynamics.chart.diffusion), &Expr::depends_on_time)),
-      drift_has_time_(std::ranges::any_of(dynamics.chart.drift, &Expr::depends_on_time)),
-orders_(noise_varies_ && !dynamics.fields_commute() ? 2 : 1),
-      drift_(dynamics.stratonovich_drift()),
-      noise_(flattened(noise_varies_ ? dynamics.fields : dynamics.chart.diffusion)) {
-  if (noise_varies_) fields_ = std::vector<Program>(dynamics.fields.begin(), dynamics.fields.end());
-}
+      noise_varies_(motion.noise_varies),
+      noise_has_time_(std::ranges::any_of(flattened(motion.diffusion), &Expr::depends_on_time)),
+      drift_has_time_(std::ranges::any_of(motion.drift, &Expr::depends_on_time)),
+      orders_(motion.fields_commute ? 1 : 2),
+      negligible_mass_(1e-6 * tolerance * tolerance),
+      has_few_kicks_(states_ > 2 && motion.noises > 1),
+      leaves_chart_(motion.differs),
+      from_chart_(motion.from_chart),
+      to_chart_(motion.to_chart),
+      drift_(motion.drift),
+      noise_(flattened(noise_varies_ ? motion.fields : motion.diffusion)),
+      fields_(motion.fields.begin(), motion.fields.end()) {}
 
 void Splitting::gather(const Source& source) {
   const std::size_t all = source.nodes.count;
   start_.reserve(states_ + 1, all + width);
   const double* const mass = source.density.mass[0];
-  const double least = negligible_mass * source.density.sum;
+  const double least = negligible_mass_ * source.density.sum;
   const double scale = 1.0 / source.density.sum;
   std::size_t kept = 0;
   with_dimension(states_, [&](auto d) {
@@ -70,6 +76,13 @@ void Splitting::gather(const Source& source) {
     std::fill(start_[i] + kept, start_[i] + count_, i < states_ ? start_[i][kept / 2] : 0.0);
   }
   map_points(states_, source.frame.lower, source.frame.origin, start_, count_, start_);
+  start_law_ = source.law;
+  if (!leaves_chart_) return;
+  evaluate(from_chart_, 0.0, start_, 0, count_, stage_);
+  for (std::size_t i = 0; i < states_; ++i) std::copy_n(stage_[i], count_, start_[i]);
+  Point centre{};
+  for (std::size_t i = 0; i < states_; ++i) centre[i] = start_[i][kept / 2];
+  start_law_ = weighted_moments(states_, start_, start_[states_], count_, centre);
 }
 
 void Splitting::evaluate(const Program& program, double t, const Rows& points, std::size_t first,
@@ -94,10 +107,10 @@ double Splitting::finish_flow(const Leg& leg) {
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
       const Lanes midpoint = leg.duration * load(midpoint_slopes_[i] + n);
-const Lanes rest = leg.duration * load(slopes_[i] + n);
-// Without the last two stages, only Euler's method is there to compare with.
-move[i] = IsGentle ? midpoint : (leg.duration * load(moves_[i] + n) + rest) * (1.0 / 6.0);
-miss[i] = midpoint - (IsGentle ? rest : move[i]);
+      const Lanes rest = leg.duration * load(slopes_[i] + n);
+      // Without the last two stages, only Euler's method is there to compare with.
+      move[i] = IsGentle ? midpoint : (leg.duration * load(moves_[i] + n) + rest) * (1.0 / 6.0);
+      miss[i] = midpoint - (IsGentle ? rest : move[i]);
     }
     const Lanes square = squared_norm(mapped(metric, miss));
     const auto followed = square <= Lanes(1.0);
@@ -105,7 +118,8 @@ miss[i] = midpoint - (IsGentle ? rest : move[i]);
     const Lanes weight = xsimd::select(followed, before, Lanes(0.0));
     store(weights_[0] + leg.first + n, weight);
     dropped += before - weight;
-    if constexpr (!IsGentle) error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
+    if constexpr (!IsGentle)
+      error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
       const Lanes kept = xsimd::select(followed, move[i], Lanes(0.0));
@@ -138,8 +152,9 @@ double Splitting::flow(const Program& field, const Leg& leg) {
   evaluate(field, leg.begin, cloud_, leg.first, count, slopes_);
   advance(slopes_, 0.5 * leg.duration, true);
   evaluate(field, middle, stage_, 0, count, midpoint_slopes_);
-  if (leg.is_gentle) return with_dimension(states_, [&](auto d) { return finish_flow<d, true>(leg); });
-advance(midpoint_slopes_, 0.5 * leg.duration, false);
+  if (leg.is_gentle)
+    return with_dimension(states_, [&](auto d) { return finish_flow<d, true>(leg); });
+  advance(midpoint_slopes_, 0.5 * leg.duration, false);
   evaluate(field, middle, stage_, 0, count, slopes_);
   advance(slopes_, leg.duration, false);
   evaluate(field, leg.end, stage_, 0, count, slopes_);
@@ -149,7 +164,8 @@ advance(midpoint_slopes_, 0.5 * leg.duration, false);
 SmallMatrix Splitting::mean_diffusion(double t) {
   const std::size_t d = states_;
   evaluate(noise_, t, start_, 0, noise_varies_ ? count_ : 1, noise_before_);
-  if (!noise_varies_) return matrix_of(d, [&](auto i, auto j) { return noise_before_[i * d + j][0]; });
+  if (!noise_varies_)
+    return matrix_of(d, [&](auto i, auto j) { return noise_before_[i * d + j][0]; });
   return matrix_of(d, [&](auto i, auto j) {
     Lanes sum(0.0);
     for (std::size_t row = 0; row < noise_.outputs(); row += d) {
@@ -185,7 +201,8 @@ void Splitting::replicate(std::span<const Kick> rule, std::size_t orders) {
 }
 
 void Splitting::add_noise(const SmallMatrix& covariance, double sharpness) {
-  const auto in_frame = rules_.gaussian_kicks(states_, covariance, sharpness, {});
+  const auto in_frame = rules_.gaussian_kicks(states_, covariance, sharpness, {},
+                                              has_few_kicks_ ? few_kicks : most_kicks);
   kicks_.assign(in_frame.begin(), in_frame.end());
   for (Kick& kick : kicks_) kick.shift = times(states_, metric_.lower, kick.shift);
   replicate(kicks_, 1);
@@ -207,7 +224,8 @@ double Splitting::flow_noise(double t, double length, double sharpness) {
       strengths[j] = sharpness * length * total(sum);
     }
   });
-  const std::vector<Kick>& rule = rules_.rule(noises, strengths);
+  const std::vector<Kick>& rule =
+      rules_.rule(noises, strengths, has_few_kicks_ ? few_kicks : most_kicks);
   replicate(rule, orders_);
   double error = 0.0;
   for (std::size_t copy = orders_; copy < copies_; ++copy) {
@@ -242,7 +260,7 @@ double Splitting::mean_square_change(const Rows& a, const Rows& b, std::size_t v
   });
 }
 
-double Splitting::attempt(const Source& source, double from, double to) {
+double Splitting::attempt(double sharpness, double from, double to) {
   const std::size_t d = states_;
   const double length = to - from;
   const double middle = from + 0.5 * length;
@@ -253,13 +271,22 @@ double Splitting::attempt(const Source& source, double from, double to) {
   // A direction in which the law is all but flat need not be followed on its own scale.
   constexpr double blur = 1e-8;
   const auto widened = [&](auto i, auto j) {
-    return (source.law.covariance[i][j] + added[i][j]) * (i == j ? 1.0 + blur : 1.0);
+    return (start_law_.covariance[i][j] + added[i][j]) * (i == j ? 1.0 + blur : 1.0);
   };
-  metric_ = frame_of(d, {source.law.mean, matrix_of(d, widened)});
+  metric_ = frame_of(d, {start_law_.mean, matrix_of(d, widened)});
   if (!metric_.is_finite(d)) return 1.0 / most_shrinkage;
   const SmallMatrix growth = sandwich(d, metric_.inverse, added);
   double scale = least_growth;
-  for (std::size_t i = 0; i < d; ++i) scale += growth[i][i];
+  double strongest = 0.0;
+  for (std::size_t i = 0; i < d; ++i) {
+    scale += growth[i][i];
+    strongest = std::max(strongest, growth[i][i]);
+  }
+  if (has_few_kicks_ && strongest > few_kicks_growth) {
+    // The noise's share of the variance is g / (1 + g), where g goes with the length.
+    return strongest * (1.0 - few_kicks_growth) / std::max(1.0 - strongest, 1e-3) /
+           few_kicks_growth;
+  }
 
   cloud_.reserve(d, count_);
   weights_.reserve(1, count_);
@@ -272,24 +299,26 @@ double Splitting::attempt(const Source& source, double from, double to) {
   double split_error = 0.0;
   if (noise_varies_) {
     evaluate(noise_, middle, cloud_, 0, count_, noise_after_);
-    split_error += length * mean_square_change(noise_after_, noise_before_, fields_.size(), 1) / scale;
+    split_error +=
+        length * mean_square_change(noise_after_, noise_before_, fields_.size(), 1) / scale;
     std::swap(noise_before_, noise_after_);
-    split_error += std::pow(flow_noise(middle, length, source.sharpness), 2) / scale;
+    split_error += std::pow(flow_noise(middle, length, sharpness), 2) / scale;
     evaluate(noise_, middle, cloud_, 0, count(), noise_after_);
     split_error += std::pow(
-        length * mean_square_change(noise_after_, noise_before_, fields_.size(), copies_) / scale, 2);
+        length * mean_square_change(noise_after_, noise_before_, fields_.size(), copies_) / scale,
+        2);
   } else {
-    add_noise(growth, source.sharpness);
+    add_noise(growth, sharpness);
     split_error += noise_drift(from + inset, to - inset, growth) / scale;
   }
   const bool is_gentle = !drift_has_time_ && flow_error < gentle_share * tolerance_ * scale;
-flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset, is_gentle});
+  flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset, is_gentle});
   // Noise that acts all through the step would have felt the drift's change for other lengths of
   // time. For a linear drift the covariance errs by 1/3 to 2/3 of the square of that change.
   split_error += 0.5 * mean_square_change(moves_, moves_, 1, copies_) / scale;
 
-  const double excess =
-      std::max(std::sqrt(split_error / tolerance_), std::cbrt(flow_error / (flow_share * tolerance_)));
+  const double excess = std::max(std::sqrt(split_error / tolerance_),
+                                 std::cbrt(flow_error / (flow_share * tolerance_)));
   return dropped_ > droppable_mass ? std::max(excess, 2.0) : excess;
 }
 
@@ -316,25 +345,30 @@ double Splitting::step(const Source& source, double from, double to, double& hin
     const double end = steps <= 1.0 ? to : from + (to - from) / steps;
     if (end == from) break;
     const double length = end - from;
-    const double excess = attempt(source, from, end);
+    const double excess = attempt(source.sharpness, from, end);
     if (excess <= 1.0) {
       hint = std::min(safety * length / excess, std::max(most_growth * length, hint));
       // A step that passed is tried again, before one of half its length.
       hint = std::max(hint, 1.001 * length);
+      if (leaves_chart_) {
+        evaluate(to_chart_, 0.0, cloud_, 0, count(), stage_);
+        std::swap(cloud_, stage_);
+      }
       return end;
     }
     hint = length * (excess < safety / most_shrinkage ? safety / excess : most_shrinkage);
   }
-  throw NumericalError(fmt::format(
-      "no step from t = {:.6g} is short enough: a coefficient is not finite, or explodes, where the "
-      "density has mass",
-      from));
+  throw NumericalError(
+      fmt::format("no step from t = {:.6g} is short enough: a coefficient is not finite, or "
+                  "explodes, where the "
+                  "density has mass",
+                  from));
 }
 
 MeanAndCovariance Splitting::law() const {
   // Sums about a point of the cloud lose no digits, however far the step went.
   Point centre{};
-for (std::size_t i = 0; i < states_; ++i) centre[i] = cloud_[i][count_ / 2];
+  for (std::size_t i = 0; i < states_; ++i) centre[i] = cloud_[i][count_ / 2];
   return weighted_moments(states_, cloud_, weights(), count(), centre);
 }
 

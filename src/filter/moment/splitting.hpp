@@ -1,7 +1,7 @@
 #pragma once
 
-#include "filter/moment/dynamics.hpp"
 #include "filter/moment/kicks.hpp"
+#include "filter/moment/motion.hpp"
 #include "filter/moment/nodes.hpp"
 #include "fisherflow/formula/program.hpp"
 
@@ -21,14 +21,14 @@ struct Source {
 /// fields in both orders, this has weak order 2 (Ninomiya and Victoir, 2008).
 class Splitting {
  public:
-  Splitting(const Dynamics& dynamics, NoiseRules& rules, double tolerance);
+  Splitting(const Motion& motion, NoiseRules& rules, double tolerance);
 
   /// Takes one step from `from`, as long as the tolerance allows and not past `to`, and returns the
   /// time reached. `hint` is the length to try, and becomes that for the next step.
   /// @throws NumericalError if no step is short enough.
   double step(const Source& source, double from, double to, double& hint);
 
-  // The cloud that the step made.
+  // The cloud that the step made, in the chart.
   [[nodiscard]] const Rows& points() const { return cloud_; }
   [[nodiscard]] const double* weights() const { return weights_[0]; }
   [[nodiscard]] std::size_t count() const { return count_ * copies_; }
@@ -42,19 +42,19 @@ class Splitting {
     double duration = 0.0;
     double begin = 0.0;
     double end = 0.0;
-bool is_gentle = false;  ///< Whether the midpoint rule is known to be enough.
+    bool is_gentle = false;  ///< Whether the midpoint rule is known to be enough.
   };
 
   void gather(const Source& source);
 
   /// Makes the cloud, and returns by what factor the step is too long.
-  double attempt(const Source& source, double from, double to);
+  double attempt(double sharpness, double from, double to);
 
   /// Moves the points by the classical Runge-Kutta method, and leaves their displacements in
   /// `moves_`. Returns the mean error of the midpoint rule, which is embedded in it.
   double flow(const Program& field, const Leg& leg);
   template <std::size_t D, bool IsGentle>
-double finish_flow(const Leg& leg);
+  double finish_flow(const Leg& leg);
 
   void evaluate(const Program& program, double t, const Rows& points, std::size_t first,
                 std::size_t count, Rows& results) const;
@@ -62,7 +62,7 @@ double finish_flow(const Leg& leg);
   void replicate(std::span<const Kick> rule, std::size_t orders);
   void add_noise(const SmallMatrix& covariance, double sharpness);
   /// The error of taking noise that varies in time at the middle of the step.
-double noise_drift(double begin, double end, const SmallMatrix& growth);
+  double noise_drift(double begin, double end, const SmallMatrix& growth);
   double flow_noise(double t, double length, double sharpness);
 
   /// The mean squared length, in the metric, of the difference of two sets of vectors, summed over
@@ -75,8 +75,13 @@ double noise_drift(double begin, double end, const SmallMatrix& growth);
   double tolerance_;
   bool noise_varies_;
   bool noise_has_time_;
-bool drift_has_time_;
+  bool drift_has_time_;
   std::size_t orders_;
+  double negligible_mass_;  ///< A node with less probability is left behind.
+  bool has_few_kicks_;
+  bool leaves_chart_;
+  Program from_chart_;
+  Program to_chart_;
   Program drift_;
   Program noise_;  ///< All the fields if they vary with the state; otherwise the diffusion matrix.
   std::vector<Program> fields_;
@@ -84,9 +89,10 @@ bool drift_has_time_;
   std::size_t count_ = 0;   ///< Of the nodes that carry mass.
   std::size_t copies_ = 1;  ///< Of them in the cloud: one for each kick and order.
   double dropped_ = 0.0;    ///< The mass of the points that the flows could not follow.
-  Frame metric_;            ///< Errors are measured in this frame.
+  MeanAndCovariance start_law_;
+  Frame metric_;  ///< Errors are measured in this frame.
   std::vector<Kick> kicks_;
-  Rows start_;              ///< The states, then the weights.
+  Rows start_;  ///< The states, then the weights.
   Rows middle_;
   Rows cloud_;
   Rows weights_;

@@ -151,7 +151,7 @@ void Statistics::exponent(const double* theta, Rows& z, std::size_t count, doubl
   }
   Rows excess(1, count);  // |z|^2 / reach^2 - 1, where that is positive.
   const double reach = trusted_share * ladder_.reach();
- with_dimension(states_, [&](auto states) {
+  with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
       const auto point = load_points<states>(z, n);
       const Lanes ratio = xsimd::max(squared_norm(point) / (reach * reach), Lanes(1.0));

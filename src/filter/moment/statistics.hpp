@@ -36,8 +36,8 @@ class Statistics {
   [[nodiscard]] std::size_t padded() const { return padded_; }
 
   [[nodiscard]] const MonomialSums& monomials() const { return monomials_; }
-[[nodiscard]] const Rows& mixing() const { return mixing_; }
-[[nodiscard]] const NodeLadder& ladder() const { return ladder_; }
+  [[nodiscard]] const Rows& mixing() const { return mixing_; }
+  [[nodiscard]] const NodeLadder& ladder() const { return ladder_; }
 
   /// On this many levels a table of the statistics is small enough to fit members with.
   [[nodiscard]] std::size_t levels() const { return tables_.size(); }
@@ -59,7 +59,7 @@ class Statistics {
   void means(const KickedPoints& cloud, double* eta) const;
 
   /// theta . c at any points. Beyond the inner part of the ball the exponent goes on
-/// from its value there as a falling parabola, which is exact for a Gaussian.
+  /// from its value there as a falling parabola, which is exact for a Gaussian.
   /// @param z  is overwritten
   void exponent(const double* theta, Rows& z, std::size_t count, double* out) const;
 

@@ -34,7 +34,8 @@ Transition exponential(std::size_t d, const Transition& rates, double length) {
   constexpr double short_norm = 0.125;
   constexpr int terms = 12;  // (2 short_norm)^terms / terms! is 1e-16.
   // The traces of the first d powers of |A| measure its eigenvalues, whatever the units.
-  const SmallMatrix size = matrix_of(d, [&](auto i, auto j) { return std::abs(rates.map[i][j]) * length; });
+  const SmallMatrix size =
+      matrix_of(d, [&](auto i, auto j) { return std::abs(rates.map[i][j]) * length; });
   double norm = 0.0;
   SmallMatrix power = size;
   for (std::size_t order = 1; order <= d; ++order, power = times(d, power, size)) {

@@ -27,7 +27,7 @@ class LinearFlow {
 
   [[nodiscard]] bool is_free_of_time() const { return constants_.has_value(); }
 
-/// Errors are judged on `law`, which holds at `from`.
+  /// Errors are judged on `law`, which holds at `from`.
   /// @throws NumericalError if a coefficient is not finite.
   [[nodiscard]] const Transition& over(double from, double to, const MeanAndCovariance& law);
 
