@@ -26,6 +26,17 @@ constexpr auto list_steps(std::size_t states, std::size_t degree) {
   return steps;
 }
 
+template <std::size_t D, std::size_t Degree>
+constexpr auto fixed_steps = list_steps(D, Degree);
+
+/// Loops for a degree that the compiler knows keep their sums in registers. This stands for the
+/// rest.
+constexpr std::size_t any_degree = 0;
+
+constexpr std::size_t capacity(std::size_t states, std::size_t degree) {
+  return count_monomials(states, degree == any_degree ? highest_degree[states - 1] : degree);
+}
+
 /// Calls `use(z, weight)` for each set of lanes of the cloud.
 template <std::size_t D, class Use>
 [[gnu::always_inline]] inline void for_each_point(const KickedPoints& cloud, const Use& use) {
@@ -55,60 +66,75 @@ inline std::array<Lanes, 2 * D> MonomialSums::factors(const LanePoints<D>& z) co
   return all;
 }
 
-template <std::size_t D, class Use>
-void MonomialSums::visit(const LanePoints<D>& z, const Lanes& weight, const Use& use) const {
+template <std::size_t D, std::size_t Degree, class Use>
+[[gnu::always_inline]] inline void MonomialSums::visit(const LanePoints<D>& z, const Lanes& weight,
+                                                       const Use& use) const {
   const auto by = factors(z);
-  std::array<Lanes, most_monomials> values;
+  std::array<Lanes, capacity(D, Degree)> values;
   use(0, values[0] = weight);
-  const Step* const steps = steps_.data();
-  for (std::size_t k = 1, count = size(); k < count; ++k) {
-    use(k, values[k] = values[steps[k].parent] * by[steps[k].factor]);
+  if constexpr (Degree == any_degree) {
+    const Step* const steps = steps_.data();
+    for (std::size_t k = 1, count = size(); k < count; ++k) {
+      use(k, values[k] = values[steps[k].parent] * by[steps[k].factor]);
+    }
+  } else {
+    constexpr auto& steps = fixed_steps<D, Degree>;
+    constexpr std::size_t count = capacity(D, Degree);
+#pragma GCC unroll 128
+    for (std::size_t k = 1; k < count; ++k) {
+      use(k, values[k] = values[steps[k].parent] * by[steps[k].factor]);
+    }
   }
 }
 
 template <std::size_t D, std::size_t Degree>
-void MonomialSums::integrate_fixed(const MonomialSums& self, const KickedPoints& cloud,
-                                   double* sums) {
-  static constexpr auto steps = list_steps(D, Degree);
-  constexpr std::size_t count = count_monomials(D, Degree);
-  auto lanes = zeros<count>();
+void MonomialSums::integrate_as(const KickedPoints& cloud, double* sums) const {
+  std::array<Lanes, capacity(D, Degree)> lanes;
+  if constexpr (Degree == any_degree) {
+    std::fill_n(lanes.begin(), size(), Lanes(0.0));
+  } else {
+    lanes = zeros<capacity(D, Degree)>();
+  }
   for_each_point<D>(cloud, [&](const LanePoints<D>& z, const Lanes& weight) {
-    const auto by = self.factors(z);
-    std::array<Lanes, count> values;
-    lanes[0] += values[0] = weight;
-#pragma GCC unroll 128
-    for (std::size_t k = 1; k < count; ++k) {
-      lanes[k] += values[k] = values[steps[k].parent] * by[steps[k].factor];
-    }
+    visit<D, Degree>(z, weight, [&](std::size_t k, const Lanes& value) { lanes[k] += value; });
   });
-  store_totals(sums, lanes);
+  if constexpr (Degree == any_degree) {
+    for (std::size_t k = 0; k < size(); ++k) sums[k] = total(lanes[k]);
+  } else {
+    store_totals(sums, lanes);
+  }
 }
 
-void MonomialSums::integrate_any(const MonomialSums& self, const KickedPoints& cloud,
-                                 double* sums) {
-  std::array<Lanes, most_monomials> lanes;
-  std::fill_n(lanes.begin(), self.size(), Lanes(0.0));
-  with_dimension(self.states_, [&](auto states) {
-    for_each_point<states>(cloud, [&](const auto& z, const Lanes& weight) {
-      self.visit(z, weight, [&](std::size_t k, const Lanes& value) { lanes[k] += value; });
+template <std::size_t D, std::size_t Degree>
+void MonomialSums::evaluate_as(const double* coefficients, const Rows& z, std::size_t count,
+                               double* out) const {
+  for (std::size_t n = 0; n < count; n += width) {
+    Lanes sum(0.0);
+    visit<D, Degree>(load_points<D>(z, n), Lanes(1.0), [&](std::size_t k, const Lanes& value) {
+      sum = xsimd::fma(Lanes(coefficients[k]), value, sum);
     });
-  });
-  for (std::size_t k = 0; k < self.size(); ++k) sums[k] = total(lanes[k]);
+    store(out + n, sum);
+  }
+}
+
+template <std::size_t D, std::size_t... Degrees>
+void MonomialSums::choose_loops(std::size_t degree) {
+  const auto offer = [&]<std::size_t Degree>(std::integral_constant<std::size_t, Degree>) {
+    if (D != states_ || (Degree != any_degree && Degree != degree)) return;
+    integrate_ = &MonomialSums::integrate_as<D, Degree>;
+    evaluate_ = &MonomialSums::evaluate_as<D, Degree>;
+  };
+  (offer(std::integral_constant<std::size_t, Degrees>{}), ...);
 }
 
 MonomialSums::MonomialSums(std::size_t states, std::size_t degree, double taming)
     : states_(states), squared_taming_(taming * taming) {
   const auto steps = list_steps(states, degree);
   steps_.assign(steps.begin(), steps.begin() + count_monomials(states, degree));
-  // The usual sizes keep their sums in registers.
-  if (states == 1 && degree == 4) integrate_ = integrate_fixed<1, 4>;
-  if (states == 1 && degree == 6) integrate_ = integrate_fixed<1, 6>;
-  if (states == 1 && degree == 8) integrate_ = integrate_fixed<1, 8>;
-  if (states == 2 && degree == 4) integrate_ = integrate_fixed<2, 4>;
-  if (states == 2 && degree == 6) integrate_ = integrate_fixed<2, 6>;
-  if (states == 2 && degree == 8) integrate_ = integrate_fixed<2, 8>;
-  if (states == 3 && degree == 4) integrate_ = integrate_fixed<3, 4>;
-  if (states == 4 && degree == 4) integrate_ = integrate_fixed<4, 4>;
+  choose_loops<1, any_degree, 4, 6, 8>(degree);
+  choose_loops<2, any_degree, 4, 6, 8>(degree);
+  choose_loops<3, any_degree, 4>(degree);
+  choose_loops<4, any_degree, 4>(degree);
 }
 
 bool MonomialSums::is_square(std::size_t k) const {
@@ -118,21 +144,9 @@ bool MonomialSums::is_square(std::size_t k) const {
 void MonomialSums::tabulate(const Rows& z, std::size_t count, Rows& values) const {
   with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {
-      visit(load_points<states>(z, n), Lanes(1.0),
-            [&](std::size_t k, const Lanes& value) { store(values[k] + n, value); });
-    }
-  });
-}
-
-void MonomialSums::evaluate(const double* coefficients, const Rows& z, std::size_t count,
-                            double* out) const {
-  with_dimension(states_, [&](auto states) {
-    for (std::size_t n = 0; n < count; n += width) {
-      Lanes sum(0.0);
-      visit(load_points<states>(z, n), Lanes(1.0), [&](std::size_t k, const Lanes& value) {
-        sum = xsimd::fma(Lanes(coefficients[k]), value, sum);
-      });
-      store(out + n, sum);
+      visit<states, any_degree>(
+          load_points<states>(z, n), Lanes(1.0),
+          [&](std::size_t k, const Lanes& value) { store(values[k] + n, value); });
     }
   });
 }

@@ -46,10 +46,14 @@ class MonomialSums {
   void tabulate(const Rows& z, std::size_t count, Rows& values) const;
 
   /// The sum of coefficients[k] times monomial k, at each point.
-  void evaluate(const double* coefficients, const Rows& z, std::size_t count, double* out) const;
+  void evaluate(const double* coefficients, const Rows& z, std::size_t count, double* out) const {
+    (this->*evaluate_)(coefficients, z, count, out);
+  }
 
-  /// The weighted sum of each monomial.
-  void integrate(const KickedPoints& cloud, double* sums) const { integrate_(*this, cloud, sums); }
+  /// The weighted sum of each monomial, padded with zeros to whole lanes.
+  void integrate(const KickedPoints& cloud, double* sums) const {
+    (this->*integrate_)(cloud, sums);
+  }
 
   /// Monomial k is monomial `parent` times z[factor], or times the tamed z[factor - states].
   struct Step {
@@ -59,20 +63,24 @@ class MonomialSums {
 
  private:
   template <std::size_t D, std::size_t Degree>
-  static void integrate_fixed(const MonomialSums& self, const KickedPoints& cloud, double* sums);
-  static void integrate_any(const MonomialSums& self, const KickedPoints& cloud, double* sums);
+  void integrate_as(const KickedPoints& cloud, double* sums) const;
+  template <std::size_t D, std::size_t Degree>
+  void evaluate_as(const double* coefficients, const Rows& z, std::size_t count, double* out) const;
+  template <std::size_t D, std::size_t... Degrees>
+  void choose_loops(std::size_t degree);
 
   template <std::size_t D>
   [[nodiscard]] std::array<Lanes, 2 * D> factors(const LanePoints<D>& z) const;
 
   /// Calls `use(k, weight times monomial k)` for each k.
-  template <std::size_t D, class Use>
+  template <std::size_t D, std::size_t Degree, class Use>
   void visit(const LanePoints<D>& z, const Lanes& weight, const Use& use) const;
 
   std::size_t states_;
   double squared_taming_;
   std::vector<Step> steps_;
-  void (*integrate_)(const MonomialSums&, const KickedPoints&, double*) = integrate_any;
+  void (MonomialSums::*integrate_)(const KickedPoints&, double*) const = nullptr;
+  void (MonomialSums::*evaluate_)(const double*, const Rows&, std::size_t, double*) const = nullptr;
 };
 
 }  // namespace fisherflow::moment

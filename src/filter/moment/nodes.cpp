@@ -14,7 +14,7 @@ double stretch_of(std::size_t states) { return states <= 2 ? 2.0 : 4.0; }
 double first_count(std::size_t states, std::size_t degree) {
   const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
   if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
-  if (states == 2) return degree == 4 ? 16.0 : 8.0 + 3.0 * n;
+  if (states == 2) return degree == 4 ? 15.0 : 8.0 + 3.0 * n;
   return (states == 3 ? 10.0 : 8.0) + 1.5 * n;
 }
 

@@ -13,6 +13,9 @@ namespace {
 constexpr std::size_t few_kicks = 27;
 constexpr double few_kicks_growth = 0.3;
 
+/// A node is left behind if its probability is below this share of the squared tolerance.
+constexpr double negligible_share = 1e-5;
+
 /// Far out, a drift may be too stiff for the step or have no value. Points there are dropped, up to
 /// this much probability.
 constexpr double droppable_mass = 1e-8;
@@ -47,7 +50,7 @@ Splitting::Splitting(const Motion& motion, NoiseRules& rules, double tolerance)
       noise_has_time_(std::ranges::any_of(flattened(motion.diffusion), &Expr::depends_on_time)),
       drift_has_time_(std::ranges::any_of(motion.drift, &Expr::depends_on_time)),
       orders_(motion.fields_commute ? 1 : 2),
-      negligible_mass_(1e-6 * tolerance * tolerance),
+      negligible_mass_(negligible_share * tolerance * tolerance),
       has_few_kicks_(states_ > 2 && motion.noises > 1),
       leaves_chart_(motion.differs),
       from_chart_(motion.from_chart),
