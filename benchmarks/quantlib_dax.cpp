@@ -25,6 +25,9 @@ constexpr peer::Parameters start{0.1, 1.0, 0.1, 0.5, -0.5};
 /// Each takes about eight times as long as the last.
 constexpr std::array<peer::Mesh, 3> meshes{{{12, 100, 25}, {25, 200, 50}, {50, 400, 100}}};
 
+/// With a solve for each quote, every so many are timed.
+constexpr std::size_t sample_stride = 8;
+
 MarketTrial dax_trial(const std::filesystem::path& quotes) {
   return MarketTrial(read_case_text(shipped_case_path("heston_calibration")),
                      {fmt::format("market.quotes='{}'", std::filesystem::absolute(quotes).string()),
@@ -81,8 +84,8 @@ bool run(const std::filesystem::path& quotes) {
   fmt::print("{:<18}{:>9.3f}  {:.5g}\n", "fisherflow", squares, fmt::join(fitted, ", "));
   fmt::print("{:<18}{:>9.3f}  {:.5g}\n\n", "QuantLib, Fourier", theirs.squares,
              fmt::join(theirs.parameters, ", "));
-  constexpr const char* row = "{:<38}{:>16}{:>13}{:>10.3g}{:>14.3g}\n";
-  fmt::print("{:<38}{:>16}{:>13}{:>10}{:>14}\n", "method", "worst error, bp", "evaluations",
+  constexpr const char* row = "{:<40}{:>16}{:>13}{:>10.3g}{:>14.3g}\n";
+  fmt::print("{:<40}{:>16}{:>13}{:>10}{:>14}\n", "method", "worst error, bp", "evaluations",
              "seconds", "over ours");
   fmt::print(row, "fisherflow", fmt::format("{:.3f}", our_error), ours.fit.solves, our_seconds,
              1.0);
@@ -92,12 +95,25 @@ bool run(const std::filesystem::path& quotes) {
     const double seconds =
         static_cast<double>(theirs.evaluations) *
         best_seconds([&] { vols = peer::difference_vols(surface, fitted, mesh); }, 0.5);
-    fmt::print(row, fmt::format("QuantLib, differences {}", fmt::join(mesh, " x ")),
+    fmt::print(row, fmt::format("QuantLib, by maturity {}", fmt::join(mesh, " x ")),
                fmt::format("{:.3f}", worst_error(surface, fitted, vols)), theirs.evaluations,
                seconds, seconds / our_seconds);
   }
+  for (const peer::Mesh& mesh : meshes) {
+    double error = 0.0;
+    double seconds = 0.0;
+    for (std::size_t q = 0; q < surface.quotes.size(); q += sample_stride) {
+      const peer::Surface one{spot, {surface.quotes[q]}};
+      seconds += best_seconds([&] { vols = peer::difference_vols(one, fitted, mesh); }, 1e-3);
+      error = std::max(error, worst_error(one, fitted, vols));
+    }
+    seconds *= static_cast<double>(sample_stride * theirs.evaluations);
+    fmt::print(row, fmt::format("QuantLib, by quote {}", fmt::join(mesh, " x ")),
+               fmt::format("{:.3f}", error), theirs.evaluations, seconds, seconds / our_seconds);
+  }
   fmt::print(
-      "A mesh is steps x prices x variances. Its time is one evaluation's, times the Fourier "
+      "The meshes are steps x prices x variances. Their time is one evaluation's, times the "
+      "Fourier "
       "count.\n");
   const auto agree = [](double a, double b) { return std::abs(a / b - 1.0) < 0.01; };
   return our_error < 0.1 && std::abs(squares - theirs.squares) < 0.2 &&

@@ -96,7 +96,7 @@ std::vector<double> difference_vols(const Surface& surface, const Parameters& pa
         if (other.days == days) strikes.push_back(other.strike);
       }
       engine = ql::ext::make_shared<ql::FdHestonVanillaEngine>(model, mesh[0], mesh[1], mesh[2]);
-      engine->enableMultipleStrikesCaching(strikes);
+      if (strikes.size() > 1) engine->enableMultipleStrikesCaching(strikes);
     }
     ql::VanillaOption option(
         ql::ext::make_shared<ql::PlainVanillaPayoff>(ql::Option::Put, quote.strike),

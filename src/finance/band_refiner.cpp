@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "finance/band.hpp"
 #include "finance/ceiling.hpp"
-#include "finance/grid_law.hpp"
+#include "finance/verdict.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/grid/outline.hpp"
 #include "fisherflow/grid/solve.hpp"
@@ -25,20 +24,14 @@ constexpr int most_trials = 12;
 constexpr double first_step_error = 3.0;
 constexpr double first_ceiling = 400.0;
 
-/// A companion's cell and box, relative to the grid's.
-constexpr double companion_cell = 4.0 / 3.0;
-constexpr double companion_extent = 0.9;
+/// Refinement expects errors to fall as this power of the cell, and shrinks one by a factor between
+/// these two at a time.
+constexpr double expected_order = 6.0;
+constexpr double boldest_shrink = 0.6;
+constexpr double mildest_shrink = 0.9;
 
-/// An error is this part of the change to the companion if the order is 3.4. The design's is 8, but
-/// far less shows near the money where the variance piles up at zero.
-constexpr double error_share = 0.6;
-
-/// A quote whose vega is below that of an option so many of its own standard deviations out is held
-/// only to that option's error in price. The first depth serves strikes within `near_spreads` at
-/// the money's volatility, which a steep skew can put far into a thin tail.
-constexpr double near_depth = 6.0;
-constexpr double far_depth = 4.5;
-constexpr double near_spreads = 5.0;
+/// The relative error that the forward may have on a grid that has not been checked.
+constexpr double unchecked_forward = 0.05;
 
 /// By dimension: the most points that thin tails may ask for, and the most of all.
 constexpr std::array<double, 3> tail_points{2e3, 6e4, 4e5};
@@ -46,24 +39,13 @@ constexpr std::array<double, 3> most_points{1e5, 1e6, 2e7};
 
 /// A volatility that is less sure than this is not reported, unless the tolerance allows it.
 constexpr double useless_error = 1e-3;
+constexpr double unresolved_error = 0.05;  ///< The same, with fixed points.
 
 /// What one solve shows.
 struct Pass {
   std::vector<GridLaw> laws{};
   std::vector<Smile> smiles{};
   std::vector<std::vector<Outline>> outlines{};  ///< By state, then time.
-};
-
-/// One quote's error in price, by the axis that causes it.
-struct Verdict {
-  std::size_t expiry = 0;  ///< Within the band.
-  std::size_t place = 0;   ///< Within the expiry.
-  bool by_put = false;
-  std::array<double, max_grid_dimension> errors{};
-  double vega = 0.0;
-  double allowed = 0.0;
-
-  [[nodiscard]] double error() const { return std::reduce(errors.begin(), errors.end()); }
 };
 
 class BandRefiner {
@@ -112,7 +94,8 @@ class BandRefiner {
       plan[i] = lay(i, {.cell = 1.3 * levels_[i].cell, .cut = levels_[i].cut}, true);
     const Pass pass = solve_steadily(plan);
     outlines_ = pass.outlines;
-    for (std::size_t e = 0; e < expiries_.size(); ++e) check_forward(e, pass.smiles[e], 0.05);
+    for (std::size_t e = 0; e < expiries_.size(); ++e)
+      check_forward(e, pass.smiles[e], unchecked_forward);
   }
 
   void refine() {
@@ -124,6 +107,7 @@ class BandRefiner {
             fmt::format("{} grids have not met grid.tolerance = {:g}; the last had {} points",
                         trial, tolerance_, shape(band_.plan)));
       }
+      // Near the goal the shape stays, so that smaller cells are sure to help.
       if (trial < 4 || worst > 30.0) outlines_ = fine_.outlines;
       if (!is_fixed()) raise_levels();
     }
@@ -240,13 +224,6 @@ class BandRefiner {
     return pass;
   }
 
-  [[nodiscard]] double depth_of(const Smile& smile, std::size_t k) const {
-    const BlackOption option = smile.option(k);
-    const bool near =
-        std::abs(std::log(option.strike / option.forward)) < near_spreads * smile.spread();
-    return near && follows_tails_ ? near_depth : far_depth;
-  }
-
   /// Tells the outlines how far the strikes reach.
   std::vector<Outline> aimed(std::vector<Outline> outlines, const GridLaw& law, const Smile& smile,
                              const Expiry& expiry) {
@@ -255,7 +232,7 @@ class BandRefiner {
     for (std::size_t k = 0; k < expiry.quotes.size(); ++k) {
       const double score = leading.score_at(law.locate(smile.option(k).strike).first);
       double& side = reach.at(score < 0.0 ? 0 : 1);
-      side = std::max(side, std::min(std::abs(score), depth_of(smile, k)));
+      side = std::max(side, std::min(std::abs(score), depth_of(smile, k, follows_tails_)));
     }
     const double deepest = std::ranges::max(reach);
     least_vega_ =
@@ -268,59 +245,27 @@ class BandRefiner {
     return outlines;
   }
 
-  [[nodiscard]] Verdict verdict_on(std::size_t e, std::size_t k, bool by_put,
-                                   const std::vector<Pass>& companions) const {
-    const Smile& smile = fine_.smiles[e];
-    const BlackOption option = smile.option(k);
-    // The error swings with the strike over a few cells, so its slope is counted too: two grids
-    // may agree at one strike by chance.
-    const double swing = 0.5 * std::min(fine_.laws[e].locate(option.strike).second, option.strike);
-    Verdict verdict{e, k, by_put};
-    const double value = smile.time_value(k, by_put);
-    const double volatility = option.implied_volatility(value);
-    for (std::size_t i = 0; i < companions.size(); ++i) {
-      const Smile& coarse = companions[i].smiles[e];
-      // At a given volatility, the value moves with the forward and the discount, if they are
-      // measured.
-      const double shift = std::isnan(volatility) ? 0.0
-                                                  : coarse.option(k).time_value(volatility) -
-                                                        option.time_value(volatility);
-      verdict.errors.at(i) =
-          error_share * std::hypot(coarse.time_value(k, by_put) - value - shift,
-                                   swing * (coarse.slope(k, by_put) - smile.slope(k, by_put)));
-    }
-    verdict.vega = std::isnan(volatility) ? 0.0 : option.vega(volatility);
-    const double least = 0.4 * option.discount *
-                         std::sqrt(option.forward * option.strike * option.life) *
-                         std::exp(-std::pow(depth_of(smile, k), 2) / 2.0);
-    verdict.allowed = tolerance_ * std::max(verdict.vega, least);
-    return verdict;
-  }
-
   double judge(const std::vector<Pass>& companions) {
     verdicts_.clear();
+    discount_errors_.clear();
     excess_.assign(companions.size(), 0.0);
-    discount_errors_.assign(expiries_.size(), 0.0);
     double worst = 0.0;
     for (std::size_t e = 0; e < expiries_.size(); ++e) {
-      const Smile& smile = fine_.smiles[e];
-      double forward_error = 0.0;
-      for (const Pass& companion : companions) {
-        forward_error += std::abs(companion.smiles[e].forward_gap() - smile.forward_gap());
-        discount_errors_[e] += std::abs(companion.smiles[e].discount() / smile.discount() - 1.0);
-      }
-      check_forward(e, smile, 10.0 * forward_error + tolerance_);
-      // Part of the mean lies beyond every box, so two grids agree on a call that is too low.
-      const bool mean_escapes = -smile.forward_gap() > std::max(forward_error, 0.3 * tolerance_);
+      std::vector<Smile> coarse;
+      for (const Pass& companion : companions) coarse.push_back(companion.smiles[e]);
+      const SmileCheck check{fine_.laws[e], fine_.smiles[e], coarse, tolerance_, follows_tails_};
+      // To blame the user's drift takes a wide margin.
+      check_forward(e, check.smile, 10.0 * check.forward_change() + tolerance_);
+      discount_errors_.push_back(3.0 * check.discount_change());
       for (std::size_t k = 0; k < expiries_[e].quotes.size(); ++k) {
-        const Verdict direct = verdict_on(e, k, false, companions);
-        const Verdict by_put = verdict_on(e, k, true, companions);
-        const Verdict& best = verdicts_.emplace_back(
-            !mean_escapes && direct.error() <= by_put.error() ? direct : by_put);
-        if (std::isnan(best.error())) throw NumericalError("the prices are not finite");
-        worst = std::max(worst, best.error() / best.allowed);
+        const Verdict& verdict = verdicts_.emplace_back(check.verdict(k));
+        if (std::isnan(verdict.error())) {
+          verdicts_.clear();
+          throw NumericalError("the prices are not finite");
+        }
+        worst = std::max(worst, verdict.error() / verdict.allowed);
         for (std::size_t i = 0; i < excess_.size(); ++i)
-          excess_[i] = std::max(excess_[i], best.errors.at(i) / best.allowed);
+          excess_[i] = std::max(excess_[i], verdict.errors.at(i) / verdict.allowed);
       }
     }
     return worst;
@@ -338,36 +283,40 @@ class BandRefiner {
       if (excess_[i] < 0.02 * aim && !has_eased_) levels_[i].cell *= 1.3;
       // An axis that is far too coarse spoils what the others show.
       if (excess_[i] <= aim || excess_[i] < 1e-2 * std::ranges::max(excess_)) continue;
-      const double factor = std::clamp(std::pow(aim / excess_[i], 1.0 / 6.0), 0.6, 0.9);
+      const double factor = std::clamp(std::pow(aim / excess_[i], 1.0 / expected_order),
+                                       boldest_shrink, mildest_shrink);
       levels_[i].cell *= factor;
       levels_[i].cut = std::max(levels_[i].cut * std::pow(factor, 8), 1e-14);
     }
     has_eased_ = true;
   }
 
+  /// Without what is too unsure to be of use.
+  [[nodiscard]] QuotePrice vouched(const Verdict& verdict) const {
+    const double useless = is_fixed() ? unresolved_error : std::max(useless_error, tolerance_);
+    if (verdict.error() > verdict.allowed * useless / tolerance_) return {};
+    QuotePrice price = verdict.price;
+    price.error = verdict.error() / verdict.vega;
+    if (!(price.error <= useless)) price.implied_vol = price.error = not_given;
+    return price;
+  }
+
   void report(Prices& prices, std::string& failure) {
     band_.by_put.clear();
-    const double useless = std::max(useless_error, is_fixed() ? 0.05 : tolerance_);
-    for (const Verdict& verdict : verdicts_) {
-      band_.by_put.push_back(static_cast<char>(verdict.by_put));
-      QuotePrice price = fine_.smiles[verdict.expiry].price(verdict.place, verdict.by_put);
-      price.error = verdict.error() / verdict.vega;
-      if (!(price.error <= useless)) price.implied_vol = price.error = not_given;
-      if (verdict.error() > verdict.allowed * useless / tolerance_) {
-        price = {};
-        if (failure.empty())
+    auto verdict = verdicts_.begin();
+    for (std::size_t e = 0; e < expiries_.size(); ++e) {
+      for (const std::size_t q : expiries_[e].quotes) {
+        band_.by_put.push_back(static_cast<char>(verdict->by_put));
+        prices.quotes[q] = vouched(*verdict++);
+        if (std::isnan(prices.quotes[q].call) && failure.empty())
           failure =
               fmt::format("grid.points: {} points do not resolve the prices", shape(band_.plan));
       }
-      prices.quotes[expiries_[verdict.expiry].quotes[verdict.place]] = price;
-    }
-    for (std::size_t e = 0; e < expiries_.size(); ++e) {
       const Smile& smile = fine_.smiles[e];
       if (task_.is_final) prices.expiries[band_.first + e] = smile.tabulate(fine_.laws[e]);
-      if (failure.empty()) {
-        failure = discount_mismatch(task_.market, expiries_[e], smile.discount(),
-                                    3.0 * discount_errors_[e]);
-      }
+      if (failure.empty())
+        failure =
+            discount_mismatch(task_.market, expiries_[e], smile.discount(), discount_errors_[e]);
     }
     prices.size = std::max(prices.size, static_cast<std::size_t>(count_points(band_.plan)));
   }

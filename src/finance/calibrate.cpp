@@ -44,9 +44,10 @@ class Calibrator {
         surrogate_(setting),
         best_{free.of(parameters)} {
     if (fitted_.size() < free.names.size()) {
-      throw InputError(fmt::format(
-          "market.quotes: {} parameters need as many quotes with an implied_vol or a price, not {}",
-          free.names.size(), fitted_.size()));
+      throw InputError(
+          fmt::format("market.quotes: each parameter needs a quote with an implied_vol, a call, a "
+                      "put or a price; {} are to be fitted to {}",
+                      free.names.size(), fitted_.size()));
     }
     for (const std::size_t q : fitted_)
       noise_ += market.quotes()[q].weight * std::pow(100.0 * setting.options.tolerance, 2);

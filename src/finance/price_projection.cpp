@@ -120,16 +120,19 @@ void compare_prices(Prices& prices, const Prices& better) {
     prices.quotes[q].error = std::abs(prices.quotes[q].implied_vol - better.quotes[q].implied_vol);
 }
 
-void check_forwards(const Market& market, const AssetModel& asset, const Prices& prices) {
-  for (std::size_t e = 0; e < prices.expiries.size() && !asset.is_fair; ++e) {
+void check_forwards(const Market& market, const AssetModel& asset, Prices& prices) {
+  for (std::size_t e = 0; e < prices.expiries.size(); ++e) {
     const Expiry& expiry = market.expiries()[e];
     const ExpiryLaw& law = prices.expiries[e];
     // An error in the volatility is about as large as the one in the forward that would cause it.
     double error = 1e-4;
     for (const std::size_t q : expiry.quotes) error = std::fmax(error, prices.quotes[q].error);
     const double gap = law.forward * law.discount / (asset.spot * expiry.carry) - 1.0;
-    if (std::abs(gap) > allowed_gap(expiry) + error * std::sqrt(expiry.life))
+    error *= std::sqrt(expiry.life);
+    if (!asset.is_fair && std::abs(gap) > allowed_gap(expiry) + error)
       reject_forward(market, expiry, law.forward, gap);
+    if (prices.failure.empty())
+      prices.failure = discount_mismatch(market, expiry, law.discount, error);
   }
 }
 

@@ -146,6 +146,9 @@ MarketCase read_market_case(const Case& input) {
   if (const Value* short_rate = section.find("short_rate")) {
     result.market.short_rate = source.names.formula(*short_rate);
   } else if (!result.market.rate) {
+    // A column of rates under another name must not pass for a rate of zero.
+    if (const Value* file = section.find("quotes"))
+      file->reject("the file has no column named 'rate'; add one, or give market.rate");
     result.market.rate = 0.0;
   }
   result.uses_grid = input.model.state.size() <= max_grid_dimension;

@@ -45,9 +45,16 @@ def case_with(folder, quotes):
         (HEADER + "2,110,,0.2\n", r"quotes.csv:3: .*rate"),
         (HEADER + "0,110,0.025,0.2\n", r"quotes.csv:3: .*not after the start"),
         (HEADER + "1,,0.025,0.2\n", r"quotes.csv:3: .*strike"),
-        ("maturity,strike,call\n1,100,8\n1,80,19\n", r"quotes.csv:3: .*no implied volatility"),
-        ("maturity,strike,price,type\n1,100,101,put\n", r"quotes.csv:2: .*no implied volatility"),
-        ("maturity,strike,vol\n1,100,0.2\n", r"implied_vol"),
+        (
+            "maturity,strike,rate,call\n1,100,0,8\n1,80,0,19\n",
+            r"quotes.csv:3: .*no implied volatility",
+        ),
+        (
+            "maturity,strike,rate,price,type\n1,100,0,101,put\n",
+            r"quotes.csv:2: .*no implied volatility",
+        ),
+        ("maturity,strike,rate,vol\n1,100,0,0.2\n", r"implied_vol"),
+        ("maturity,strike,yield,implied_vol\n1,100,0.03,0.2\n", r"no column named 'rate'"),
     ],
 )
 def test_a_bad_quote_is_named_by_its_line(tmp_path, quotes, message):
@@ -60,10 +67,13 @@ def test_a_bad_quote_is_named_by_its_line(tmp_path, quotes, message):
 @pytest.mark.parametrize(
     ("quotes", "assignments"),
     [
-        ("\ufeffQuotes\r\n\r\nStrike;Implied_Vol;Maturity\r\n100;0,2;1\r\n90;NA;1\r\n", []),
+        (
+            "\ufeffQuotes\r\n\r\nStrike;Implied_Vol;Maturity\r\n100;0,2;1\r\n90;NA;1\r\n",
+            ["market.rate=0"],
+        ),
         ("maturity,strike,rate,call\n1,100,0.025,9.162911\n", []),
         ("maturity,strike,price,type\n1,100,6.693902,P\n", ["market.rate=0.025"]),
-        ("maturity,strike,implied_vol,weight\n1,100,0.2,2\n1,90,0.5,0\n", []),
+        ("maturity,strike,implied_vol,weight\n1,100,0.2,2\n1,90,0.5,0\n", ["market.rate=0"]),
         (
             "maturity,strike,rate,put\n2025-01-01T06:00,100,0.025,6.693902\n",
             ["time.start=2024-01-02", "time.unit=year"],

@@ -76,9 +76,9 @@ inline auto members_of(Prices& prices) {
 /// Gives each quote of `prices`, as its error, the distance from a better method's volatility.
 void compare_prices(Prices& prices, const Prices& better);
 
-/// For prices that did not come from the grid.
+/// For prices that did not come from the grid. A short rate that misses the curve sets the failure.
 /// @throws InputError if their forward is further from the market's than they can be wrong.
-void check_forwards(const Market& market, const AssetModel& asset, const Prices& prices);
+void check_forwards(const Market& market, const AssetModel& asset, Prices& prices);
 
 /// The datasets that describe the quotes: maturity, strike, and the market's volatility.
 [[nodiscard]] Record quotes_record(std::string name, const Market& market);
