@@ -25,6 +25,21 @@ void add_inflows(const double* law, const double* weights, const double* others,
     rates[n] += inflow(law[n], weights[n], others[n], their_weights[n]);
 }
 
+/// Both ends of each edge at once. With a constant bit, the compiler can shuffle vectors.
+template <std::size_t bit>
+void add_near_flips(const double* law, const double* weights, double* rates, std::size_t count) {
+#pragma omp simd
+  for (std::size_t first = 0; first < count; first += 2 * bit) {
+#pragma GCC unroll 4
+    for (std::size_t j = 0; j < bit; ++j) {
+      const std::size_t n = first + j;
+      const double flow = inflow(law[n], weights[n], law[n + bit], weights[n + bit]);
+      rates[n] += flow;
+      rates[n + bit] -= flow;
+    }
+  }
+}
+
 Owned<Mat, MatDestroy> assemble(const StateSpace& space, const std::vector<ChainJump>& transitions,
                                 const std::vector<double>& exit_rates) {
   const auto is_mine = [&](Mask state) { return state - space.first() < space.size(); };
@@ -113,13 +128,10 @@ void Chain::rate(const StateVector& law, StateVector& result) const {
   double* rates = result.local().data();
   for (std::size_t first = 0; first < space_.size(); first += block) {
     std::fill_n(rates + first, block, 0.0);
-    for (std::size_t bit = 1; bit < space_.size(); bit *= 2) {
-      if (bit < 8) {
-#pragma omp simd
-        for (std::size_t n = first; n < first + block; ++n)
-          rates[n] += inflow(p[n], w[n], p[n ^ bit], w[n ^ bit]);
-        continue;
-      }
+    if (block > 1) add_near_flips<1>(p + first, w + first, rates + first, block);
+    if (block > 2) add_near_flips<2>(p + first, w + first, rates + first, block);
+    if (block > 4) add_near_flips<4>(p + first, w + first, rates + first, block);
+    for (std::size_t bit = 8; bit < space_.size(); bit *= 2) {
       const std::size_t run = std::min(bit, block);
       for (std::size_t n = first; n < first + block; n += run)
         add_inflows(p + n, w + n, p + (n ^ bit), w + (n ^ bit), rates + n, run);

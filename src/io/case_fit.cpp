@@ -116,7 +116,7 @@ void read_samples(const Section& section, const std::filesystem::path& folder, F
       if (is_discrete ? x >= lower && x <= upper && x == std::floor(x) : x > lower && x < upper)
         continue;
       csv.reject(whole[n], i,
-                 fmt::format("the family takes only {} {} and {}",
+                 fmt::format("is outside the family, which takes {} {} and {}",
                              is_discrete ? "whole numbers between" : "values strictly between",
                              lower, upper));
     }

@@ -118,7 +118,7 @@ class Reader {
     for (std::size_t column = 0; column < columns.size(); ++column) {
       const std::vector<double> values = csv.numbers(column);
       for (std::size_t row = 0; row < values.size(); ++row) {
-        if (std::isnan(values[row])) csv.reject(row, column, "a value is missing");
+        if (std::isnan(values[row])) csv.reject(row, column, "is missing");
         case_.points[row].push_back(values[row]);
       }
     }

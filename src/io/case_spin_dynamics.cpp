@@ -40,18 +40,18 @@ void read_rates(const std::filesystem::path& file, MasterProblem& problem) {
     for (std::size_t column = 0; column < 2; ++column) {
       const double state = columns[column][row];
       if (!(state >= 0.0 && state < 0x1p26) || state != std::floor(state))
-        csv.reject(row, column, "a state is a whole number from 0 to 2^26 - 1");
+        csv.reject(row, column, "is no state: that is a whole number from 0 to 2^26 - 1");
       problem.states = std::max(problem.states, static_cast<std::size_t>(state) + 1);
     }
     const ChainJump transition{static_cast<Mask>(columns[0][row]),
                                static_cast<Mask>(columns[1][row]), columns[2][row]};
-    if (std::isnan(transition.rate)) csv.reject(row, 2, "the rate is missing");
+    if (std::isnan(transition.rate)) csv.reject(row, 2, "is missing");
     if (const auto [first, is_new] = rows.emplace(std::pair(transition.from, transition.to), row);
         !is_new) {
-      csv.reject(row, 0, fmt::format("line {} has the same transition", csv.line(first->second)));
+      csv.reject(row, 0, fmt::format("repeats the transition of line {}", csv.line(first->second)));
     }
     if (transition.from == transition.to) continue;
-    if (transition.rate < 0.0) csv.reject(row, 2, "a rate cannot be negative");
+    if (transition.rate < 0.0) csv.reject(row, 2, "is a negative rate");
     exit_rates[transition.from] += transition.rate;
     if (transition.rate > 0.0) problem.transitions.push_back(transition);
   }
@@ -59,11 +59,10 @@ void read_rates(const std::filesystem::path& file, MasterProblem& problem) {
     const double exit_rate = exit_rates[states.first];
     if (states.first == states.second && columns[2][row] != 0.0 &&
         std::abs(columns[2][row] + exit_rate) > 1e-5 * exit_rate) {
-      csv.reject(
-          row, 2,
-          fmt::format(
-              "the diagonal must be left out, or be minus the rates out of its state, {:.9g}",
-              -exit_rate));
+      csv.reject(row, 2,
+                 fmt::format("is on the diagonal, which must be left out or be minus the rates out "
+                             "of its state, {:.9g}",
+                             -exit_rate));
     }
   }
   if (problem.transitions.empty()) throw InputError(file.string() + ": no rate is positive");

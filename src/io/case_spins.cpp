@@ -81,16 +81,17 @@ SpinPolynomial SpinReader::polynomial(const Section& section, std::string_view k
       if (column == 1 && std::isnan(number)) continue;
       if (!(number >= 1.0 && number <= static_cast<double>(spins_.size())) ||
           number != std::floor(number)) {
-        csv.reject(row, column, fmt::format("spins are numbered from 1 to {}", spins_.size()));
+        csv.reject(row, column,
+                   fmt::format("is no spin: they are numbered from 1 to {}", spins_.size()));
       }
       set.push_back(static_cast<std::uint32_t>(number) - 1);
     }
     std::ranges::sort(set);
-    if (std::isnan(weights[row])) csv.reject(row, 2, "the weight is missing");
+    if (std::isnan(weights[row])) csv.reject(row, 2, "is missing");
     if (set.size() == 2 && set[0] == set[1])
-      csv.reject(row, 1, "a spin cannot pair with itself; leave j empty for a field");
+      csv.reject(row, 1, "pairs a spin with itself; leave j empty for a field");
     if (const auto [first, is_new] = rows.emplace(set, row); !is_new) {
-      csv.reject(row, 0, fmt::format("line {} has the same term", csv.line(first->second)));
+      csv.reject(row, 0, fmt::format("repeats the term of line {}", csv.line(first->second)));
     }
     sum[set] += weights[row];
   }
