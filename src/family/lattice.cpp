@@ -167,35 +167,54 @@ double* Lattice::tables(const Plan& plan, std::size_t axis, std::size_t count) c
   return static_cast<double*>(std::align(sizeof(Lanes), needed * sizeof(double), start, space));
 }
 
+/// The branches of one parent, and the layout of their tables.
+struct Lattice::Fork {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  const std::size_t* outer = nullptr;  ///< The ends of the degrees in the parent's table.
+  const std::size_t* inner = nullptr;  ///< The same in a branch's.
+  std::size_t terms = 0;
+  std::size_t stride = 0;          ///< From one branch's table to the next.
+  const double* powers = nullptr;  ///< Of the first branch's coordinate.
+  std::size_t step = 0;            ///< From one branch's powers to the next.
+};
+
+Lattice::Fork Lattice::fork_at(const Plan& plan, std::size_t axis, std::size_t parent) const {
+  const Level& level = levels_[axis];
+  const std::size_t first = level.starts[parent];
+  const std::size_t terms = plan.degree + 1;
+  return {.first = first,
+          .count = level.starts[parent + 1] - first,
+          .outer = plan.ends[axis].data(),
+          .inner = plan.ends[axis + 1].data(),
+          .terms = terms,
+          .stride = plan.ends[axis + 1].back() * width,
+          .powers = &plan.powers[(level.places[first] + farthest_) * terms],
+          .step = (axis == 0 ? 1 : 2) * terms};
+}
+
 // A branch's table has an entry for each monomial in the later axes. Such a monomial j of degree g,
 // times the power b of this axis, has the place ends[g + b] + j in the parent's table.
 void Lattice::gather(const Plan& plan, std::size_t axis, std::size_t parent, const double* field,
                      double* out) const {
-  const Level& level = levels_[axis];
-  const std::size_t first = level.starts[parent];
-  const std::size_t count = level.starts[parent + 1] - first;
-  const std::size_t* const outer = plan.ends[axis].data();
-  const std::size_t* const inner = plan.ends[axis + 1].data();
-  const std::size_t terms = plan.degree + 1;
-  const std::size_t stride = inner[terms] * width;
-  const double* in = field + first * width;
+  const Fork fork = fork_at(plan, axis, parent);
+  const double* in = field + fork.first * width;
   if (axis + 1 < levels_.size()) {
-    double* const own = tables(plan, axis + 1, count);
-    for (std::size_t c = 0; c < count; ++c)
-      gather(plan, axis + 1, first + c, field, own + c * stride);
+    double* const own = tables(plan, axis + 1, fork.count);
+    for (std::size_t c = 0; c < fork.count; ++c)
+      gather(plan, axis + 1, fork.first + c, field, own + c * fork.stride);
     in = own;
   }
-  const double* const powers = &plan.powers[(level.places[first] + farthest_) * terms];
-  const std::size_t step = (axis == 0 ? 1 : 2) * terms;
-  for (std::size_t g = 0; g < terms && inner[g] < inner[g + 1]; ++g) {
-    for (std::size_t j = inner[g]; j < inner[g + 1]; ++j) {
+  for (std::size_t g = 0; g < fork.terms && fork.inner[g] < fork.inner[g + 1]; ++g) {
+    for (std::size_t j = fork.inner[g]; j < fork.inner[g + 1]; ++j) {
       sum_rows(
-          terms - g, count,
+          fork.terms - g, fork.count,
           [=](std::size_t b, std::size_t c) {
-            return Lanes(powers[c * step + b]) * Lanes::load_unaligned(in + c * stride + j * width);
+            return Lanes(fork.powers[c * fork.step + b]) *
+                   Lanes::load_unaligned(in + c * fork.stride + j * width);
           },
           [=](std::size_t b, const Lanes& sum) {
-            sum.store_unaligned(out + (outer[g + b] + j) * width);
+            sum.store_unaligned(out + (fork.outer[g + b] + j) * width);
           });
     }
   }
@@ -204,32 +223,24 @@ void Lattice::gather(const Plan& plan, std::size_t axis, std::size_t parent, con
 // The transpose of `gather`.
 void Lattice::scatter(const Plan& plan, std::size_t axis, std::size_t parent, const double* in,
                       double* values) const {
-  const Level& level = levels_[axis];
-  const std::size_t first = level.starts[parent];
-  const std::size_t count = level.starts[parent + 1] - first;
-  const std::size_t* const outer = plan.ends[axis].data();
-  const std::size_t* const inner = plan.ends[axis + 1].data();
-  const std::size_t terms = plan.degree + 1;
-  const std::size_t stride = inner[terms] * width;
+  const Fork fork = fork_at(plan, axis, parent);
   const bool is_last = axis + 1 == levels_.size();
-  double* const out = is_last ? values + first * width : tables(plan, axis + 1, count);
-  const double* const powers = &plan.powers[(level.places[first] + farthest_) * terms];
-  const std::size_t step = (axis == 0 ? 1 : 2) * terms;
-  for (std::size_t g = 0; g < terms && inner[g] < inner[g + 1]; ++g) {
-    for (std::size_t j = inner[g]; j < inner[g + 1]; ++j) {
+  double* const out = is_last ? values + fork.first * width : tables(plan, axis + 1, fork.count);
+  for (std::size_t g = 0; g < fork.terms && fork.inner[g] < fork.inner[g + 1]; ++g) {
+    for (std::size_t j = fork.inner[g]; j < fork.inner[g + 1]; ++j) {
       sum_rows(
-          count, terms - g,
+          fork.count, fork.terms - g,
           [=](std::size_t c, std::size_t b) {
-            return Lanes(powers[c * step + b]) *
-                   Lanes::load_unaligned(in + (outer[g + b] + j) * width);
+            return Lanes(fork.powers[c * fork.step + b]) *
+                   Lanes::load_unaligned(in + (fork.outer[g + b] + j) * width);
           },
           [=](std::size_t c, const Lanes& sum) {
-            sum.store_unaligned(out + c * stride + j * width);
+            sum.store_unaligned(out + c * fork.stride + j * width);
           });
     }
   }
-  for (std::size_t c = 0; !is_last && c < count; ++c) {
-    scatter(plan, axis + 1, first + c, out + c * stride, values);
+  for (std::size_t c = 0; !is_last && c < fork.count; ++c) {
+    scatter(plan, axis + 1, fork.first + c, out + c * fork.stride, values);
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/time_spans.hpp"
+#include "fisherflow/numerics/switching_solver.hpp"
 #include "projection/engine.hpp"
 #include "projection/exponential.hpp"
 #include "projection/lattice_equation.hpp"
@@ -138,7 +139,7 @@ class LatticeFlow final : public Flow {
  private:
   void begin(const FramedStart& start);
   [[nodiscard]] VectorXd fitted(const FramedStart& start) const;
-  void make_solver(double t, std::span<const double> y, bool is_stiff);
+
   void step_to(double t);
   void observe(bool checks_nodes);
   void reject_fault() const;
@@ -157,8 +158,8 @@ class LatticeFlow final : public Flow {
 
   std::shared_ptr<const LatticeSetting> setting_;
   std::unique_ptr<FramedEquation> equation_;
-  std::optional<OdeSolver> solver_;
-  bool is_stiff_ = false;
+  std::optional<SwitchingSolver> solver_;
+
   Support support_;
   Moments first_moments_;  ///< Of z, on the nodes.
   double next_check_ = 0.0;
@@ -166,18 +167,6 @@ class LatticeFlow final : public Flow {
   /// For a Gaussian, by time: the residual, and its integral so far.
   std::map<double, std::pair<double, double>> defects_;
 };
-
-// Adams' method needs no Jacobian, which costs as much as some forty rates. It is given the price
-// of the Jacobians that BDF would need, and BDF takes over if that is not enough.
-void LatticeFlow::make_solver(double t, std::span<const double> y, bool is_stiff) {
-  const std::size_t allowance = (degree_ == 2 ? 3000 : 250) + 30 * stops_.size();
-  evaluations_ = evaluations();
-  is_stiff_ = is_stiff;
-  solver_.emplace(equation_->system(), t, y,
-                  OdeOptions{.max_evaluations = is_stiff ? 30 * allowance : allowance,
-                             .stops = stops_,
-                             .is_stiff = is_stiff});
-}
 
 void LatticeFlow::begin(const FramedStart& start) {
   if (is_stale_) {
@@ -189,7 +178,14 @@ void LatticeFlow::begin(const FramedStart& start) {
     is_stale_ = false;
   }
   const std::vector<double> y = equation_->pack(start.frame, fitted(start));
-  make_solver(start.time, y, std::isinf(problem_.times.back()));
+  // A round costs about as much as the Jacobians that BDF needs in a run.
+  const bool is_gaussian = degree_ == 2;
+  const OdeOptions options{.max_evaluations = is_gaussian ? 3000U : 250U,
+                           .stops = stops_,
+                           .is_stiff = std::isinf(problem_.times.back())};
+  evaluations_ = evaluations();
+  solver_.emplace(equation_->system(), start.time, y, options,
+                  (is_gaussian ? 300 : 30) + 4 * stops_.size());
   defects_.clear();
   observe(true);
   first_moments_ = equation_->moments();
@@ -239,15 +235,9 @@ void LatticeFlow::observe(bool checks_nodes) {
 }
 
 void LatticeFlow::step_to(double t) {
-  const double from = solver_->time();
-  const std::vector<double> y(solver_->state().begin(), solver_->state().end());
   try {
     solver_->advance_to(t);
   } catch (const NumericalError&) {
-    if (!is_stiff_) {
-      make_solver(from, y, true);
-      return step_to(t);
-    }
     reject_fault();
     observe(true);  // A guard may know the cause.
     throw;

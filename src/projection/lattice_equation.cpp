@@ -157,7 +157,7 @@ class GaussianEquation final : public FramedEquation {
 
  private:
   /// Gaussians are exact for linear models, and cheap, so their steps are held tightly.
-  static constexpr double tolerance = 1e-11;
+  static constexpr double tolerance = 1e-10;
   static constexpr unsigned residual_bits = 11;
 
   /// The quintic rule is exact for a velocity of degree 4. Kinks have no derivatives to go by.

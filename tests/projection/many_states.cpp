@@ -135,6 +135,15 @@ TEST(ManyStates, OrnsteinUhlenbeckIsExactFromAPoint) {
   }
 }
 
+// In the long run friction g takes all the power that the noise brings: g E|p|^2 = 5/8.
+TEST(ManyStates, ALightlyDampedChainSettles) {
+  const Problem problem = shipped_problem("spring_chain", {"time.end=inf", "time.outputs=[1]"});
+  const Matrix covariance = projected(problem, 2).summaries.back().moments.covariance;
+  double squares = 0.0;
+  for (std::size_t i = 8; i < 16; ++i) squares += covariance(i, i);
+  EXPECT_NEAR(0.2 * squares, 0.625, 1e-7);
+}
+
 TEST(ManyStates, PricesStayLogNormalAtEveryScale) {
   const Problem problem = problem_from_toml(R"toml(
 model = {state = ["a", "b", "c"], drift = ["0.05*a", 0, "0.1*c"], noise = [["0.2*a", 0, 0], ["0.3*b", "0.4*b", 0], [0, 0, "0.3*c"]]}

@@ -57,10 +57,13 @@ class Lattice {
     std::vector<std::size_t> parities;           ///< By monomial: a bit for each odd mirrored axis.
   };
 
+  struct Fork;
+
   [[nodiscard]] double coordinate(int place) const;
   void grow(std::size_t axis, double room, std::vector<int>& path, std::vector<int>& leaves);
   [[nodiscard]] const Plan& plan(std::size_t degree) const;
   [[nodiscard]] double* tables(const Plan& plan, std::size_t axis, std::size_t count) const;
+  [[nodiscard]] Fork fork_at(const Plan& plan, std::size_t axis, std::size_t parent) const;
   void gather(const Plan& plan, std::size_t axis, std::size_t parent, const double* field,
               double* out) const;
   void scatter(const Plan& plan, std::size_t axis, std::size_t parent, const double* in,
