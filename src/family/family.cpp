@@ -53,13 +53,10 @@ void add_offsets(Nodes& nodes, const Listing& listing) {
     nodes.offset_slopes.emplace_back(as_vector(slopes.row(last)));
   }
   const FixedFamily& family = listing.family();
-  if (!nodes.offsets.allFinite()) {
-    throw InputError(fmt::format("{}: the background is negative or not finite in part of the domain",
-                                 family.log_background.place));
-  }
   for (std::size_t k = 0; k < last; ++k) {
     const auto is_finite = [k](const MatrixXd& table) { return table.row(k).allFinite(); };
     if (is_finite(nodes.values) && std::ranges::all_of(nodes.slopes, is_finite)) continue;
+    if (!family.powers.empty()) throw NumericalError("the powers overflow on the family's box");
     throw InputError(fmt::format("{}: this statistic or its slope is not finite in part of the domain",
                                  family.statistics[k].place));
   }
@@ -270,7 +267,10 @@ bool Family::approach(VectorXd& theta, const VectorXd& eta) const {
   const VectorXd origin = VectorXd::Zero(eta.size());
   const VectorXd anchor = basis_.listing ? theta : origin;
   const double least = std::max(weight_, 1e-14 / (1.0 + penalty_.trace()));
-  for (double weight = 1e-2; weight > least; weight /= 100.0) descend(theta, eta, anchor, weight);
+  for (double weight = 1e-2; weight > least; weight /= 100.0) {
+    // With listed statistics, less penalty would only be harder.
+    if (!descend(theta, eta, anchor, weight) && basis_.listing) return false;
+  }
   return descend(theta, eta, origin, weight_);
 }
 

@@ -39,12 +39,26 @@ std::vector<Expr> derivatives_of(std::vector<Expr> formulas, std::size_t variabl
   return formulas;
 }
 
-/// A background may be zero. Its logarithm is then very low, and flat.
+/// A background may be zero, or too small for its formula. Its logarithm is then very low, and flat.
 void soften_zeros(std::span<double> offsets, std::size_t order) {
   for (double& value : offsets) {
-    if (order == 0 && value < no_background) value = no_background;
+    if (order == 0 && !std::isfinite(value)) value = no_background;
     if (order > 0 && !std::isfinite(value)) value = 0.0;
   }
+}
+
+/// The offset is smooth where the background has a power, but its formula there is a difference of
+/// two poles, which rounding spoils.
+Matrix off_the_poles(Matrix z, const std::vector<BasisAxis>& axes) {
+  constexpr double gap = 1e-5;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto& [span, lower, upper] = axes[i];
+    for (double& value : z.row(i)) {
+      if (lower.power != 0.0) value = std::max(value, lower.at + gap);
+      if (upper.power != 0.0) value = std::min(value, upper.at - gap);
+    }
+  }
+  return z;
 }
 
 BasisAxis window_axis(const FixedFamily& family, const Chart& chart, const MovingFrame& frame,
@@ -84,7 +98,7 @@ FixedFamily polynomial_family(std::size_t states, std::size_t degree) {
 
 Listing::Listing(FixedFamily family, const Chart& chart, const MovingFrame& frame,
                  const std::vector<BasisAxis>& axes)
-    : family_(std::move(family)) {
+    : family_(std::move(family)), axes_(axes) {
   const std::size_t d = axes.size();
   const std::vector<Expr> y = chart_coordinates(frame, d);
   std::vector<Expr> x;
@@ -132,9 +146,16 @@ Surfaces Listing::kinks() const {
 }
 
 std::vector<Matrix> Listing::derivatives(std::size_t order, const Matrix& z) const {
+  const Matrix inset = off_the_poles(z, axes_);
+  const bool is_moved = !std::ranges::equal(inset.values(), z.values());
   std::vector<Matrix> tables;
   for (const Program& program : programs_.at(order)) {
     program.evaluate(0.0, z, tables.emplace_back());
+    if (is_moved) {
+      Matrix beside;
+      program.evaluate(0.0, inset, beside);
+      std::ranges::copy(beside.row(size()), tables.back().row(size()).begin());
+    }
     soften_zeros(tables.back().row(size()), order);
   }
   return tables;

@@ -62,6 +62,7 @@ class Listing {
 
  private:
   FixedFamily family_;
+  std::vector<BasisAxis> axes_;
   Centring centring_;
   std::array<std::vector<Program>, 3> programs_;  ///< By the order of the derivative.
   Program switches_;

@@ -29,10 +29,25 @@ void refuse_if_touched(const Model& model, std::size_t axis, const Side& side) {
       is_reached(side) ? "paths reach it (Feller's condition fails)" : "paths start on it"));
 }
 
+/// Sent to infinity, such an edge leaves a long tail. Keeping it is better if the density has one
+/// known power there: at all times, whatever the other states, and at the start.
+bool is_crowded(const Model& model, std::size_t axis, const Side& side) {
+  constexpr double roomy_ratio = 3.0;  // Of Feller's; the two ways are about as good here.
+  const Expr coefficients = model.drift[axis] + model.diffusion[axis][axis];
+  for (std::size_t j = 0; j < model.dimension(); ++j) {
+    if (j != axis && coefficients.depends_on(j)) return false;
+  }
+  return side.noise_power == 1.0 && side.shape < roomy_ratio && !coefficients.depends_on_time() &&
+         model.initial.kind != InitialLaw::Kind::density;
+}
+
 /// If the squared noise goes as s^p, that of y = s^(2 - p) goes as y.
-std::optional<AxisMap> keeping_map(const Model& model, std::size_t axis) {
+std::optional<AxisMap> keeping_map(const Model& model, std::size_t axis, ReachedEdges edges) {
   const auto& [lower, upper] = model.domain[axis];
-  if (!is_touched(model, axis, lower) && !is_touched(model, axis, upper)) return std::nullopt;
+  const auto is_kept = [&](const Side& side) {
+    return is_touched(model, axis, side) || (edges == ReachedEdges::keep_crowded && is_crowded(model, axis, side));
+  };
+  if (edges == ReachedEdges::refuse || (!is_kept(lower) && !is_kept(upper))) return std::nullopt;
   const auto needs_no_map = [](const Side& side) {
     return side.noise_power == 0.0 || side.noise_power == 1.0;
   };
@@ -159,8 +174,7 @@ Chart make_chart(const Model& model, double horizon, ReachedEdges edges) {
   Chart chart;
   std::vector<Expr> slopes;
   for (std::size_t i = 0; i < d; ++i) {
-    const std::optional<AxisMap> kept =
-        edges == ReachedEdges::keep ? keeping_map(model, i) : std::nullopt;
+    const std::optional<AxisMap> kept = keeping_map(model, i, edges);
     const AxisMap& map = chart.maps.emplace_back(kept ? *kept : choose_map(model, i, horizon));
     chart.state.push_back(map.state(Expr::variable(i)));
     slopes.push_back(derivative(chart.state[i], Expr::variable(i)));

@@ -65,7 +65,14 @@ Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) c
   for (std::size_t i = 0; i < y.rows(); ++i) {
     const Range& range = chart_->domain[i];
     if (range.is_periodic()) continue;
-    for (double& value : y.row(i)) value = std::clamp(value, range.lower.at, range.upper.at);
+    // A chart's formulas are 0 / 0 on an absorbing edge, so take the mirror image there.
+    const auto inside = [](const Side& side, double value) {
+      return side.boundary == Boundary::absorbing && !side.is_wall() ? 2.0 * side.at - value : side.at;
+    };
+    for (double& value : y.row(i)) {
+      if (value < range.lower.at) value = inside(range.lower, value);
+      if (value > range.upper.at) value = inside(range.upper, value);
+    }
   }
   Matrix values;
   program.evaluate(t, y, values);

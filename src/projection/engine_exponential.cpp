@@ -80,7 +80,7 @@ class ExponentialFlow final : public Flow {
   ExponentialFlow(const Problem& problem, const FamilyOptions& family)
       : problem_(problem),
         family_(family),
-        coefficients_(problem.model, chart_of(problem)),
+        coefficients_(problem.model, chart_of(problem, family)),
         resolution_(first_resolution(problem.model, family)),
         remedies_(problem.model.dimension(), resolution_),
         stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {}
@@ -221,7 +221,7 @@ std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) 
 std::string describe(const Problem& problem, const FamilyOptions& family) {
   const Model& model = problem.model;
   check(model, family);
-  const ChartCoefficients coefficients(model, chart_of(problem));
+  const ChartCoefficients coefficients(model, chart_of(problem, family));
   std::string coordinates;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const AxisMap& map = coefficients.chart()->maps[i];
@@ -241,8 +241,11 @@ std::string describe(const Problem& problem, const FamilyOptions& family) {
 
 }  // namespace
 
-Chart chart_of(const Problem& problem) {
-  return make_chart(problem.model, problem.times.back() - problem.model.start, ReachedEdges::keep);
+Chart chart_of(const Problem& problem, const FamilyOptions& family) {
+  const double horizon = problem.times.back() - problem.model.start;
+  if (family.kind == FamilyKind::tamed) return make_chart(problem.model, horizon, ReachedEdges::keep_crowded);
+  const bool is_typed = family.kind != FamilyKind::eigenfunctions;
+  return make_chart(is_typed ? with_plain_edges(problem.model, family) : problem.model, horizon, ReachedEdges::keep);
 }
 
 FlowEngine exponential_engine() { return {make, dimension, describe, read_exponential}; }

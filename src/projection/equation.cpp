@@ -11,6 +11,18 @@ constexpr std::size_t budget_size = 6;
 
 double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
 
+/// Near a singular end the true score is a difference of poles, and needs the distance from that
+/// end to more digits than z has.
+bool is_lost_to_rounding(const Basis& basis, const Matrix& z, std::size_t point) {
+  constexpr double least_distance = 1e-5;
+  for (std::size_t i = 0; i < basis.dimension(); ++i) {
+    for (const BasisEnd& end : {basis.axes[i].lower, basis.axes[i].upper}) {
+      if (end.is_singular && std::abs(z(i, point) - end.at) < least_distance) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Equation::Equation(const ChartCoefficients& coefficients, const Family& family,
@@ -407,7 +419,12 @@ double Equation::residual() const {
   const VectorXd followed =
       apply(nodes().values, theta_rate_).array() - eta_.dot(theta_rate_) - loss_;
   double sum = 0.0;
+  double skipped = 0.0;
   for (std::size_t n = 0; n + nodes().exits.size() < counted_.size(); ++n) {
+    if (is_lost_to_rounding(basis, rule_.nodes, n)) {
+      skipped += rule_.weights[n];
+      continue;
+    }
     const Local& local = locals_[n];
     double score = expansion - divergences[n].push - local.killing;
     for (std::size_t i = 0; i < dimension_; ++i) {
@@ -418,7 +435,7 @@ double Equation::residual() const {
 
     sum += rule_.weights[n] * std::pow(score - followed[n], 2);
   }
-  return std::sqrt(sum);
+  return std::sqrt(sum / (1.0 - skipped));
 }
 
 }  // namespace fisherflow

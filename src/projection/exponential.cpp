@@ -135,7 +135,7 @@ void annotate_fixed(Record& record, const Model& model, const FixedFamily& famil
 }
 
 Densities read_exponential(const Problem& problem, const FamilyOptions& family, const Record& record) {
-  const auto chart = std::make_shared<const Chart>(chart_of(problem));
+  const auto chart = std::make_shared<const Chart>(chart_of(problem, family));
   const Resolution resolution{
       .nodes = static_cast<std::size_t>(attribute<std::int64_t>(record, "nodes"))};
   std::optional<FixedFamily> fixed;

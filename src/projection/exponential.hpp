@@ -7,7 +7,7 @@
 // What the record of an exponential family in one or two states has beyond that of any family.
 namespace fisherflow {
 
-[[nodiscard]] Chart chart_of(const Problem& problem);
+[[nodiscard]] Chart chart_of(const Problem& problem, const FamilyOptions& family);
 
 void add_chart(Record& record, const Chart& chart);
 

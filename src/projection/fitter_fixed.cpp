@@ -207,7 +207,7 @@ class FixedFitter final : public Fitter {
       now_.theta = family().fit(means);
     } catch (const NumericalError&) {
       refuse_if_empty();
-      throw NumericalError(fmt::format(
+      throw LeavesFamily(fmt::format(
           "at t = {:.6g} no member of the family could be fitted: the law's moments cannot be "
           "attained, or only just",
           start.time));

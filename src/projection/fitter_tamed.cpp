@@ -24,9 +24,21 @@ constexpr Nearness touching{0.1, 1e-9};
 constexpr Nearness nearby{0.25, 1e-10};
 constexpr Nearness clear{0.5, 1e-12};
 
+/// Beside a second state, a frame that is fastened to an absorbing edge loses its shear, and the
+/// bulk is narrow in it. So such an edge is ignored until a thousand times the usual mass is near.
+BySide<double> felt_mass(const Chart& chart, const Rule& law, double depth) {
+  constexpr double discount = 1e-3;
+  BySide<double> masses = mass_near_walls(chart, law, depth);
+  for (std::size_t k = 0; chart.domain.size() == 2 && k < masses.size(); ++k) {
+    const Side& side = k % 2 == 0 ? chart.domain[k / 2].lower : chart.domain[k / 2].upper;
+    if (side.boundary == Boundary::absorbing && !side.is_wall()) masses[k] *= discount;
+  }
+  return masses;
+}
+
 BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
   BySide<bool> contacts{};
-  std::ranges::transform(mass_near_walls(chart, law, nearby.depth), contacts.begin(),
+  std::ranges::transform(felt_mass(chart, law, nearby.depth), contacts.begin(),
                          [](double mass) { return mass > nearby.mass; });
   return contacts;
 }
@@ -73,7 +85,7 @@ class TamedFitter final : public Fitter {
                                              const VectorXd& theta) const {
     if (!has_walls_) return contacts_;
     const Rule now = law(frame, theta);
-    const BySide<double> near = mass_near_walls(*chart_, now, touching.depth);
+    const BySide<double> near = felt_mass(*chart_, now, touching.depth);
     const BySide<double> wide = mass_near_walls(*chart_, now, clear.depth);
     BySide<bool> wanted{};
     for (std::size_t side = 0; side < wanted.size(); ++side) {
@@ -106,9 +118,16 @@ class TamedFitter final : public Fitter {
     }
     now_.frame = layout.frame;
     now_.leader = layout.leader;
-    const bool is_exact = start.is_gaussian && contacts_ == BySide<bool>{};
-    now_.theta = is_exact ? now_.family->reference()
-                          : now_.family->fit(means_in_box(basis, layout.frame, start.law, start.time));
+    now_.theta = now_.family->reference();
+    if (start.is_gaussian && contacts_ == BySide<bool>{}) return;
+    const VectorXd means = means_in_box(basis, layout.frame, start.law, start.time);
+    try {
+      now_.theta = now_.family->fit(means);
+    } catch (const NumericalError& error) {
+      // A density that has only just met an edge can be narrower than the spacing of the nodes.
+      if (std::ranges::none_of(basis.axes, &BasisAxis::is_singular)) throw;
+      throw TooCoarse(error.what());
+    }
   }
 
   std::shared_ptr<const Chart> chart_;

@@ -100,7 +100,7 @@ void check_periodic(const Model& model, const Formula& formula, std::size_t axis
 void check_background(const Model& model, const Formula& background) {
   for (const double zoom : {1.0, 10.0}) {
     const Matrix values = values_at({background}, probe_points(model, zoom, 0));
-    if (std::ranges::any_of(values.row(0), [](double value) { return value < 0.0; }) || background.expr.is_zero()) {
+    if (std::ranges::any_of(values.row(0), [](double value) { return !(value >= 0.0); }) || background.expr.is_zero()) {
       throw InputError(background.place + ": the background must be positive inside the domain");
     }
   }
@@ -146,6 +146,20 @@ FixedFamily typed_family(const Model& model, const FamilyOptions& family) {
                              ? Formula{expanded_log(family.background->expr), family.background->place}
                              : Formula{own_log_background(model), family.place};
   return fixed;
+}
+
+Model with_plain_edges(Model model, const FamilyOptions& family) {
+  const FixedFamily fixed = typed_family(model, family);
+  std::vector<Formula> formulas = fixed.statistics;
+  formulas.push_back(fixed.log_background);
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    for (Side* side : {&model.domain[i].lower, &model.domain[i].upper}) {
+      if (side->noise_power == 0.0 || is_reached(*side)) continue;
+      const Matrix values = values_at(formulas, on_side(model, i, side->at));
+      if (as_vector(values.values()).allFinite()) *side = {side->at, Boundary::reflecting};
+    }
+  }
+  return model;
 }
 
 void check_typed_family(const Model& model, const FamilyOptions& family) {

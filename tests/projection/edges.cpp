@@ -59,5 +59,13 @@ TEST(Edges, HestonIsPricedWhenFellersConditionFails) {
   EXPECT_NEAR(result.expectation(2), 0.340074, 1e-3);
 }
 
+// With a zero price to be absorbed at, the forward is the mean over all paths.
+TEST(Edges, SabrKeepsItsForward) {
+  const Projected result(posed("state = ['f', 'a']\ndrift = [0, 0]\nnoise = [['a*sqrt(f)', 0], ['-0.12*a', '0.38*a']]",
+                               "point = [0.03, 0.1]", "end = 2\noutputs = 1"), 8);
+  EXPECT_LT(result.summaries.back().mass, 0.99);
+  EXPECT_NEAR(result.summaries.back().mass * result.mean(), 0.03, 3e-6);
+}
+
 }  // namespace
 }  // namespace fisherflow

@@ -120,6 +120,17 @@ TEST(Fixed, GammaAndVonMisesLawsAreFoundInTheLongRun) {
               Pointwise(DoubleNear(1e-6), {5.0 * std::cos(1.0), 5.0 * std::sin(1.0)}));
 }
 
+TEST(Fixed, PolynomialsKeepTheMomentsOfASquareRootProcess) {
+  for (const double level : {0.4, 3.0}) {  // Feller's ratio too.
+    const Moments moments = Flowing(scalar(fmt::format("{} - x", level), "sqrt(2*x)"),
+        fmt::format("density = 'x^{}*exp(-x^2)'", std::min(level - 1.0, 0.0)), "kind = 'polynomial'\ndegree = 1",
+        "[domain.x]\nlower = 0\nboundary = 'reflecting'").at(1.0).density->moments();
+    const double shape = std::min(level, 1.0);
+    const double first = std::tgamma((shape + 1.0) / 2.0) / std::tgamma(shape / 2.0);
+    EXPECT_NEAR(moments.mean[0], level + (first - level) * std::exp(-1.0), 1e-6);
+  }
+}
+
 TEST(Fixed, PolynomialsLoseMassAtAbsorbingWalls) {
   const Projected result = projected(Flowing(scalar("0", "1"), "density = 'sin(pi*x)'",
               "kind = 'polynomial'\ndegree = 8", "[domain.x]\nlower = 0\nupper = 1\nboundary = 'absorbing'"));

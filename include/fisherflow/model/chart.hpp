@@ -53,7 +53,11 @@ struct Chart {
 
 /// What to do with an edge where the noise vanishes, if paths reach it or start on it. One that is
 /// kept becomes a square-root edge: a side of the chart's domain with `noise_power` 1.
-enum class ReachedEdges { refuse, keep };
+enum class ReachedEdges {
+  refuse,
+  keep,
+  keep_crowded  ///< Also keeps a square-root edge that paths only just fail to reach.
+};
 
 /// @param horizon  how long the model is to run; may be infinite
 /// @throws InputError for an edge that is refused, or cannot be kept.
