@@ -11,6 +11,8 @@
 
 namespace fisherflow {
 
+[[nodiscard]] inline double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
+
 /// What has become of the mass. Side 2 i is the lower one of state i, and 2 i + 1 its upper one.
 struct Budget {
   double log_mass = 0.0;
