@@ -106,8 +106,8 @@ def test_help_and_version_are_printed_once(tmp_path: Path) -> None:
 
 
 def test_the_manual_has_every_key(tmp_path: Path) -> None:
-    keys = re.findall(r"^  ([a-z]+) ", run(tmp_path, "keys").output, re.MULTILINE)
-    manual = (INPUTS.parent / "docs/case-file.md").read_text()
+    keys = re.findall(r"^  ([a-z_]+) ", run(tmp_path, "keys").output, re.MULTILINE)
+    manual = "".join(page.read_text() for page in (INPUTS.parent / "docs").glob("*.md"))
     assert "tolerance" in keys
     assert [key for key in keys if f"`{key}`" not in manual] == []
 
