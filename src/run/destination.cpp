@@ -16,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of the checkpoint's folder. Raise it with any change to the files there.
+/// Of the checkpoint's folder, and of all that commands save there. A change to either raises it,
+/// and must still read the older ones: tests/run/format_1 holds some.
 constexpr int checkpoint_format = 1;
 
 /// A run that fails within this many seconds leaves no new checkpoint behind.
@@ -86,14 +87,11 @@ std::string change_of_case(const Fingerprint& earlier, const Fingerprint& wanted
                      entry(earlier, growth_entry));
 }
 
-/// Saved work is the program's own memory, which another build may lay out otherwise.
-std::string change_of_program(const Fingerprint& earlier, const Fingerprint& wanted) {
-  for (const std::string& name : {format_entry, program_entry}) {
-    if (entry(earlier, name) == entry(wanted, name)) continue;
-    return fmt::format("its {} is '{}', and this run's is '{}'", name, entry(earlier, name),
-                       entry(wanted, name));
-  }
-  return "";
+std::string change_of_format(const Fingerprint& earlier) {
+  if (entry(earlier, format_entry) == std::to_string(checkpoint_format)) return "";
+  return fmt::format("version {} wrote it in format '{}', and this one reads format {}",
+                     entry(earlier, program_entry), entry(earlier, format_entry),
+                     checkpoint_format);
 }
 
 [[noreturn]] void refuse(const fs::path& what, const std::string& cause) {
@@ -146,8 +144,7 @@ Destination::Plan Destination::choose_plan(const Fingerprint& wanted) const {
 
 Destination::Plan Destination::plan_from_checkpoint(const Fingerprint& wanted) const {
   const Fingerprint earlier = fingerprint_from_text(folder_.label());
-  for (const std::string& cause :
-       {change_of_program(earlier, wanted), change_of_case(earlier, wanted)}) {
+  for (const std::string& cause : {change_of_format(earlier), change_of_case(earlier, wanted)}) {
     if (!cause.empty()) refuse(folder_.path(), cause);
   }
   return {Start::from_checkpoint, invocation_.overwrite || entry(earlier, replace_entry) == "yes"};
@@ -165,7 +162,7 @@ std::optional<Destination::Plan> Destination::plan_from_result(const Fingerprint
     cause = "it is not a result of this program";
   }
   if (cause.empty() && count_paths(earlier) == count_paths(wanted)) return Plan{Start::not_at_all};
-  if (cause.empty()) cause = change_of_program(earlier, wanted);
+  if (cause.empty()) cause = change_of_format(earlier);
   if (cause.empty()) return Plan{Start::from_result, true};
   if (!invocation_.overwrite) refuse(path_, cause);
   return std::nullopt;

@@ -81,7 +81,7 @@ def test_an_sde_that_explodes(tmp_path: Path, command: str, ranks: int) -> None:
         (["solve", DOUBLE_WELL, "-log_view"], "options for PETSc follow --"),
         (["solve", DOUBLE_WELL, "-o", "none/a.h5"], "none/a.h5: cannot write the result"),
         (["solve", DOUBLE_WELL, *overrides("parameters.sigmaa=1")], "did you mean 'sigma'?"),
-        (["study", INPUTS / "rotated_wells.toml"], "rotated_wells.toml: "),
+        (["flow", DOUBLE_WELL], "[model]"),
     ],
 )
 def test_a_fault_on_the_command_line(

@@ -8,7 +8,7 @@
 
 namespace fisherflow {
 
-/// A function of one or two arguments that is given by data, and that formulas can call.
+/// A function of up to three arguments that is given by data, and that formulas can call.
 class Table {
  public:
   virtual ~Table() = default;
