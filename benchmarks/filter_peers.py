@@ -4,8 +4,9 @@ usage: filter_peers.py PATH_OF_FISHERFLOW
 
 The error is the root mean square, over data and paths, against the grid filter. A small bootstrap
 filter gives the constant in error = c / sqrt(N), and the N that should match us is then run on as
-many paths as time allows. Our time is the `filter` command's compute_seconds for one path, which
-also holds the set-up, the quantiles and the residual at every datum.
+many paths as time allows. We are timed twice, by compute_seconds. A path of `ensemble` gives what
+the particles give here: the means. A run of `filter` adds the set-up, and the quantiles and the
+residual at every datum.
 """
 
 import subprocess
@@ -27,10 +28,10 @@ INTERVAL = 0.01
 DATA = 140
 PATHS = 8
 FEW_PARTICLES = 10_000
-BUDGET_SECONDS = 12.0
-TARGET = 1000
+BUDGET_SECONDS = 18.0
 
 random = np.random.default_rng(1)
+np.random.seed(1)  # noqa: NPY002 (`particles` resamples with the global generator.)
 
 
 def draw_start(count: int) -> Array:
@@ -80,63 +81,77 @@ def run_particles(increments: Array, count: int) -> tuple[Array, float]:
     return np.array(smc.summaries.moments), time.process_time() - begin
 
 
-def run_fisherflow(program: str, increments: Array) -> tuple[Array, Array, float]:
-    """The grid's means, those of degree 4, and the best time of degree 4."""
-    with tempfile.TemporaryDirectory() as folder:
-        data, result = Path(folder, "data.csv"), Path(folder, "result.h5")
-        rows = np.column_stack([INTERVAL * np.arange(1, DATA + 1), increments])
-        np.savetxt(data, rows, fmt=["%.2f", "%.17g"], delimiter=",", header="t,dy", comments="")
-        settings = [
-            f"observation.file={data}",
-            "family.degree=4",
-            'filter.methods=["projection", "grid"]',
-        ]
-        command = [program, "filter", str(CASE), "-o", str(result), "--overwrite", "--quiet"]
-        command += [word for setting in settings for word in ("--set", setting)]
-        times = []
-        for _ in range(2):
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            with h5py.File(result) as file:
-                truth, ours = (file[f"filter/{name}/mean"][:, 0] for name in ("grid", "tamed_4"))
-                times.append(file["filter/tamed_4"].attrs["compute_seconds"].item())
-    return truth, ours, min(times)
+def launch(program: str, command: str, result: Path, settings: list[str]) -> h5py.File:
+    words = [program, command, str(CASE), "-o", str(result), "--overwrite", "--quiet"]
+    for setting in ["family.degree=4", *settings]:
+        words += ["--set", setting]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+    return h5py.File(result)
+
+
+def run_filter(program: str, folder: Path, increments: Array) -> tuple[Array, Array, float]:
+    """The grid's means, those of degree 4, and the time of degree 4."""
+    data = folder / "data.csv"
+    rows = np.column_stack([INTERVAL * np.arange(1, DATA + 1), increments])
+    np.savetxt(data, rows, fmt=["%.2f", "%.17g"], delimiter=",", header="t,dy", comments="")
+    settings = [f"observation.file={data}", 'filter.methods=["projection", "grid"]']
+    with launch(program, "filter", folder / "filter.h5", settings) as file:
+        truth, ours = (file[f"filter/{name}/mean"][:, 0] for name in ("grid", "tamed_4"))
+        return truth, ours, file["filter/tamed_4"].attrs["compute_seconds"].item()
+
+
+def time_ensemble_path(program: str, folder: Path) -> float:
+    paths = 10_000
+    settings = [f"ensemble.paths={paths}", 'filter.methods=["projection"]']
+    with launch(program, "ensemble", folder / "ensemble.h5", settings) as file:
+        return float(file["ensemble/tamed_4"].attrs["compute_seconds"].item()) / paths
 
 
 def root_mean_square(errors: list[Array]) -> float:
     return float(np.sqrt(np.mean(np.square(errors))))
 
 
-def report(name: str, error: float, seconds: float, ours: float) -> None:
-    print(f"{name:<40}{error:>10.1e}{1e3 * seconds:>12.2f}{seconds / ours:>14.0f}")
+def report(name: str, error: float, seconds: float) -> None:
+    print(f"{name:<40}{error:>10.1e}{1e3 * seconds:>12.3f}")
 
 
-def compare(program: str) -> bool:
+def measure_particles(paths: list[Array], truths: list[Array], count: int) -> tuple[float, float]:
+    """Prints and returns the error and the best time."""
+    errors, seconds = [], []
+    for path, truth in zip(paths, truths, strict=True):
+        mean, spent = run_particles(path, count)
+        errors.append(mean - truth)
+        seconds.append(spent)
+        if sum(seconds) + spent > BUDGET_SECONDS:
+            break
+    error = root_mean_square(errors)
+    report(f"particles, N = {count}, on {len(errors)} paths", error, min(seconds))
+    return error, min(seconds)
+
+
+def compare(program: str, folder: Path) -> bool:
     """Prints the table, and tells whether the particles approached the grid's answer."""
     paths = [draw_increments() for _ in range(PATHS)]
-    truths, means, times = zip(*(run_fisherflow(program, path) for path in paths), strict=True)
-    error = root_mean_square([mean - truth for mean, truth in zip(means, truths, strict=True)])
-    ours = float(np.median(times))
-    print(f"{'cubic sensor, one path':<40}{'error':>10}{'ms':>12}{'our speed-up':>14}")
-    report("fisherflow, degree 4", error, ours, ours)
-
-    def measure(count: int) -> float:
-        errors, seconds = [], []
-        for path, truth in zip(paths, truths, strict=True):
-            mean, spent = run_particles(path, count)
-            errors.append(mean - truth)
-            seconds.append(spent)
-            if sum(seconds) + spent > BUDGET_SECONDS:
-                break
-        reached = root_mean_square(errors)
-        report(f"particles, N = {count}, on {len(errors)} paths", reached, min(seconds), ours)
-        return reached
+    runs = [run_filter(program, folder, path) for path in paths]
+    truths = [truth for truth, _, _ in runs]
+    error = root_mean_square([means - truth for truth, means, _ in runs])
+    ours = {
+        "ensemble": time_ensemble_path(program, folder),
+        "filter": min(seconds for _, _, seconds in runs),
+    }
+    print(f"{'cubic sensor, one path':<40}{'error':>10}{'ms':>12}")
+    for command, seconds in ours.items():
+        report(f"fisherflow {command}, degree 4", error, seconds)
 
     run_particles(10 * paths[0], 100)  # Makes it resample, which Numba compiles.
-    coarse = measure(FEW_PARTICLES)
-    fine = measure(round(FEW_PARTICLES * (coarse / error) ** 2))
-    print(f"The target for the last row is {TARGET}.")
+    coarse, _ = measure_particles(paths, truths, FEW_PARTICLES)
+    fine, theirs = measure_particles(paths, truths, round(FEW_PARTICLES * (coarse / error) ** 2))
+    theirs *= min(1.0, fine / error) ** 2  # They get credit if they did better than asked.
+    for command, seconds in ours.items():
+        print(f"At equal error, {command} is {theirs / seconds:.0f} times as fast.")
     return fine < coarse
 
 
 if __name__ == "__main__":
-    sys.exit(0 if compare(sys.argv[1]) else 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(0 if compare(sys.argv[1], Path(scratch)) else 1)

@@ -2,9 +2,9 @@
 // bootstrap filter. An ensemble's step also simulates the path and scores the posterior.
 
 #include <fmt/format.h>
-#include <mpi.h>
 
 #include "fisherflow/filter/ensemble.hpp"
+#include "fisherflow/run/runtime.hpp"
 #include "peers/bootstrap.hpp"
 #include "support/tracking.hpp"
 #include "timing.hpp"
@@ -109,13 +109,14 @@ void race_grid() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  Runtime runtime;
+  runtime.start_petsc({argv + 1, argv + argc});
   fmt::print("{:<14}{:>12}{:>12}{:>8}{:>14}{:>8}{:>8}\n", "ns a step", "a particle", "the filter",
              "ratio", "the ensemble", "ratio", "target");
   const bool cubic = race<CubicSensor>("cubic_sensor", 16000, 15.0);
   const bool oscillator = race<VanDerPol>("van_der_pol", 160, 300.0);
   race_grid();
-  MPI_Finalize();
+
   if (!cubic || !oscillator) fmt::print("The two filters disagree.\n");
   return cubic && oscillator ? 0 : 1;
 }

@@ -131,7 +131,7 @@ Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t s
   std::optional<Slices> slices;
   if (source == nullptr) source = &slices.emplace(posterior, cloud, state);
   // The last coefficients are about a hundred times the error of the distribution function.
-  const double allowed = slices && cloud.points.rows() > 1 ? 1e-2 : 1e-4;
+  const double allowed = cloud.points.rows() == 1 ? 1e-4 : slices ? 1e-2 : 1e-3;
 
   std::vector<Panel> open;
   const std::vector<double> ends = first_edges(cloud, state);

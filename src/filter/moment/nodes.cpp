@@ -19,21 +19,22 @@ double first_count(std::size_t states, std::size_t degree) {
 }
 
 void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std::size_t per_axis) {
-  set.below.assign(set.states - 1, std::vector<std::int32_t>(set.count, 0));
-  set.above = set.below;
-  for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
-    const std::int32_t node = node_of[cell];
-    if (node < 0) continue;
-    std::size_t stride = 1;
-    for (std::size_t axis = set.states; axis-- > 0; stride *= per_axis) {
+  for (std::size_t stride = 1; stride < node_of.size(); stride *= per_axis) {
+    std::vector<NodeRun>& runs = set.runs.emplace_back();
+    for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
       const std::size_t place = cell / stride % per_axis;
-      const bool has_both = place > 0 && place + 1 < per_axis && node_of[cell - stride] >= 0 &&
-                            node_of[cell + stride] >= 0;
-      if (stride == 1) {
-        set.inside[0][node] = has_both ? 1.0 : 0.0;
+      if (place == 0 || place + 1 == per_axis) continue;
+      const NodeRun node{node_of[cell], node_of[cell - stride], node_of[cell + stride], 1};
+      if (std::min({node.first, node.below, node.above}) < 0) continue;
+      const auto goes_on = [&](const NodeRun& run) {
+        return run.count < static_cast<std::int32_t>(width) &&
+               node.first == run.first + run.count && node.below == run.below + run.count &&
+               node.above == run.above + run.count;
+      };
+      if (!runs.empty() && goes_on(runs.back())) {
+        ++runs.back().count;
       } else {
-        set.below[axis][node] = has_both ? node_of[cell - stride] : node;
-        set.above[axis][node] = has_both ? node_of[cell + stride] : node;
+        runs.push_back(node);
       }
     }
   }
@@ -81,7 +82,7 @@ void NodeLadder::build(std::size_t level) const {
   set->count = round_up(points.size(), tile);
   set->spacing = stretch * step;
   set->z.reserve(states_, set->count);
-  for (Rows* row : {&set->weight, &set->rim, &set->inside}) row->reserve(1, set->count);
+  for (Rows* row : {&set->weight, &set->rim}) row->reserve(1, set->count);
   for (std::size_t n = 0; n < set->count; ++n) {
     const Point& z = points[std::min(n, points.size() - 1)];
     double weight = n < points.size() ? 1.0 : 0.0;
@@ -126,24 +127,17 @@ double NodeDensity::mean_of(const NodeSet& nodes, const double* values) const {
 double NodeDensity::roughness(const NodeSet& nodes, double cap) const {
   const double* const u = log[0];
   const double* const w = mass[0];
-  Lanes along(0.0);
-  for (std::size_t n = 0; n < nodes.count; n += width) {
-    const Lanes bend = xsimd::abs(load(u + n - 1) + load(u + n + 1) - 2.0 * load(u + n));
-    const Lanes counted =
-        xsimd::select(load(nodes.inside[0] + n) > 0.0, xsimd::min(bend, Lanes(cap)), Lanes(0.0));
-    along = xsimd::fma(load(w + n), counted, along);
-  }
-  double worst = total(along);
-  for (std::size_t axis = 0; axis + 1 < nodes.states; ++axis) {
-    const std::int32_t* const below = nodes.below[axis].data();
-    const std::int32_t* const above = nodes.above[axis].data();
-    double across = 0.0;
-#pragma omp simd reduction(+ : across)
-    for (std::size_t n = 0; n < nodes.count; ++n) {
-      const double bend = std::abs(u[below[n]] + u[above[n]] - 2.0 * u[n]);
-      across += w[n] * (bend < cap ? bend : cap);
+  static constexpr std::array<double, 8> places{0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0};
+  static_assert(width <= places.size());
+  double worst = 0.0;
+  for (const std::vector<NodeRun>& runs : nodes.runs) {
+    Lanes sums(0.0);
+    for (const NodeRun& run : runs) {
+      const Lanes bend = load(u + run.below) + load(u + run.above) - 2.0 * load(u + run.first);
+      const Lanes term = load(w + run.first) * xsimd::min(xsimd::abs(bend), Lanes(cap));
+      sums += xsimd::select(load(places.data()) < Lanes(run.count), term, Lanes(0.0));
     }
-    worst = std::max(worst, across);
+    worst = std::max(worst, total(sums));
   }
   return worst / sum;
 }

@@ -9,6 +9,14 @@
 
 namespace fisherflow::moment {
 
+/// Up to one set of lanes of consecutive nodes, whose neighbours on an axis are consecutive too.
+struct NodeRun {
+  std::int32_t first = 0;
+  std::int32_t below = 0;
+  std::int32_t above = 0;
+  std::int32_t count = 0;
+};
+
 /// The trapezoid rule in asinh(z / stretch), on each axis, cut to a ball.
 struct NodeSet {
   std::size_t states = 0;
@@ -16,12 +24,10 @@ struct NodeSet {
   double spacing = 0.0;   ///< In z, at the centre.
   Rows z;
   Rows weight;
-  Rows rim;     ///< 1 in the outer shell of the ball, and 0 elsewhere.
-  Rows inside;  ///< 1 where a node has both neighbours on the last axis: the adjacent nodes.
+  Rows rim;  ///< 1 in the outer shell of the ball, and 0 elsewhere.
 
-  /// For each other axis, the neighbours of each node; itself twice if it lacks one.
-  std::vector<std::vector<std::int32_t>> below;
-  std::vector<std::vector<std::int32_t>> above;
+  /// For each axis, the nodes that have both neighbours on it.
+  std::vector<std::vector<NodeRun>> runs;
 };
 
 /// Ever finer sets of nodes, each built when first asked for.

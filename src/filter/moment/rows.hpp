@@ -87,8 +87,8 @@ inline void store_totals(double* out, const std::array<Lanes, Count>& sums, doub
   return series * std::bit_cast<Lanes>(std::bit_cast<xsimd::batch<std::int64_t>>(biased) << 52);
 }
 
-/// Aligned rows of equal length. One number before and after a row may be read, and a loop may
-/// run on to a whole number of lanes.
+/// Aligned rows of equal length. A loop may run on to a whole number of lanes, and read one set
+/// of lanes past the end.
 class Rows {
  public:
   Rows() = default;

@@ -23,7 +23,7 @@ constexpr double droppable_mass = 1e-8;
 /// The midpoint rule may err by this share of the tolerance. The method used is of order 4.
 constexpr double flow_share = 0.5;
 
-/// If it errs by less than this share on the nodes, it is enough for the larger cloud.
+/// If it errs by less than this share on the nodes, two of Euler's steps are enough.
 constexpr double gentle_share = 0.02;
 
 /// The noise counts as adding at least this share of the variance, so that a noise which does not
@@ -99,7 +99,7 @@ void Splitting::evaluate(const Program& program, double t, const Rows& points, s
   program.evaluate(t, in, std::span(out).first(outputs), count);
 }
 
-template <std::size_t D, bool IsGentle>
+template <std::size_t D>
 double Splitting::finish_flow(const Leg& leg) {
   Lanes error(0.0);
   Lanes dropped(0.0);
@@ -109,11 +109,8 @@ double Splitting::finish_flow(const Leg& leg) {
     LanePoints<D> miss;
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
-      const Lanes midpoint = leg.duration * load(midpoint_slopes_[i] + n);
-      const Lanes rest = leg.duration * load(slopes_[i] + n);
-      // Without the last two stages, only Euler's method is there to compare with.
-      move[i] = IsGentle ? midpoint : (leg.duration * load(moves_[i] + n) + rest) * (1.0 / 6.0);
-      miss[i] = midpoint - (IsGentle ? rest : move[i]);
+      move[i] = leg.duration / 6.0 * (load(moves_[i] + n) + load(slopes_[i] + n));
+      miss[i] = move[i] - leg.duration * load(midpoint_slopes_[i] + n);
     }
     const Lanes square = squared_norm(mapped(metric, miss));
     const auto followed = square <= Lanes(1.0);
@@ -121,8 +118,7 @@ double Splitting::finish_flow(const Leg& leg) {
     const Lanes weight = xsimd::select(followed, before, Lanes(0.0));
     store(weights_[0] + leg.first + n, weight);
     dropped += before - weight;
-    if constexpr (!IsGentle)
-      error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
+    error = xsimd::fma(weight, xsimd::sqrt(xsimd::select(followed, square, Lanes(0.0))), error);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < D; ++i) {
       const Lanes kept = xsimd::select(followed, move[i], Lanes(0.0));
@@ -155,13 +151,44 @@ double Splitting::flow(const Program& field, const Leg& leg) {
   evaluate(field, leg.begin, cloud_, leg.first, count, slopes_);
   advance(slopes_, 0.5 * leg.duration, true);
   evaluate(field, middle, stage_, 0, count, midpoint_slopes_);
-  if (leg.is_gentle)
-    return with_dimension(states_, [&](auto d) { return finish_flow<d, true>(leg); });
+
   advance(midpoint_slopes_, 0.5 * leg.duration, false);
   evaluate(field, middle, stage_, 0, count, slopes_);
   advance(slopes_, leg.duration, false);
   evaluate(field, leg.end, stage_, 0, count, slopes_);
-  return with_dimension(states_, [&](auto d) { return finish_flow<d, false>(leg); });
+  return with_dimension(states_, [&](auto d) { return finish_flow<d>(leg); });
+}
+
+void Splitting::make_backward(double duration) {
+  // The last stage's slope is that at the end, to the order that matters.
+  for (std::size_t i = 0; i < states_; ++i) {
+    for (std::size_t n = 0; n < count_; n += width) {
+      const Lanes end = xsimd::fma(Lanes(duration), load(slopes_[i] + n), load(start_[i] + n));
+      store(cloud_[i] + n, xsimd::select(load(weights_[0] + n) > 0.0, end, load(cloud_[i] + n)));
+    }
+  }
+}
+
+void Splitting::step_forward(double duration) {
+  const std::size_t points = count();
+  evaluate(drift_, 0.0, cloud_, 0, points, moves_);
+  double* const weights = weights_[0];
+  Lanes dropped(0.0);
+  for (std::size_t i = 0; i < states_; ++i) {
+    double* const moves = moves_[i];
+    double* const y = cloud_[i];
+    for (std::size_t n = 0; n < points; n += width) {
+      Lanes move = duration * load(moves + n);
+      if (const auto followed = xsimd::isfinite(move); !xsimd::all(followed)) {
+        dropped += xsimd::select(followed, Lanes(0.0), load(weights + n));
+        store(weights + n, xsimd::select(followed, load(weights + n), Lanes(0.0)));
+        move = xsimd::select(followed, move, Lanes(0.0));
+      }
+      store(moves + n, move);
+      store(y + n, load(y + n) + move);
+    }
+  }
+  dropped_ += total(dropped);
 }
 
 SmallMatrix Splitting::mean_diffusion(double t) {
@@ -298,6 +325,10 @@ double Splitting::attempt(double sharpness, double from, double to) {
   dropped_ = 0.0;
   double flow_error = flow(drift_, {0, count_, 0.5 * length, from + inset, middle});
 
+  const bool is_gentle =
+      !drift_has_time_ && !noise_varies_ && flow_error < gentle_share * tolerance_ * scale;
+  if (is_gentle) make_backward(0.5 * length);
+
   // Each of these is an error of the covariance, over what the noise adds: so of second order.
   double split_error = 0.0;
   if (noise_varies_) {
@@ -314,8 +345,11 @@ double Splitting::attempt(double sharpness, double from, double to) {
     add_noise(growth, sharpness);
     split_error += noise_drift(from + inset, to - inset, growth) / scale;
   }
-  const bool is_gentle = !drift_has_time_ && flow_error < gentle_share * tolerance_ * scale;
-  flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset, is_gentle});
+  if (is_gentle) {
+    step_forward(0.5 * length);
+  } else {
+    flow_error += flow(drift_, {0, count(), 0.5 * length, middle, to - inset});
+  }
   // Noise that acts all through the step would have felt the drift's change for other lengths of
   // time. For a linear drift the covariance errs by 1/3 to 2/3 of the square of that change.
   split_error += 0.5 * mean_square_change(moves_, moves_, 1, copies_) / scale;

@@ -42,7 +42,6 @@ class Splitting {
     double duration = 0.0;
     double begin = 0.0;
     double end = 0.0;
-    bool is_gentle = false;  ///< Whether the midpoint rule is known to be enough.
   };
 
   void gather(const Source& source);
@@ -53,8 +52,13 @@ class Splitting {
   /// Moves the points by the classical Runge-Kutta method, and leaves their displacements in
   /// `moves_`. Returns the mean error of the midpoint rule, which is embedded in it.
   double flow(const Program& field, const Leg& leg);
-  template <std::size_t D, bool IsGentle>
+  template <std::size_t D>
   double finish_flow(const Leg& leg);
+
+  // Euler's backward step before the noise and his forward step after it make the implicit midpoint
+  // rule, which asks for the drift only once on the cloud. The first replaces the nodes' last flow.
+  void make_backward(double duration);
+  void step_forward(double duration);
 
   void evaluate(const Program& program, double t, const Rows& points, std::size_t first,
                 std::size_t count, Rows& results) const;
