@@ -30,14 +30,14 @@ void refuse_if_touched(const Model& model, std::size_t axis, const Side& side) {
 }
 
 /// Sent to infinity, such an edge leaves a long tail. Keeping it is better if the density has one
-/// known power there: at all times, whatever the other states, and at the start.
+/// known power there: whatever the other states, and at the start.
 bool is_crowded(const Model& model, std::size_t axis, const Side& side) {
   constexpr double roomy_ratio = 3.0;  // Of Feller's; the two ways are about as good here.
   const Expr coefficients = model.drift[axis] + model.diffusion[axis][axis];
   for (std::size_t j = 0; j < model.dimension(); ++j) {
     if (j != axis && coefficients.depends_on(j)) return false;
   }
-  return side.noise_power == 1.0 && side.shape < roomy_ratio && !coefficients.depends_on_time() &&
+  return side.noise_power == 1.0 && side.shape < roomy_ratio &&
          model.initial.kind != InitialLaw::Kind::density;
 }
 
@@ -45,7 +45,8 @@ bool is_crowded(const Model& model, std::size_t axis, const Side& side) {
 std::optional<AxisMap> keeping_map(const Model& model, std::size_t axis, ReachedEdges edges) {
   const auto& [lower, upper] = model.domain[axis];
   const auto is_kept = [&](const Side& side) {
-    return is_touched(model, axis, side) || (edges == ReachedEdges::keep_crowded && is_crowded(model, axis, side));
+    return is_touched(model, axis, side) ||
+           (edges == ReachedEdges::keep_crowded && is_crowded(model, axis, side));
   };
   if (edges == ReachedEdges::refuse || (!is_kept(lower) && !is_kept(upper))) return std::nullopt;
   const auto needs_no_map = [](const Side& side) {

@@ -101,10 +101,12 @@ class ExponentialFlow final : public Flow {
     constexpr int most_stages = 2000;
     for (int stages = 0; !stage_->advance_to(t); ++stages) {
       if (stages == most_stages) {
-        throw NumericalError(fmt::format("the density keeps outgrowing its box at t = {:.6g}", stage_->time()));
+        throw NumericalError(
+            fmt::format("the density keeps outgrowing its box at t = {:.6g}", stage_->time()));
       }
       const FlowState last = stage_->snapshot();
-      begin(fitter_->refit(dynamic_cast<const Member&>(*last.density), stage_->theta(), last.time, resolution_),
+      begin(fitter_->refit(dynamic_cast<const Member&>(*last.density), stage_->theta(), last.time,
+                           resolution_),
             last.time, stage_->budget());
     }
   }
@@ -130,10 +132,12 @@ class ExponentialFlow final : public Flow {
   }
 
   [[nodiscard]] std::string explain(const NumericalError& error) const override {
-    const bool has_no_cause = typeid(error) == typeid(NumericalError) || typeid(error) == typeid(TooCoarse);
+    const bool has_no_cause =
+        typeid(error) == typeid(NumericalError) || typeid(error) == typeid(TooCoarse);
     if (fixed_ && stage_ && has_no_cause && !may_explode()) {
       return fmt::format(
-          "the density seems to leave the family at t = {:.6g}, as its moments near ones that cannot be attained: {}",
+          "the density seems to leave the family at t = {:.6g}, as its moments near ones that "
+          "cannot be attained: {}",
           stage_->time(), error.what());
     }
     if (!may_explode()) return error.what();
@@ -160,11 +164,13 @@ class ExponentialFlow final : public Flow {
     drop_stage();
     if (fitter_) return;
     if (family_.kind == FamilyKind::tamed) {
-      fitter_ = make_tamed_fitter(coefficients_.chart(), family_.penalty.value_or(penalty_weight));
+      fitter_ = make_tamed_fitter(coefficients_, family_.penalty.value_or(penalty_weight));
       return;
     }
-    if (family_.kind == FamilyKind::eigenfunctions) tables_ = compute_eigentables(problem_, family_.degree);
-    fixed_ = tables_ ? tabulated_family(problem_.model, *tables_) : typed_family(problem_.model, family_);
+    if (family_.kind == FamilyKind::eigenfunctions)
+      tables_ = compute_eigentables(problem_, family_.degree);
+    fixed_ = tables_ ? tabulated_family(problem_.model, *tables_)
+                     : typed_family(problem_.model, family_);
     fitter_ = make_fixed_fitter(coefficients_, *fixed_, family_);
   }
 
@@ -179,9 +185,16 @@ class ExponentialFlow final : public Flow {
   }
 
   void begin(Footing footing, double t, const Budget& budget) {
+    const bool is_refit = stage_ != nullptr;
     drop_stage();
-    stage_ = std::make_unique<Stage>(coefficients_, *fitter_, std::move(footing), family_.coordinates, t, budget, stops_);
-    static_cast<void>(stage_->snapshot());
+    stage_ = std::make_unique<Stage>(coefficients_, *fitter_, std::move(footing),
+                                     family_.coordinates, t, budget, stops_);
+    try {
+      static_cast<void>(stage_->snapshot());
+    } catch (const TailsTurnUp&) {
+      // The equation soon pulls back a ripple that a refit has left, and the next guard will see.
+      if (!is_refit) throw;
+    }
   }
 
   const Problem& problem_;
@@ -204,8 +217,9 @@ std::size_t dimension(const Model& model, const FamilyOptions& family) {
 
 void check(const Model& model, const FamilyOptions& family) {
   if (model.dimension() > max_projection_dimension) {
-    throw InputError(fmt::format(R"({}: a "{}" family takes up to {} states, not {}; "tamed" takes more)",
-                                 family.place, kind_name(family.kind), max_projection_dimension, model.dimension()));
+    throw InputError(fmt::format(
+        R"({}: a "{}" family takes up to {} states, not {}; "tamed" takes more)", family.place,
+        kind_name(family.kind), max_projection_dimension, model.dimension()));
   }
   if (family.kind == FamilyKind::polynomial || family.kind == FamilyKind::custom) {
     check_typed_family(model, family);
@@ -235,17 +249,19 @@ std::string describe(const Problem& problem, const FamilyOptions& family) {
   const double nodes = std::pow(first_resolution(model, family).nodes, states);
   // The values and slopes of the statistics, and three tables of work for the Jacobian.
   const double bytes = 8.0 * (states + 4.0) * nodes * static_cast<double>(statistics);
-  return fmt::format("{} statistics on {} nodes or more, {:.2g} MB{}", 
-                     statistics, nodes, bytes / 1e6, coordinates);
+  return fmt::format("{} statistics on {} nodes or more, {:.2g} MB{}", statistics, nodes,
+                     bytes / 1e6, coordinates);
 }
 
 }  // namespace
 
 Chart chart_of(const Problem& problem, const FamilyOptions& family) {
   const double horizon = problem.times.back() - problem.model.start;
-  if (family.kind == FamilyKind::tamed) return make_chart(problem.model, horizon, ReachedEdges::keep_crowded);
+  if (family.kind == FamilyKind::tamed)
+    return make_chart(problem.model, horizon, ReachedEdges::keep_crowded);
   const bool is_typed = family.kind != FamilyKind::eigenfunctions;
-  return make_chart(is_typed ? with_plain_edges(problem.model, family) : problem.model, horizon, ReachedEdges::keep);
+  return make_chart(is_typed ? with_plain_edges(problem.model, family) : problem.model, horizon,
+                    ReachedEdges::keep);
 }
 
 FlowEngine exponential_engine() { return {make, dimension, describe, read_exponential}; }

@@ -20,9 +20,9 @@ using M = const Member&;
 template <class Entry>
 void add_series(Record& record, std::span<const FlowState> states, const std::string& name,
                 std::vector<Dimension> inner, const Entry& entry) {
-  record.datasets.push_back(series(name, states, std::move(inner), [&](const FlowState& s, std::size_t k) {
-    return entry(dynamic_cast<M>(*s.density), k);
-  }));
+  record.datasets.push_back(series(
+      name, states, std::move(inner),
+      [&](const FlowState& s, std::size_t k) { return entry(dynamic_cast<M>(*s.density), k); }));
 }
 
 const BasisAxis& axis_of(M member, std::size_t i) { return member.setting().basis().axes[i]; }
@@ -31,7 +31,8 @@ const BasisAxis& axis_of(M member, std::size_t i) { return member.setting().basi
 double log_normaliser(M member, std::size_t /*k*/) {
   const auto& listing = member.setting().basis().listing;
   if (!listing) return member.log_normaliser();
-  return member.log_normaliser() + std::log(member.frame().volume()) - listing->recentred(member.theta())[0];
+  return member.log_normaliser() + std::log(member.frame().volume()) -
+         listing->recentred(member.theta())[0];
 }
 
 void add_members(Record& record, std::span<const FlowState> states, std::size_t d) {
@@ -43,8 +44,10 @@ void add_members(Record& record, std::span<const FlowState> states, std::size_t 
   add("frame_origin", {state}, [](M m, std::size_t i) { return m.frame().origin[i]; });
   add("frame_matrix", {state, {"state_2", d}},
       [d](M m, std::size_t k) { return m.frame().matrix[k / d][k % d]; });
-  add("span", {state}, [](M m, std::size_t i) { return static_cast<std::int64_t>(axis_of(m, i).span); });
-  for (const auto& [name, field] : {std::pair{"lower", &BasisAxis::lower}, std::pair{"upper", &BasisAxis::upper}}) {
+  add("span", {state},
+      [](M m, std::size_t i) { return static_cast<std::int64_t>(axis_of(m, i).span); });
+  for (const auto& [name, field] :
+       {std::pair{"lower", &BasisAxis::lower}, std::pair{"upper", &BasisAxis::upper}}) {
     const auto end = [side = field](M m, std::size_t i) { return axis_of(m, i).*side; };
     add(std::string("absorbs_") + name, {state},
         [&](M m, std::size_t i) { return std::int64_t{end(m, i).absorbs ? 1 : 0}; });
@@ -58,14 +61,16 @@ double box_bound(M member, std::size_t state, bool upper) {
   Matrix corners(d, 4);
   for (std::size_t i = 0; i < d; ++i) {
     const BasisAxis& axis = axis_of(member, i);
-    for (std::size_t n = 0; n < 4; ++n) corners(i, n) = (n >> i) % 2 == 0 ? axis.lower.at : axis.upper.at;
+    for (std::size_t n = 0; n < 4; ++n)
+      corners(i, n) = (n >> i) % 2 == 0 ? axis.lower.at : axis.upper.at;
   }
   const bool is_circle = axis_of(member, state).span == Span::circle;
   const Matrix x = is_circle ? member.frame().to_chart(corners) : member.states(corners);
   return upper ? std::ranges::max(x.row(state)) : std::ranges::min(x.row(state));
 }
 
-Basis tamed_basis(const Record& record, std::size_t output, const Chart& chart, const MovingFrame& frame) {
+Basis tamed_basis(const Record& record, std::size_t output, const Chart& chart,
+                  const MovingFrame& frame) {
   Basis basis{{},
               static_cast<std::size_t>(attribute<std::int64_t>(record, "degree")),
               attribute<double>(record, "reach"),
@@ -74,7 +79,11 @@ Basis tamed_basis(const Record& record, std::size_t output, const Chart& chart, 
   for (std::size_t i = 0; i < spans.size(); ++i) {
     const auto& [lower, upper] = chart.domain[i];
     basis.axes.push_back(BasisAxis::spanning(static_cast<Span>(spans[i]), basis.reach,
-                                             end_on(frame.matrix[i][i] > 0.0 ? lower : upper), end_on(upper)));
+                                             end_on(frame.matrix[i][i] > 0.0 ? lower : upper),
+                                             end_on(upper)));
+    if (!basis.axes.back().is_singular()) continue;
+    basis.axes.back().lower.power = at_output(record, "power_lower", output)[i];
+    basis.axes.back().upper.power = at_output(record, "power_upper", output)[i];
   }
   return basis;
 }
@@ -92,7 +101,8 @@ MovingFrame read_frame(const Record& record, std::size_t output) {
 }  // namespace
 
 void add_chart(Record& record, const Chart& chart) {
-  constexpr std::array names{"identity", "exponential", "softplus", "logistic", "periodic", "power"};
+  constexpr std::array names{"identity", "exponential", "softplus",
+                             "logistic", "periodic",    "power"};
   const Dimension state{"state", chart.maps.size()};
   std::vector<std::string> kinds;
   for (const AxisMap& map : chart.maps) kinds.emplace_back(names.at(static_cast<int>(map.kind)));
@@ -119,22 +129,27 @@ void annotate_exponential(Record& record, const Chart& chart, const Resolution& 
 void annotate_fixed(Record& record, const Model& model, const FixedFamily& family,
                     std::span<const FlowState> states) {
   const Dimension statistic{"statistic", family.statistics.size()};
-  add_series(record, states, "frame_theta", {statistic}, [](M m, std::size_t k) { return m.theta()[k]; });
-  add_series(record, states, "frame_reach", {}, [](M m, std::size_t) { return m.setting().basis().reach; });
+  add_series(record, states, "frame_theta", {statistic},
+             [](M m, std::size_t k) { return m.theta()[k]; });
+  add_series(record, states, "frame_reach", {},
+             [](M m, std::size_t) { return m.setting().basis().reach; });
   for (const bool upper : {false, true}) {
     add_series(record, states, upper ? "box_upper" : "box_lower", {{"state", model.dimension()}},
                [upper](M m, std::size_t i) { return box_bound(m, i, upper); });
   }
   if (find_named(record.attributes, "background") == nullptr) {
-    record.attributes.push_back({"background", to_string(call(Function::exp, {family.log_background.expr}), model.state)});
+    record.attributes.push_back(
+        {"background", to_string(call(Function::exp, {family.log_background.expr}), model.state)});
   }
   if (family.powers.empty()) return;
   std::vector<std::string> texts;
-  for (const Formula& formula : family.statistics) texts.push_back(to_string(formula.expr, model.state));
+  for (const Formula& formula : family.statistics)
+    texts.push_back(to_string(formula.expr, model.state));
   record.datasets.push_back({"statistics", {statistic}, texts});
 }
 
-Densities read_exponential(const Problem& problem, const FamilyOptions& family, const Record& record) {
+Densities read_exponential(const Problem& problem, const FamilyOptions& family,
+                           const Record& record) {
   const auto chart = std::make_shared<const Chart>(chart_of(problem, family));
   const Resolution resolution{
       .nodes = static_cast<std::size_t>(attribute<std::int64_t>(record, "nodes"))};
@@ -151,8 +166,9 @@ Densities read_exponential(const Problem& problem, const FamilyOptions& family, 
     Numbers theta = at_output(record, fixed ? "frame_theta" : "theta", output);
     if (std::isnan(theta.front())) continue;
     const MovingFrame frame = read_frame(record, output);
-    const Basis basis = fixed ? listed_basis(*fixed, *chart, frame, at_output(record, "frame_reach", output)[0])
-                              : tamed_basis(record, output, *chart, frame);
+    const Basis basis =
+        fixed ? listed_basis(*fixed, *chart, frame, at_output(record, "frame_reach", output)[0])
+              : tamed_basis(record, output, *chart, frame);
     if (!setting || setting->basis() != basis) {
       setting = std::make_shared<Setting>(chart, basis, resolution.fine_nodes());
     }

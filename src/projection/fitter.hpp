@@ -69,7 +69,8 @@ class Fitter {
   [[nodiscard]] virtual Footing refit(const Member& density, const VectorXd& theta, double t,
                                       const Resolution& resolution) = 0;
 
-  [[nodiscard]] virtual bool is_outgrown(const MovingFrame& frame, const VectorXd& theta) const = 0;
+  [[nodiscard]] virtual bool is_outgrown(double t, const MovingFrame& frame,
+                                         const VectorXd& theta) const = 0;
 
   /// Guards that only this kind of family needs.
   virtual void check(double /*t*/, const VectorXd& /*theta*/) const {}
@@ -78,7 +79,7 @@ class Fitter {
   virtual void report(FlowState& /*state*/) const {}
 };
 
-[[nodiscard]] std::unique_ptr<Fitter> make_tamed_fitter(std::shared_ptr<const Chart> chart,
+[[nodiscard]] std::unique_ptr<Fitter> make_tamed_fitter(const ChartCoefficients& coefficients,
                                                         double penalty);
 
 [[nodiscard]] std::unique_ptr<Fitter> make_fixed_fitter(const ChartCoefficients& coefficients,

@@ -75,7 +75,7 @@ class FixedFitter final : public Fitter {
     return settle();
   }
 
-  [[nodiscard]] bool is_outgrown(const MovingFrame& /*frame*/,
+  [[nodiscard]] bool is_outgrown(double /*t*/, const MovingFrame& /*frame*/,
                                  const VectorXd& theta) const override {
     const Shape shape = shape_of(theta);
     if (far_->turns_upward(theta, shape.log_normaliser)) return true;
@@ -110,7 +110,8 @@ class FixedFitter final : public Fitter {
 
   void report(FlowState& state) const override {
     const VectorXd theta = listing().recentred(state.theta);
-    const VectorXd eta = change_of_centring(fixed_, {}, listing().centring()) * after_one(state.eta);
+    const VectorXd eta =
+        change_of_centring(fixed_, {}, listing().centring()) * after_one(state.eta);
     state.theta.assign(theta.begin() + 1, theta.end());
     state.eta.assign(eta.begin() + 1, eta.end());
   }
@@ -174,7 +175,8 @@ class FixedFitter final : public Fitter {
       const double reach = family().basis().reach;
       return axis.lower.at == -reach || axis.upper.at == reach;
     };
-    return family().basis().reach < most_reach && std::ranges::any_of(family().basis().axes, is_at_reach) &&
+    return family().basis().reach < most_reach &&
+           std::ranges::any_of(family().basis().axes, is_at_reach) &&
            shape_of(now_.theta).rim > quiet_rim && !turns_upward(now_.theta);
   }
 
@@ -190,7 +192,8 @@ class FixedFitter final : public Fitter {
       lay_out(moments, resolution, reach);
       const MatrixXd change = change_of_centring(fixed_, centring, listing().centring());
       const Eigen::Index size = std::ssize(theta);
-      now_.theta = family().from_basis(change.bottomRightCorner(size, size).transpose() * as_vector(theta));
+      now_.theta =
+          family().from_basis(change.bottomRightCorner(size, size).transpose() * as_vector(theta));
       if (!needs_wider_box()) return;
     }
   }
@@ -201,7 +204,8 @@ class FixedFitter final : public Fitter {
     const VectorXd means = means_in_box(family().basis(), now_.frame, start.law, start.time);
     // A Gaussian may be a member on the very edge of the family, which a fit would just miss.
     now_.theta = family().reference();
-    const VectorXd gap = family().from_basis_means(means) - nodes.values * weigh(nodes, now_.theta).masses;
+    const VectorXd gap =
+        family().from_basis_means(means) - nodes.values * weigh(nodes, now_.theta).masses;
     if (gap.cwiseAbs().maxCoeff() < same_means && !turns_upward(now_.theta)) return;
     try {
       now_.theta = family().fit(means);
@@ -264,36 +268,41 @@ class FixedFitter final : public Fitter {
       moments.mean[i] = chart_->maps[i].coordinate(*mean);
       const std::optional<double> square = given(x * x);
       if (!square || *square <= *mean * *mean) continue;
-      moments.covariance(i, i) = (*square - *mean * *mean) / std::pow(chart_->maps[i].slope(moments.mean[i]), 2);
+      moments.covariance(i, i) =
+          (*square - *mean * *mean) / std::pow(chart_->maps[i].slope(moments.mean[i]), 2);
     }
     if (moments.mean.size() == 2) moments.covariance(0, 1) = moments.covariance(1, 0) = 0.0;
     return moments;
   }
 
-  // Moments that can be attained form a convex set. So walk straight to eta, taking the nodes along.
+  // Moments that can be attained form a convex set. So walk straight to eta, taking the nodes
+  // along.
   Footing place_eta(const Start& start, const Resolution& resolution) {
     constexpr int most_rounds = 60;
     lay_out(guess_moments(moments_of(start.law)), resolution, resolution.reach);
     now_.theta = family().reference();
     for (int round = 0; round < most_rounds; ++round) {
-      const VectorXd means = change_of_centring(fixed_, listing().centring(), {}) * after_one(options_.eta);
+      const VectorXd means =
+          change_of_centring(fixed_, listing().centring(), {}) * after_one(options_.eta);
       const VectorXd wanted = family().from_basis_means(means.tail(means.size() - 1));
       const VectorXd here = family().nodes().values * weigh(family().nodes(), now_.theta).masses;
       static_cast<void>(settle());
       double share = 1.0;
       VectorXd theta = now_.theta;
-      for (; share > 1e-6 && !family().approach(theta, here + share * (wanted - here)); share /= 4.0) {
+      for (; share > 1e-6 && !family().approach(theta, here + share * (wanted - here));
+           share /= 4.0) {
         theta = now_.theta;
       }
       now_.theta = theta;
       if (share <= 1e-6 || (share == 1.0 && turns_upward(theta))) break;
-      if (share == 1.0 && !is_outgrown(now_.frame, theta)) return settle();
+      if (share == 1.0 && !is_outgrown(start.time, now_.frame, theta)) return settle();
       const VectorXd plain = family().to_basis(theta);
       carry({plain.begin(), plain.end()}, listing().centring(), chart_moments(theta), resolution);
     }
     refuse_if_empty();
-    throw InputError(fmt::format("{}.eta: these moments cannot be attained: no member of {} that can be normalised has them",
-                                 options_.place, member_name(options_)));
+    throw InputError(fmt::format(
+        "{}.eta: these moments cannot be attained: no member of {} that can be normalised has them",
+        options_.place, member_name(options_)));
   }
 
   const Model& model_;

@@ -1,5 +1,5 @@
 // A tamed family's frame follows the density by itself. It is laid out anew only when the density
-// meets or leaves a wall.
+// meets or leaves a wall, or Feller's ratio changes.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -45,8 +45,10 @@ BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
 
 class TamedFitter final : public Fitter {
  public:
-  TamedFitter(std::shared_ptr<const Chart> chart, double penalty)
-      : chart_(std::move(chart)),
+  TamedFitter(const ChartCoefficients& coefficients, double penalty)
+      : coefficients_(coefficients),
+        chart_(coefficients.chart()),
+        varies_in_time_(coefficients.model().depends_on_time()),
         penalty_(penalty),
         has_walls_(std::ranges::any_of(chart_->domain, [](const Range& range) {
           return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
@@ -71,11 +73,37 @@ class TamedFitter final : public Fitter {
     return fit_to_walls(start, resolution);
   }
 
-  [[nodiscard]] bool is_outgrown(const MovingFrame& frame, const VectorXd& theta) const override {
-    return wanted_contacts(frame, theta) != contacts_;
+  [[nodiscard]] bool is_outgrown(double t, const MovingFrame& frame,
+                                 const VectorXd& theta) const override {
+    const std::vector<BasisAxis>& axes = now_.family->basis().axes;
+    return wanted_contacts(frame, theta) != contacts_ || with_powers_at(t, frame, axes) != axes;
   }
 
  private:
+  /// Where Feller's ratio has changed, the background's power follows it in small steps. The power
+  /// that lets no probability through is the limit of push * distance / spread.
+  [[nodiscard]] std::vector<BasisAxis> with_powers_at(double t, const MovingFrame& frame,
+                                                      std::vector<BasisAxis> axes) const {
+    constexpr double distance = 1e-7;
+    constexpr double least_change = 0.01;
+    constexpr double least_power = -0.99;
+    // The density at the very time of a jump still has the old power.
+    const double before = t - 1e-9 * (t - coefficients_.model().start);
+    for (std::size_t i = 0; varies_in_time_ && i < axes.size(); ++i) {
+      for (BasisEnd* end : {&axes[i].lower, &axes[i].upper}) {
+        if (!end->is_singular || end->absorbs) continue;
+        const double step = end == &axes[i].lower ? distance : -distance;
+        Matrix z(axes.size(), 1, 0.5);
+        z(i, 0) = end->at + step;
+        const Local local = coefficients_.at(before, frame, z).front();
+        const double power = std::max(local.push[i] * step / local.spread[i][i], least_power);
+        if (std::isfinite(power) && std::abs(power - end->power) > least_change * (1.0 + power))
+          end->power = power;
+      }
+    }
+    return axes;
+  }
+
   [[nodiscard]] Rule law(const MovingFrame& frame, const VectorXd& theta) const {
     const VectorXd masses = weigh(now_.family->nodes(), theta).masses;
     return {frame.to_chart(now_.family->nodes().z), {masses.begin(), masses.end()}};
@@ -89,7 +117,8 @@ class TamedFitter final : public Fitter {
     const BySide<double> wide = mass_near_walls(*chart_, now, clear.depth);
     BySide<bool> wanted{};
     for (std::size_t side = 0; side < wanted.size(); ++side) {
-      wanted[side] = contacts_[side] ? wide[side] >= release_mass_[side] : near[side] > touching.mass;
+      wanted[side] =
+          contacts_[side] ? wide[side] >= release_mass_[side] : near[side] > touching.mass;
     }
     return wanted;
   }
@@ -97,7 +126,8 @@ class TamedFitter final : public Fitter {
   // The fit can have longer tails than the law, and so touch more walls.
   Footing fit_to_walls(Start& start, const Resolution& resolution) {
     release_mass_ = {};
-    for (fit_once(start, resolution); is_outgrown(now_.frame, now_.theta); fit_once(start, resolution)) {
+    for (fit_once(start, resolution); wanted_contacts(now_.frame, now_.theta) != contacts_;
+         fit_once(start, resolution)) {
       contacts_ = wanted_contacts(now_.frame, now_.theta);
     }
     if (has_walls_) {
@@ -110,9 +140,11 @@ class TamedFitter final : public Fitter {
 
   void fit_once(Start& start, const Resolution& resolution) {
     const FrameLayout layout = lay_out(*chart_, start.law, contacts_, resolution.reach);
-    const Basis basis{layout.axes, resolution.degree, resolution.reach, resolution.linear_tails};
+    const Basis basis{with_powers_at(start.time, layout.frame, layout.axes), resolution.degree,
+                      resolution.reach, resolution.linear_tails};
     // A filter starts again after each observation, mostly with the same tables.
-    if (!now_.family || now_.family->basis() != basis || now_.family->nodes_per_axis() != resolution.nodes) {
+    if (!now_.family || now_.family->basis() != basis ||
+        now_.family->nodes_per_axis() != resolution.nodes) {
       now_.family = std::make_shared<Family>(basis, resolution.nodes, penalty_);
       now_.setting = std::make_shared<Setting>(chart_, basis, resolution.fine_nodes());
     }
@@ -130,7 +162,9 @@ class TamedFitter final : public Fitter {
     }
   }
 
+  const ChartCoefficients& coefficients_;
   std::shared_ptr<const Chart> chart_;
+  bool varies_in_time_;
   double penalty_;
   bool has_walls_;
   Footing now_;
@@ -140,8 +174,8 @@ class TamedFitter final : public Fitter {
 
 }  // namespace
 
-std::unique_ptr<Fitter> make_tamed_fitter(std::shared_ptr<const Chart> chart, double penalty) {
-  return std::make_unique<TamedFitter>(std::move(chart), penalty);
+std::unique_ptr<Fitter> make_tamed_fitter(const ChartCoefficients& coefficients, double penalty) {
+  return std::make_unique<TamedFitter>(coefficients, penalty);
 }
 
 VectorXd means_in_box(const Basis& basis, const MovingFrame& frame, const Rule& law, double t) {

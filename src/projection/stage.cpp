@@ -68,9 +68,9 @@ Stage::Stage(const ChartCoefficients& coefficients, const Fitter& fitter, Footin
       solver_(system(), t, equation_.pack(footing_.theta, budget),
               {.max_evaluations = std::numeric_limits<std::size_t>::max(), .stops = stops}) {}
 
-bool Stage::is_outgrown(std::span<const double> y) {
+bool Stage::is_outgrown(double t, std::span<const double> y) {
   const VectorXd now = equation_.theta(y);
-  return now.allFinite() && fitter_.is_outgrown(equation_.frame(y), now);
+  return now.allFinite() && fitter_.is_outgrown(t, equation_.frame(y), now);
 }
 
 void Stage::check_coefficients(double t, std::span<const double> y) {
@@ -124,7 +124,7 @@ OdeSystem Stage::system() {
           .halts =
               [this](double t, In y) {
                 check_coefficients(t, y);
-                return is_outgrown(y);
+                return is_outgrown(t, y);
               }};
 }
 
@@ -135,7 +135,7 @@ bool Stage::advance_to(double t) {
     static_cast<void>(snapshot());  // A guard may know the cause, and so the cure.
     throw;
   }
-  return !is_outgrown(solver_.state()) && time() >= t;
+  return !is_outgrown(time(), solver_.state()) && time() >= t;
 }
 
 void Stage::check_nodes(const Member& density) const {

@@ -36,7 +36,7 @@ class Stage {
   [[nodiscard]] std::size_t evaluations() const { return solver_.evaluations(); }
 
  private:
-  [[nodiscard]] bool is_outgrown(std::span<const double> y);
+  [[nodiscard]] bool is_outgrown(double t, std::span<const double> y);
   void check_coefficients(double t, std::span<const double> y);
   void check_pace(double t);
   void check_nodes(const Member& density) const;
