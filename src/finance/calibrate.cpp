@@ -26,12 +26,6 @@ constexpr double last_gain = 1e-7;
 
 constexpr int most_corrections = 5;
 
-bool has_same_bounds(const Model& a, const Model& b) {
-  return std::ranges::equal(a.domain, b.domain, [](const Range& one, const Range& other) {
-    return one.lower.boundary == other.lower.boundary && one.upper.boundary == other.upper.boundary;
-  });
-}
-
 class Calibrator {
  public:
   Calibrator(const FitSetting& setting, const Market& market, const std::vector<double>& parameters,
@@ -89,23 +83,18 @@ class Calibrator {
     for (std::size_t i = 0; i < point.size(); ++i) {
       if (std::abs(point[i] - anchor_[i]) > stale_move * scales_[i]) return true;
     }
-    return false;
+    return !surrogate_.suits(model_at(point));
   }
 
   void freeze() {
     anchor_ = best_.point;
     scales_ = sizes();
-    anchor_model_ = model_at(anchor_);
-    surrogate_.freeze(market_, anchor_model_, tolerance_);
+    surrogate_.freeze(market_, model_at(anchor_), tolerance_);
   }
 
   Matrix residuals(const Matrix& points) {
-    const Matrix vols = surrogate_.vols(market_, points.rows(), [&](std::size_t k) {
-      AssetModel asset = model_at(points.row(k));
-      if (!has_same_bounds(asset.model, anchor_model_.model))
-        throw NumericalError("these parameters change what the model does at its bounds");
-      return asset;
-    });
+    const Matrix vols = surrogate_.vols(market_, points.rows(),
+                                        [&](std::size_t k) { return model_at(points.row(k)); });
     Matrix result(points.rows(), fitted_.size());
     for (std::size_t k = 0; k < points.rows(); ++k) {
       for (std::size_t j = 0; j < fitted_.size(); ++j) {
@@ -192,7 +181,6 @@ class Calibrator {
   double tolerance_ = rough_tolerance;
   std::vector<double> anchor_;
   std::vector<double> scales_;
-  AssetModel anchor_model_;
 };
 
 }  // namespace

@@ -32,14 +32,14 @@ constexpr double usual_bend = 0.02;
 /// Quotes are taken to a fifth of a basis point, unless that needs a table with a mean square of
 /// the differences above this, in units of the usual ones.
 constexpr double least_noise = 2e-5;
-constexpr double most_roughness = 10.0;
+constexpr double most_roughness = 20.0;
 
 /// The fit has settled once a step would move no volatility by more than this.
 constexpr double settled_move = 3e-5;
 
 /// Of the frozen grids: at first, and once they must show the effect of each knot.
 constexpr double rough_tolerance = 1e-3;
-constexpr double search_tolerance = 5e-5;
+constexpr double search_tolerance = 1e-4;
 
 constexpr double longest_step = 0.5;
 constexpr std::size_t mixed_steps = 6;

@@ -6,7 +6,6 @@
 #include "finance/grid_law.hpp"
 #include "finance/shear.hpp"
 #include "fisherflow/core/bytes.hpp"
-#include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 
 namespace fisherflow {
@@ -29,11 +28,13 @@ std::vector<Band> bands_of(const std::vector<Expiry>& expiries) {
   return bands;
 }
 
-/// Bends a value smoothly away from zero, at a level far below the market's.
-double guarded_volatility(const BlackOption& option, double value, const Quote& quote) {
-  const double ceiling = option.discount * std::min(option.forward, option.strike);
-  const double floor = std::fmin(1e-7 * ceiling, 1e-2 * option.time_value(quote.implied_vol));
-  return option.implied_volatility(std::min(std::hypot(value, floor), 0.9999 * ceiling));
+/// Bends a value smoothly away from zero, and leaves the market's own value as it is.
+double guarded_volatility(const BlackOption& option, double value, const Quote& quote,
+                          double floor) {
+  const double most = 0.9999 * option.discount * std::min(option.forward, option.strike);
+  const double bent = std::hypot(value * std::sqrt(1.0 - floor * floor),
+                                 floor * option.time_value(quote.implied_vol));
+  return option.implied_volatility(std::min(bent, most));
 }
 
 }  // namespace
@@ -65,9 +66,7 @@ Prices price_on_grid(const Communicator& comm, const Market& market, const Asset
 }
 
 std::vector<double> frozen_vols(const Communicator& comm, const Market& market,
-                                const AssetModel& given, const GridPrices& grids) {
-  if (grids.bands[0].plan.size() != given.model.dimension())
-    throw NumericalError("a state has lost its noise, or gained some");
+                                const AssetModel& given, const GridPrices& grids, double floor) {
   const AssetModel asset = sheared(given, grids.shear);
   std::vector<double> vols(market.quotes().size());
   for (const Band& band : grids.bands) {
@@ -80,7 +79,7 @@ std::vector<double> frozen_vols(const Communicator& comm, const Market& market,
       for (std::size_t k = 0; k < expiry.quotes.size(); ++k) {
         const std::size_t q = expiry.quotes[k];
         vols[q] = guarded_volatility(smile.option(k), smile.time_value(k, *by_put++ != 0),
-                                     market.quotes()[q]);
+                                     market.quotes()[q], floor);
       }
     }
   }

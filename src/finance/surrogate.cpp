@@ -27,20 +27,29 @@ double squared_error(const Market& market, const Prices& prices) {
   return sum;
 }
 
-void Surrogate::freeze(const Market& market, const AssetModel& asset, double tolerance) {
+GridPrices Surrogate::plan(const Communicator& comm, const Market& market, const AssetModel& asset,
+                           const Checkpoint& checkpoint) const {
   PriceOptions options = setting_.options;
-  options.tolerance = std::max(options.tolerance, tolerance);
-  GridPrices grids = refine_bands({.comm = setting_.comm,
-                                   .market = market,
-                                   .asset = asset,
-                                   .options = options,
-                                   .progress = ignore_progress,
-                                   .is_final = false},
-                                  next_scope());
+  options.tolerance = std::max(options.tolerance, tolerance_);
+  GridPrices grids =
+      refine_bands({comm, market, asset, options, ignore_progress, false}, checkpoint);
   if (std::ranges::any_of(grids.bands, [](const Band& band) { return band.by_put.empty(); }))
     throw NumericalError(grids.prices.failure);
-  grids_ = std::move(grids);
+  return grids;
+}
+
+void Surrogate::freeze(const Market& market, const AssetModel& asset, double tolerance) {
+  tolerance_ = tolerance;
+  grids_ = plan(setting_.comm, market, asset, next_scope());
+  domain_ = asset.model.domain;
+  is_fair_ = asset.is_fair;
   correction_.assign(market.quotes().size(), 0.0);
+}
+
+bool Surrogate::suits(const AssetModel& asset) const {
+  return std::ranges::equal(asset.model.domain, domain_, [](const Range& a, const Range& b) {
+    return a.lower.boundary == b.lower.boundary && a.upper.boundary == b.upper.boundary;
+  });
 }
 
 Prices Surrogate::correct(const Market& market, const AssetModel& asset) {
@@ -57,9 +66,14 @@ Prices Surrogate::correct(const Market& market, const AssetModel& asset) {
 
 Matrix Surrogate::vols(const Market& market, std::size_t count,
                        const std::function<AssetModel(std::size_t)>& model) {
+  // A coarse grid's ripples swamp a price far below the market's, and would trap the search.
+  const double floor = std::min(50.0 * tolerance_, 0.2);
   const auto solve = [&](const Communicator& comm, std::size_t k) {
     try {
-      return pack_bytes(frozen_vols(comm, market, model(k), grids_));
+      const AssetModel asset = model(k);
+      if (is_fair_ && !asset.is_fair) throw NumericalError("these values spoil the forward");
+      return pack_bytes(frozen_vols(comm, market, asset,
+                                    suits(asset) ? grids_ : plan(comm, market, asset, {}), floor));
     } catch (const InputError&) {
       return pack_bytes(std::vector(correction_.size(), not_given));
     } catch (const NumericalError&) {

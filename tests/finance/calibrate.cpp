@@ -32,6 +32,15 @@ TEST(ParallelCalibration, RecoversTheParametersOfExactQuotes) {
     EXPECT_NEAR(result.parameters[i] / exact.at(i), 1.0, 1e-3) << i;
 }
 
+TEST(Calibration, LeavesAStartWithTheWrongSkewAndAlmostNoNoiseInTheVariance) {
+  const MarketTrial trial =
+      heston_fit({"parameters.eta=0.05", "parameters.rho=0.5", "parameters.v0=0.02"});
+  const Calibration result = fit(trial);
+  EXPECT_EQ(result.fit.shortfall, "");
+  // Turning the signs of both leaves the model as it is.
+  EXPECT_NEAR(result.parameters[3] * result.parameters[4], truth.eta * truth.rho, 1e-3);
+}
+
 TEST(Calibration, StopsOnABound) {
   const Calibration result = fit(heston_fit({"calibration.bounds={ rho = [-0.5, 0.5] }"}));
   EXPECT_EQ(result.fit.shortfall, "");

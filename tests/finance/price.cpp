@@ -259,6 +259,7 @@ double projection_error(const Heston& model, std::size_t degree) {
 TEST(ProjectedPrices, ReachABasisPointWhetherFellersConditionHoldsOrNot) {
   EXPECT_LT(projection_error({}, 10), 1.0);
   EXPECT_LT(projection_error(violated, 10), 2.0);
+  EXPECT_LT(projection_error(violated, 14), 2.0);
   EXPECT_LT(projection_error({.eta = 0.0}, 2), 0.01);
 }
 
