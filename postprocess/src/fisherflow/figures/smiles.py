@@ -114,7 +114,7 @@ def panels(result: Result, time: float | None) -> list[Panel]:
     members = sorted((m for m in methods if m is not grid), key=lambda m: m.number("dimension"))
     best = grid or members[-1]
     maturity = float(best["time"][nearest_time(best["time"], time)])
-    shown = _few(best["time"]) if time is None else [(maturity, style.ACCENT)]
+    shown: Shown = _few(best["time"]) if time is None else [(maturity, style.ACCENT)]
 
     drawn: list[Panel] = [partial(_smiles, method=best, shown=shown)]
     if np.isfinite(best["market_vol"]).any():
