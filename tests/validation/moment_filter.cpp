@@ -54,7 +54,7 @@ TEST(MomentFilterSafety, Benes) {
 }
 
 TEST(MomentFilterSafety, SharpSensor) {
-  EXPECT_LT(median_distance(shipped("sharp_sensor", 0.5), 2000), 2.3e-3);
+  EXPECT_LT(median_distance(shipped("sharp_sensor", 0.5), 2000, 1e-4), 2.3e-3);
 }
 
 TEST(MomentFilterSafety, VanDerPol) {

@@ -37,8 +37,10 @@ NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynam
   gaussian_roughness_ = density_.roughness(nodes());
   // The rule's error at roughness 1 is 5e-9 for a Gaussian. Where the answer can be exact, it is
   // kept below that in the stretched tails too.
+  // With one state more nodes are cheap, and a high degree can tell a light mode that lacks them.
+  const double usual = states_ == 1 && statistics.degree() > 4 ? 0.4 : 1.0;
   allowed_roughness_ = is_gaussian ? std::max(0.4, 1.2 * gaussian_roughness_)
-                                   : std::max(1.0, 1.6 * gaussian_roughness_);
+                                   : std::max(usual, 1.6 * gaussian_roughness_);
   // At a kink the rule has only order 2, and more nodes are cheap in few states.
   const ObservationModel& observation = problem.observation;
   const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;
