@@ -58,12 +58,12 @@ TEST(MomentFilterSafety, SharpSensor) {
 }
 
 TEST(MomentFilterSafety, VanDerPol) {
-  EXPECT_LT(median_distance(shipped("van_der_pol", 0.01), 200, 1e-4), 4.3e-3);
+  EXPECT_LT(median_distance(shipped("van_der_pol", 0.01), 200, 1e-3), 4.3e-3);
 }
 
 TEST(MomentFilterSafety, VanDerPolWithLittleNoise) {
   const FilterProblem problem = shipped("van_der_pol", 0.01, {"parameters.r=0.1", "time.end=2"});
-  EXPECT_LT(median_distance(problem, 200, 1e-4), 4.3e-3);
+  EXPECT_LT(median_distance(problem, 200, 1e-3), 4.3e-3);
 }
 
 struct Stranger {
