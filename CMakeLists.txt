@@ -40,6 +40,11 @@ target_include_directories(fisherflow_library PUBLIC $<BUILD_INTERFACE:${PROJECT
 target_link_libraries(fisherflow_library PUBLIC $<BUILD_INTERFACE:fisherflow_dependencies>
   PRIVATE tomlplusplus::tomlplusplus)
 
+# Most sources spend longer on these headers than on themselves.
+set(common_headers <algorithm> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional>
+  <span> <string> <variant> <vector> <fmt/format.h> <Eigen/Core>)
+target_precompile_headers(fisherflow_library PRIVATE ${common_headers})
+
 add_executable(fisherflow drivers/main.cpp drivers/command_line.cpp)
 target_link_libraries(fisherflow PRIVATE fisherflow_library CLI11::CLI11)
 

@@ -4,6 +4,8 @@ file(STRINGS ${PROJECT_SOURCE_DIR}/cmake/local_mpi.env local_mpi_environment REG
 add_library(test_main OBJECT main.cpp)
 target_link_libraries(test_main PUBLIC test_support GTest::gmock)
 
+target_precompile_headers(test_main PRIVATE ${common_headers} <gmock/gmock.h>)
+
 # Runs a topic's suites whose names start with "Parallel" on several ranks.
 function(add_parallel_test topic ranks)
   add_test(NAME ${topic}_on_${ranks}_ranks
@@ -17,6 +19,7 @@ foreach(source IN LISTS test_sources)
   if(NOT TARGET test_${topic})
     add_executable(test_${topic})
     target_link_libraries(test_${topic} PRIVATE test_main)
+    target_precompile_headers(test_${topic} REUSE_FROM test_main)
     if(topic STREQUAL "validation")
       set_target_properties(test_validation PROPERTIES EXCLUDE_FROM_ALL ON)
     else()

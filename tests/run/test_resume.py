@@ -150,7 +150,7 @@ def test_a_checkpoint_serves_only_its_own_case(tmp_path: Path) -> None:
 
     for path, old, new, cause in [
         (tmp_path / "set_point.csv", "1", "1.0", "the data file set_point.csv"),
-        (checkpoint / "label", "format = 1", "format = 0", "its checkpoint format is '0'"),
+        (checkpoint / "label", "format = 1", "format = 0", "wrote it in format '0'"),
     ]:
         text = path.read_text()
         path.write_text(text.replace(old, new))
