@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/core/task_pool.hpp"
 #include "fisherflow/io/checkpoint_folder.hpp"
@@ -37,8 +39,12 @@ double run_with_checkpoint(const Work& work, double fraction) {
 
 void compare(const char* name, const Work& work) {
   constexpr double never = 2.0;
-  const double without = best_seconds([&] { work(ignore_progress, {}); }, 3.0);
-  const double with = best_seconds([&] { run_with_checkpoint(work, never); }, 3.0);
+  double without = INFINITY;
+  double with = INFINITY;
+  for (int turn = 0; turn < 5; ++turn) {  // In turns, since the machine's pace drifts.
+    without = std::min(without, best_seconds([&] { work(ignore_progress, {}); }, 0.5));
+    with = std::min(with, best_seconds([&] { run_with_checkpoint(work, never); }, 0.5));
+  }
   const double save = run_with_checkpoint(work, 0.5);
   fmt::print("{:<24}{:>12.2f}{:>16.3f}{:>14.3f}{:>17.2f}%\n", name, without, with / without, save,
              100.0 * save / 60.0);

@@ -118,7 +118,7 @@ double StudentDensity::mean_of(const Expr& formula, double t) const {
     if (formula.depends_on(i)) used.push_back(static_cast<Eigen::Index>(i));
   }
   if (used.empty()) return Program({formula}).at(t, {})[0];
-  const MatrixXd rows = frame_.matrix(used, Eigen::all);
+  const MatrixXd rows = frame_.matrix(used, Eigen::indexing::all);
   const StudentDensity marginal(nu_, UserFrame::of(frame_.origin(used), outer(rows, rows)));
   return marginal.FormulaDensity::mean_of(substitute(formula, renamed), t);
 }

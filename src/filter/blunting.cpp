@@ -34,7 +34,7 @@ double blunting_length(Pace& pace, const Anchor& anchor, double stop) {
   }
   const double span = stop - anchor.time;
   const double rate =
-      pace.rate(anchor.time, span, to_matrix(as_matrix(law.nodes)(Eigen::all, bulk)));
+      pace.rate(anchor.time, span, to_matrix(as_matrix(law.nodes)(Eigen::indexing::all, bulk)));
   return std::min(0.25 * span, most_turn / rate);
 }
 

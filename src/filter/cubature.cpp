@@ -221,7 +221,8 @@ Cubature reweighted(const Rule& law, const std::vector<double>& log_factors) {
     if (logs[n] - top > std::log(least_share)) kept.push_back(n);
   }
   const VectorXd weights = (logs(kept).array() - top).exp();
-  return {{to_matrix(as_matrix(law.nodes)(Eigen::all, kept)), to_vector(weights / weights.sum())},
+  return {{to_matrix(as_matrix(law.nodes)(Eigen::indexing::all, kept)),
+           to_vector(weights / weights.sum())},
           top + std::log(weights.sum())};
 }
 

@@ -45,9 +45,11 @@ double confined(double z, const Basis& basis, const Chart& chart, const MovingFr
   const BasisAxis& axis = basis.axes[i];
   const bool may_leave = basis.listing->family().limits.empty();
   const auto bound = [&](const BasisEnd& end, const Side& side) {
-    return inside * (end.is_open && may_leave ? (side.at - frame.origin[i]) / frame.matrix[i][i] : end.at);
+    return inside *
+           (end.is_open && may_leave ? (side.at - frame.origin[i]) / frame.matrix[i][i] : end.at);
   };
-  return std::clamp(z, bound(axis.lower, chart.domain[i].lower), bound(axis.upper, chart.domain[i].upper));
+  return std::clamp(z, bound(axis.lower, chart.domain[i].lower),
+                    bound(axis.upper, chart.domain[i].upper));
 }
 
 }  // namespace
@@ -77,10 +79,11 @@ FarField::FarField(const Family& family, const Chart& chart, const MovingFrame& 
       kept.push_back(static_cast<Eigen::Index>(n));
       levels.push_back(level);
     }
-    const bool is_new_end = !kept.empty() && (ray_ends_.empty() || ray_ends_.back() < std::ssize(kept));
+    const bool is_new_end =
+        !kept.empty() && (ray_ends_.empty() || ray_ends_.back() < std::ssize(kept));
     if ((n + 1) % probes_per_ray == 0 && is_new_end) ray_ends_.push_back(std::ssize(kept));
   }
-  values_ = values(Eigen::all, kept);
+  values_ = values(Eigen::indexing::all, kept);
   levels_ = as_vector(levels);
   slack_ = theta_error * (values_.colwise() - centre).cwiseAbs().colwise().sum();
 }
@@ -120,7 +123,8 @@ bool FarField::can_fall_off() const {
   VectorXd direction = VectorXd::Unit(size + 1, size);
   for (int step = 0; step < most_steps; ++step) {
     Eigen::Index worst = 0;
-    if ((growths.transpose() * direction).maxCoeff(&worst) < -margin * direction.norm()) return true;
+    if ((growths.transpose() * direction).maxCoeff(&worst) < -margin * direction.norm())
+      return true;
     direction -= growths.col(worst);
   }
   return false;

@@ -22,7 +22,7 @@ Rule bulk_of(const Density& density, const std::vector<Range>& domain) {
   for (Eigen::Index n = 0; n < std::ssize(all.weights); ++n) {
     if (all.weights[n] > least_mass) kept.push_back(n);
   }
-  Rule bulk{to_matrix(as_matrix(all.nodes)(Eigen::all, kept)),
+  Rule bulk{to_matrix(as_matrix(all.nodes)(Eigen::indexing::all, kept)),
             to_vector(as_vector(all.weights)(kept))};
   const auto top = std::ranges::max_element(bulk.weights) - bulk.weights.begin();
   for (std::size_t i = 0; i < domain.size(); ++i) {

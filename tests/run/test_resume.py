@@ -230,3 +230,12 @@ def test_a_checkpoint_of_format_1_is_resumed(tmp_path: Path, command: str) -> No
     assert run(tmp_path, command, kept / "case.toml", "-o", "fresh.h5").status == 0
     # Another machine wrote it, which may round otherwise.
     assert_same(datasets(tmp_path / "result.h5"), datasets(tmp_path / "fresh.h5"), 1e-5)
+
+
+def test_a_master_equation_goes_on_with_other_ranks(tmp_path: Path) -> None:
+    work = ["study", INPUTS / "glauber_ring.toml", *overrides("time.outputs=1000")]
+    work += overrides("spins={count=10,state=5}", "master.order=[1,2]")
+    stop(tmp_path, *work)
+    assert "resumed from" in resume(tmp_path, *work, ranks=2).output
+    assert run(tmp_path, *work, "-o", "fresh.h5").status == 0
+    assert_same(datasets(tmp_path / "result.h5"), datasets(tmp_path / "fresh.h5"), 1e-5)
