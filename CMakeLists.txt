@@ -17,9 +17,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=fast -fno-math-errno -fopenmp-simd)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # Its own AVX-512 headers set these off.
-  add_compile_options(-Wno-maybe-uninitialized -Wno-uninitialized)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # False alarms, from its own AVX-512 headers and, in version 12, from its std::string.
+  add_compile_options(-Wno-maybe-uninitialized)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    add_compile_options(-Wno-uninitialized -Wno-array-bounds -Wno-restrict)
+  endif()
 endif()
 if(FISHERFLOW_NATIVE)
   add_compile_options(-march=native)

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "filter/gaussian_flow.hpp"
+#include "filter/moment/dynamics.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
@@ -25,6 +26,22 @@ std::vector<Expr> drift_and_variances(const Model& model) {
   std::vector<Expr> formulas = model.drift;
   for (std::size_t i = 0; i < model.dimension(); ++i) formulas.push_back(model.diffusion[i][i]);
   return formulas;
+}
+
+/// Whether a point spreads into a Gaussian, though some state has no noise of its own. On a mesh,
+/// nothing would smooth the point along that state.
+bool spreads_only_by_a_linear_drift(const Model& model) {
+  bool lacks_noise = false;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    if (std::isfinite(range.lower.at) || std::isfinite(range.upper.at) ||
+        !moment::is_affine(model.drift[i], model.dimension()) ||
+        std::ranges::any_of(model.diffusion[i], &Expr::depends_on_variables)) {
+      return false;
+    }
+    lacks_noise = lacks_noise || model.diffusion[i][i].is_zero();
+  }
+  return lacks_noise && model.killing.is_zero();
 }
 
 double first_cell(double deviation, const MeshTargets& targets) {
@@ -295,7 +312,29 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
   return true;
 }
 
+void GridSteps::leap_from_point(GridState& state, double t, const MeshTargets& targets) {
+  Moments gaussian = model_.initial.moments;
+  GaussianFlow({model_, {state.time, t}}, true).advance(gaussian, state.time, t);
+  InitialLaw& initial = problem_.model.initial;
+  const InitialLaw point = initial;
+  const double log_likelihood = state.log_likelihood;
+  try {
+    initial = gaussian_law({}, gaussian, model_.domain);
+    state = start(targets);
+  } catch (const InputError&) {
+    initial = point;
+    throw NumericalError("from a point, the grid needs noise that reaches every state");
+  }
+  initial = point;
+  state.time = t;
+  state.log_likelihood = log_likelihood;
+  state.at_start = false;
+}
+
 void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) {
+  if (state.extents.empty() && t > state.time && spreads_only_by_a_linear_drift(model_)) {
+    return leap_from_point(state, t, targets);
+  }
   constexpr int most_stages = 100'000;
   double boost = 1.0;
   for (int stages = 0; state.time < t; ++stages) {

@@ -75,6 +75,7 @@ class GridSteps {
 
   [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
   [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
+  void leap_from_point(GridState& state, double t, const MeshTargets& targets);
   [[nodiscard]] Stage first_stage_from_point(double most, const MeshTargets& targets);
   [[nodiscard]] Stage plan_stage(const GridState& state, double most, double boost,
                                  const MeshTargets& targets) const;
