@@ -33,10 +33,17 @@ namespace {
 
 /// A length of time as Slurm writes it, [[D-]H:]M:S, or as a number with an optional unit.
 double parse_seconds(const std::string& flag, const std::string& text) {
-  const std::map<std::string, std::vector<double>> forms{
-      {"", {1}},      {"s", {1}},     {"m", {60}},           {"min", {60}},
-      {"h", {3600}},  {"d", {86400}}, {":", {60, 1}},        {"::", {3600, 60, 1}},
-      {"-", {86400, 3600}}, {"-:", {86400, 3600, 60}}, {"-::", {86400, 3600, 60, 1}}};
+  const std::map<std::string, std::vector<double>> forms{{"", {1}},
+                                                         {"s", {1}},
+                                                         {"m", {60}},
+                                                         {"min", {60}},
+                                                         {"h", {3600}},
+                                                         {"d", {86400}},
+                                                         {":", {60, 1}},
+                                                         {"::", {3600, 60, 1}},
+                                                         {"-", {86400, 3600}},
+                                                         {"-:", {86400, 3600, 60}},
+                                                         {"-::", {86400, 3600, 60, 1}}};
   std::vector<double> numbers;
   std::string marks;
   for (const char* at = text.c_str(); *at != '\0';) {
@@ -117,7 +124,7 @@ CommandLine parse_command_line(std::vector<std::string> arguments) {
   app.footer(fmt::format(
       "Commands:\n{}\nOptions for PETSc follow --, as in: fisherflow solve case.toml -- -log_view\n"
       "Exit status: 0 done and checked, 2 bad input, 3 numerical failure,\n"
- "75 stopped at a checkpoint and resumable, 1 anything else.",
+      "75 stopped at a checkpoint and resumable, 1 anything else.",
       describe_commands()));
 
   try {

@@ -43,10 +43,11 @@ ExitStatus run(Runtime& runtime, Watchdog& watchdog, const std::vector<std::stri
   }
   if (keeps_checkpoints(line.invocation.command)) {
     line.invocation.checkpoints.stop = &Watchdog::request();
-    watchdog.start(line.walltime, [invocation = line.invocation, rank = world.rank()](const std::string& cause) {
-      if (rank == 0) announce_stop(cause, invocation);
-      std::_Exit(stopped);
-    });
+    watchdog.start(line.walltime,
+                   [invocation = line.invocation, rank = world.rank()](const std::string& cause) {
+                     if (rank == 0) announce_stop(cause, invocation);
+                     std::_Exit(stopped);
+                   });
   } else {
     Watchdog::release_signals();
   }

@@ -38,7 +38,8 @@ struct VanDerPol {
 
 /// The posterior mean of the first state after each increment of dY = sensor dt + dV.
 template <class Signal>
-std::vector<double> bootstrap_means(std::span<const double> increments, double h, std::size_t count) {
+std::vector<double> bootstrap_means(std::span<const double> increments, double h,
+                                    std::size_t count) {
   std::mt19937_64 random(1);
   auto normal = [&, law = std::normal_distribution<double>()]() mutable { return law(random); };
   auto uniform = [&] { return std::uniform_real_distribution<double>()(random); };

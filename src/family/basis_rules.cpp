@@ -68,7 +68,8 @@ Placed place(const BasisAxis& axis, double below, double above) {
   }
   if (!end.is_singular) return {end.at + offset, gain};
   // Rounding moves a node that is very near the end, and so the background there. Undo that.
-  const double z = end.at + std::copysign(std::max(std::abs(offset), 1e-13 * std::abs(end.at)), offset);
+  const double z =
+      end.at + std::copysign(std::max(std::abs(offset), 1e-13 * std::abs(end.at)), offset);
   return {z, gain * std::pow(offset / (z - end.at), end.power)};
 }
 
@@ -124,10 +125,12 @@ class Panels {
       const double bend = std::ceil(2.0 * order) / order;
       const double bent = std::max(width * std::pow(distance / width, bend), 1e-100);
       // The same as the slope of the bend, unless the floor has acted.
-      gain = bend * std::pow(width / bent, order - 1.0) * std::pow(distance / width, bend * order - 1.0);
+      gain = bend * std::pow(width / bent, order - 1.0) *
+             std::pow(distance / width, bend * order - 1.0);
       distance = bent;
     }
-    Placed node = is_low ? place(axis_, distance, 2.0 - distance) : place(axis_, 2.0 - distance, distance);
+    Placed node =
+        is_low ? place(axis_, distance, 2.0 - distance) : place(axis_, 2.0 - distance, distance);
     node.gain *= gain;
     return node;
   }

@@ -57,8 +57,9 @@ void add_offsets(Nodes& nodes, const Listing& listing) {
     const auto is_finite = [k](const MatrixXd& table) { return table.row(k).allFinite(); };
     if (is_finite(nodes.values) && std::ranges::all_of(nodes.slopes, is_finite)) continue;
     if (!family.powers.empty()) throw NumericalError("the powers overflow on the family's box");
-    throw InputError(fmt::format("{}: this statistic or its slope is not finite in part of the domain",
-                                 family.statistics[k].place));
+    throw InputError(
+        fmt::format("{}: this statistic or its slope is not finite in part of the domain",
+                    family.statistics[k].place));
   }
 }
 
@@ -220,8 +221,8 @@ VectorXd Family::from_basis(const VectorXd& coefficients) const {
   return mixing_.transpose().triangularView<Eigen::Upper>().solve(coefficients);
 }
 
-bool Family::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor,
-                     double weight, int most_steps) const {
+bool Family::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor, double weight,
+                     int most_steps) const {
   const auto objective = [&](const VectorXd& at, const Weighing& weighing) {
     const VectorXd offset = at - anchor;
     return weighing.log_normaliser - at.dot(eta) + 0.5 * weight * offset.dot(penalty_ * offset);

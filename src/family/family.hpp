@@ -100,7 +100,7 @@ class Family {
   /// Minimises psi - theta . eta + weight |theta - anchor|^2 / 2, in the penalty's norm, by damped
   /// Newton steps. Returns whether it converged; `theta` never gets worse.
   bool descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor, double weight,
- int most_steps = 200) const;
+               int most_steps = 200) const;
 
   Basis basis_;
   std::size_t nodes_per_axis_;

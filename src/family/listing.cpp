@@ -39,7 +39,8 @@ std::vector<Expr> derivatives_of(std::vector<Expr> formulas, std::size_t variabl
   return formulas;
 }
 
-/// A background may be zero, or too small for its formula. Its logarithm is then very low, and flat.
+/// A background may be zero, or too small for its formula. Its logarithm is then very low, and
+/// flat.
 void soften_zeros(std::span<double> offsets, std::size_t order) {
   for (double& value : offsets) {
     if (order == 0 && !std::isfinite(value)) value = no_background;

@@ -31,7 +31,8 @@ struct FixedFamily {
 /// The monomials up to `degree`, ordered by their degree and then by the second state's power.
 [[nodiscard]] FixedFamily polynomial_family(std::size_t states, std::size_t degree);
 
-/// A polynomial family works with the monomials of (x - centre) / scale. The default is the user's own.
+/// A polynomial family works with the monomials of (x - centre) / scale. The default is the user's
+/// own.
 struct Centring {
   Pair centre{};
   Pair scale{1.0, 1.0};
@@ -68,7 +69,8 @@ class Listing {
   Program switches_;
 };
 
-/// The matrix that gives 1 and the statistics centred as `wanted` from 1 and those centred as `given`.
+/// The matrix that gives 1 and the statistics centred as `wanted` from 1 and those centred as
+/// `given`.
 [[nodiscard]] MatrixXd change_of_centring(const FixedFamily& family, const Centring& wanted,
                                           const Centring& given);
 

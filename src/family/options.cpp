@@ -49,7 +49,9 @@ bool operator==(const FamilyOptions& a, const FamilyOptions& b) {
   return plain(a) == plain(b) && formulas_of(a) == formulas_of(b);
 }
 
-std::string_view kind_name(FamilyKind kind) { return kind_names.at(static_cast<std::size_t>(kind)); }
+std::string_view kind_name(FamilyKind kind) {
+  return kind_names.at(static_cast<std::size_t>(kind));
+}
 
 FamilyKind kind_named(std::string_view name) {
   const auto* found = std::ranges::find(kind_names, name);

@@ -17,7 +17,8 @@ namespace {
 
 std::vector<Expr> formulas_of(const FilterProblem& problem) {
   std::vector<Expr> formulas;
-  for (const Expectation& wanted : problem.signal.expectations) formulas.push_back(wanted.formula.expr);
+  for (const Expectation& wanted : problem.signal.expectations)
+    formulas.push_back(wanted.formula.expr);
   std::ranges::copy(problem.observation.sensor, std::back_inserter(formulas));
   return formulas;
 }
@@ -112,7 +113,8 @@ void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& 
   std::ranges::copy(moments.mean, all.means.row(row).begin());
   std::ranges::copy(covariance, all.covariances.row(row).begin());
   if (!outputs_.levels.empty()) {
-    std::ranges::copy(posterior.quantiles(outputs_.levels).values(), all.quantiles.row(row).begin());
+    std::ranges::copy(posterior.quantiles(outputs_.levels).values(),
+                      all.quantiles.row(row).begin());
   }
   if (formulas_.outputs() == 0 && outputs_.density_points == 0) return;
 
@@ -122,8 +124,8 @@ void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& 
     const Expr& formula = problem_.signal.expectations[j].formula.expr;
     const bool splits = has_kinks_[j] && !cloud_.log_density.empty() &&
                         (states_ <= 3 || std::has_single_bit(formula.node().variables));
-    all.expectations(row, j) = splits ? kinked_mean(posterior, formula, t)
-                                      : weighted_mean(values_.row(j), cloud_.weights);
+    all.expectations(row, j) =
+        splits ? kinked_mean(posterior, formula, t) : weighted_mean(values_.row(j), cloud_.weights);
   }
   measure_sensors(row, all);
   if (outputs_.density_points > 0) tabulate(posterior, row, all);
@@ -142,7 +144,8 @@ double Estimator::kinked_mean(const Posterior& posterior, const Expr& formula, d
     }
   } else {
     std::vector<std::vector<double>> edges;
-    for (std::size_t i = 0; i < states_; ++i) edges.push_back(Marginal(posterior, cloud_, i).edges());
+    for (std::size_t i = 0; i < states_; ++i)
+      edges.push_back(Marginal(posterior, cloud_, i).edges());
     rule = piecewise_rule(edges, states_ == 2 ? Marginal::order : 4, surfaces_of(formula, t));
     const std::vector<double> logs = posterior.log_density(rule.nodes);
     for (std::size_t k = 0; k < logs.size(); ++k) rule.weights[k] *= std::exp(logs[k]);
@@ -156,7 +159,8 @@ void Estimator::measure_sensors(std::size_t row, Estimates& all) {
   for (std::size_t j = 0; j < all.sensor_means.columns(); ++j) {
     const std::span<double> values = values_.row(has_kinks_.size() + j);
     if (const double period = problem_.observation.period[j]; period > 0.0) {
-      const double centre = values[std::ranges::max_element(cloud_.weights) - cloud_.weights.begin()];
+      const double centre =
+          values[std::ranges::max_element(cloud_.weights) - cloud_.weights.begin()];
       for (double& value : values) value -= period * std::rint((value - centre) / period);
     }
     const double mean = all.sensor_means(row, j) = weighted_mean(values, cloud_.weights);

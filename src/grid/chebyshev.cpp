@@ -44,7 +44,8 @@ double ChebyshevExponential::predicted_terms(double duration, double step) const
   return duration / tau * terms_for(generator_.radius() * tau / 2.0);
 }
 
-double ChebyshevExponential::step(Field& masses, double duration, double error_rate, const std::function<void()>& on_terms) {
+double ChebyshevExponential::step(Field& masses, double duration, double error_rate,
+                                  const std::function<void()>& on_terms) {
   if (generator_.radius() == 0.0) {
     sum_.assign(masses);
     return duration;
@@ -59,7 +60,8 @@ double ChebyshevExponential::step(Field& masses, double duration, double error_r
   }
 }
 
-bool ChebyshevExponential::sum_series(const Field& masses, double tau, double error, const std::function<void()>& on_terms) {
+bool ChebyshevExponential::sum_series(const Field& masses, double tau, double error,
+                                      const std::function<void()>& on_terms) {
   const Layout& layout = generator_.layout();
   const double radius = generator_.radius();
   const double z = radius * tau / 2.0;

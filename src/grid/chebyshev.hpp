@@ -22,7 +22,8 @@ class ChebyshevExponential {
   /// `error_rate` times that. Collective.
   /// @param on_terms  is called every few terms; if it throws, the masses are unchanged
   /// @return the time covered
-  double step(Field& masses, double duration, double error_rate, const std::function<void()>& on_terms);
+  double step(Field& masses, double duration, double error_rate,
+              const std::function<void()>& on_terms);
 
   /// About how many applications of L the next `duration` will take, in steps of at most `step`.
   [[nodiscard]] double predicted_terms(double duration, double step) const;
@@ -35,7 +36,8 @@ class ChebyshevExponential {
 
  private:
   /// Leaves the result in `sum_`. If it fails, it shortens `longest_`.
-  bool sum_series(const Field& masses, double tau, double error, const std::function<void()>& on_terms);
+  bool sum_series(const Field& masses, double tau, double error,
+                  const std::function<void()>& on_terms);
 
   Generator& generator_;
   Field current_;

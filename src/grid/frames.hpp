@@ -65,7 +65,7 @@ class Frames {
   Place place_;
   Block fine_;
   Block coarse_;
-  std::vector<MassFrame> frames_;       ///< With empty arrays where they are only on the disk.
+  std::vector<MassFrame> frames_;  ///< With empty arrays where they are only on the disk.
   std::size_t first_in_memory_ = 0;
   std::vector<std::size_t> starts_{0};  ///< Of each segment, and of the next.
 };

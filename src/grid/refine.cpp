@@ -323,8 +323,8 @@ void Refinement::for_each_frame(
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
     for (std::size_t output = 0; output < count; ++output) {
-frames.show(output, [&](const MassFrame& frame) { visit(output, frame); });
-}
+      frames.show(output, [&](const MassFrame& frame) { visit(output, frame); });
+    }
     return;
   }
   TrialSettings again = settings;

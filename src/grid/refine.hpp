@@ -15,7 +15,7 @@ struct Refinement {
   Checkpoint checkpoint;
   GridPlan plan{};
   TrialSettings settings{};
-  Trial trial{};                    ///< Only the reports that can be vouched for are left in it.
+  Trial trial{};  ///< Only the reports that can be vouched for are left in it.
   Frames frames{comm, {}, Frames::Place::nowhere};
   std::string failure{};
   int trials = 0;
@@ -31,7 +31,8 @@ struct Refinement {
 /// Tries grids until one meets the tolerance, or it is clear that none will. Collective.
 /// @throws InputError
 [[nodiscard]] Refinement refine(const Communicator& comm, const Problem& problem,
-                                const GridOptions& options, const Progress& progress, const Checkpoint& checkpoint);
+                                const GridOptions& options, const Progress& progress,
+                                const Checkpoint& checkpoint);
 
 /// The grid that the forecast asks for.
 /// @throws InputError if the problem or the options are beyond the grid.

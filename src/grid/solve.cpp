@@ -131,7 +131,8 @@ Record grid_record(const Refinement& result) {
 GridSolution::GridSolution(const Communicator& comm, const Problem& problem,
                            const GridOptions& options, const Progress& progress,
                            const Checkpoint& checkpoint)
-    : result_(std::make_unique<const Refinement>(refine(comm, problem, options, progress, checkpoint))) {}
+    : result_(std::make_unique<const Refinement>(
+          refine(comm, problem, options, progress, checkpoint))) {}
 
 GridSolution::GridSolution(GridSolution&&) noexcept = default;
 GridSolution& GridSolution::operator=(GridSolution&&) noexcept = default;

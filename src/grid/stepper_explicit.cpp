@@ -38,7 +38,8 @@ class ExponentialStepper final : public TimeStepper {
       if (exponential_.predicted_terms(budget_.horizon, to - from) > implicit_cost(layout_)) {
         return to - left;
       }
-      const double tau = exponential_.step(masses, left, 0.1 * budget_.share(1.0), [&] { on_step(from); });
+      const double tau =
+          exponential_.step(masses, left, 0.1 * budget_.share(1.0), [&] { on_step(from); });
       left -= tau;
       require_bounded(exponential_.norm_before(), to - left);
       at_rest_ = distance(layout_, masses, exponential_.before()) < budget_.share(tau);

@@ -111,11 +111,12 @@ class TrialRun {
     const Communicator& comm = fine_.layout().comm();
     const std::vector<double> fine = packed_masses(fine_);
     const std::vector<double> coarse = packed_masses(coarse_);
-    checkpoint_.save(comm, trial_state_name,
-                     pack_bytes(frames_.save(), std::array{fine_.time(), coarse_.time()}, seconds(),
-                                goal_, roughest_, looks_, survey_, trial_.reports),
-                     std::array{filled(grid_share("fine", problem_.model, fine_.layout()), fine),
-                                filled(grid_share("coarse", problem_.model, coarse_.layout()), coarse)});
+    checkpoint_.save(
+        comm, trial_state_name,
+        pack_bytes(frames_.save(), std::array{fine_.time(), coarse_.time()}, seconds(), goal_,
+                   roughest_, looks_, survey_, trial_.reports),
+        std::array{filled(grid_share("fine", problem_.model, fine_.layout()), fine),
+                   filled(grid_share("coarse", problem_.model, coarse_.layout()), coarse)});
     trial_.has_saved = true;
     checkpoint_.stop_if_asked(comm);
   }
@@ -368,7 +369,7 @@ class TrialRun {
   bool kinked_;
   double ratio_ = 1.0;
   double roughest_ = 0.0;
-  std::optional<double> goal_;  ///< Of the stride that is under way.
+  std::optional<double> goal_;   ///< Of the stride that is under way.
   std::vector<Profiles> looks_;  ///< The roughness at the start and between the outputs.
   Survey survey_;
   Trial trial_;

@@ -30,8 +30,8 @@ void check_keys(const Section& section, Kind kind) {
            {"q", {Kind::student}},
            {"metric", {Kind::student}},
            {"penalty", exponential},
-           {"coordinates", {Kind::tamed, Kind::polynomial, Kind::custom, Kind::eigenfunctions,
-                            Kind::student}},
+           {"coordinates",
+            {Kind::tamed, Kind::polynomial, Kind::custom, Kind::eigenfunctions, Kind::student}},
            {"theta", started},
            {"eta", started}}) {
     const Value* value = section.find(key);
@@ -88,8 +88,9 @@ void read_numbers(const Section& section, const Names& names, FamilyOptions& fam
     family.penalty = names.finite_number(*penalty);
     if (*family.penalty < 0.0) penalty->reject_for("zero or a positive number");
   }
-  for (const auto& [key, numbers] : {std::pair{"theta", &family.theta}, std::pair{"eta", &family.eta},
-                                     std::pair{"weights", &family.theta}}) {
+  for (const auto& [key, numbers] :
+       {std::pair{"theta", &family.theta}, std::pair{"eta", &family.eta},
+        std::pair{"weights", &family.theta}}) {
     const Value* list = section.find(key);
     if (list == nullptr) continue;
     for (const Value& item : list->one_or_many()) numbers->push_back(names.finite_number(item));

@@ -50,7 +50,8 @@ Fingerprint fingerprint_of(const Case& input) {
   }
   add_order(source.root.find("expectations"), fingerprint);
   add_order(source.root.find("parameters"), fingerprint);
-  if (const Value* sweep = source.root.find("sweep")) add_order(sweep->find("parameters"), fingerprint);
+  if (const Value* sweep = source.root.find("sweep"))
+    add_order(sweep->find("parameters"), fingerprint);
   fingerprint["sample.paths"] = std::to_string(input.sample.paths);
   if (input.has("ensemble")) {
     const Value paths = Section::of(source.root, "ensemble").get("paths");

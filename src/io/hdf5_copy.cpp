@@ -115,8 +115,8 @@ void copy_contents(const Handle& from, const Handle& to) {
     }
     checked(H5Ocopy(from.get(), link.c_str(), to.get(), link.c_str(), values_only.get(),
                     utf8_link().get()));
-    CopiedDataset dataset{{}, open_child(to, name), shape_of(child),
-                          checked(H5DSis_scale(child.get())) > 0};
+    CopiedDataset dataset{
+        {}, open_child(to, name), shape_of(child), checked(H5DSis_scale(child.get())) > 0};
     copy_attributes(child, dataset.copy);
     dataset.source = std::move(child);
     datasets.push_back(std::move(dataset));

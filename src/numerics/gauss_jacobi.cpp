@@ -29,7 +29,8 @@ Rule gauss_jacobi(std::size_t count, double b, double a) {
     double now = std::sqrt(std::pow(1.0 + u, b) * std::pow(1.0 - u, a) / total);
     double squares = now * now;
     for (Eigen::Index k = 0; k + 1 < size; ++k) {
-      const double next = ((u - diagonal[k]) * now - (k > 0 ? beside[k - 1] * before : 0.0)) / beside[k];
+      const double next =
+          ((u - diagonal[k]) * now - (k > 0 ? beside[k - 1] * before : 0.0)) / beside[k];
       before = std::exchange(now, next);
       squares += now * now;
     }

@@ -29,7 +29,8 @@ bool jumps_in_space(const Expr& formula) {
 
 void refuse_jumps(const Expr& diffusion) {
   if (!jumps_in_space(diffusion)) return;
-  throw InputError("the projection cannot treat noise that jumps in space; smooth the jump with tanh");
+  throw InputError(
+      "the projection cannot treat noise that jumps in space; smooth the jump with tanh");
 }
 
 ChartCoefficients::ChartCoefficients(const Model& model, Chart chart)
@@ -67,7 +68,8 @@ Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) c
     if (range.is_periodic()) continue;
     // A chart's formulas are 0 / 0 on an absorbing edge, so take the mirror image there.
     const auto inside = [](const Side& side, double value) {
-      return side.boundary == Boundary::absorbing && !side.is_wall() ? 2.0 * side.at - value : side.at;
+      return side.boundary == Boundary::absorbing && !side.is_wall() ? 2.0 * side.at - value
+                                                                     : side.at;
     };
     for (double& value : y.row(i)) {
       if (value < range.lower.at) value = inside(range.lower, value);

@@ -41,7 +41,8 @@ FixedFamily tabulated_family(const Model& model, const EigenTables& tables) {
     family.statistics.push_back({spline(name, values), name});
   }
   const std::string name = "the stationary density";
-  family.log_background = {spline(name, tables.log_background) + expanded_log(edge_factor(model)), name};
+  family.log_background = {spline(name, tables.log_background) + expanded_log(edge_factor(model)),
+                           name};
   return family;
 }
 
@@ -70,8 +71,9 @@ void write_eigentables(Record& record, const Model& model, const EigenTables& ta
   record.attributes.push_back({"background", to_string(edge_factor(model), model.state)});
   if (std::abs(unpaired) > 1e-6 * rates.back()) {
     record.attributes.push_back(
-        {"warning", "the degree splits a complex pair of eigenfunctions, so the member need not be "
-                    "the best one; take one more"});
+        {"warning",
+         "the degree splits a complex pair of eigenfunctions, so the member need not be "
+         "the best one; take one more"});
   }
 }
 

@@ -23,9 +23,9 @@ class FarField {
   [[nodiscard]] bool can_fall_off() const;
 
  private:
-  MatrixXd values_;    ///< A column for each probe. Those of a ray follow each other, outward.
-  VectorXd levels_;    ///< The log of the background times the volume that a probe stands for.
-  VectorXd slack_;     ///< The error of the exponent, given that of theta.
+  MatrixXd values_;  ///< A column for each probe. Those of a ray follow each other, outward.
+  VectorXd levels_;  ///< The log of the background times the volume that a probe stands for.
+  VectorXd slack_;   ///< The error of the exponent, given that of theta.
   std::vector<Eigen::Index> ray_ends_;
 };
 

@@ -23,8 +23,10 @@ Expr own_log_background(const Model& model) {
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const auto& [lower, upper] = model.domain[i];
     const Expr x = Expr::variable(i);
-    if (forced_power(lower) != 0.0) sum = sum + forced_power(lower) * call(Function::log, {x - lower.at});
-    if (forced_power(upper) != 0.0) sum = sum + forced_power(upper) * call(Function::log, {upper.at - x});
+    if (forced_power(lower) != 0.0)
+      sum = sum + forced_power(lower) * call(Function::log, {x - lower.at});
+    if (forced_power(upper) != 0.0)
+      sum = sum + forced_power(upper) * call(Function::log, {upper.at - x});
   }
   return sum;
 }
@@ -38,7 +40,8 @@ Matrix probe_points(const Model& model, double zoom, std::size_t statistics) {
     const double half = zoom * (width > 0.0 ? width : 1.0 + std::abs(start.mean[i]));
     const double lower = std::max(model.domain[i].lower.at, start.mean[i] - half);
     const double upper = std::min(model.domain[i].upper.at, start.mean[i] + half);
-    Rule& axis = axes.emplace_back(gauss_legendre(model.dimension() == 1 ? 2 * statistics + 20 : std::min<std::size_t>(statistics + 8, 48)));
+    Rule& axis = axes.emplace_back(gauss_legendre(
+        model.dimension() == 1 ? 2 * statistics + 20 : std::min<std::size_t>(statistics + 8, 48)));
     for (double& x : axis.nodes.values()) x = lower + (upper - lower) * (x + 1.0) / 2.0;
   }
   return tensor_product(axes).nodes;
@@ -71,7 +74,8 @@ void check_independent(const Model& model, const std::vector<Formula>& statistic
     }
     if (is_new.back()) return;
   }
-  const Formula& dependent = statistics[std::find(is_new.begin(), is_new.end(), false) - is_new.begin()];
+  const Formula& dependent =
+      statistics[std::find(is_new.begin(), is_new.end(), false) - is_new.begin()];
   throw InputError(fmt::format(
       "{}: the statistics are linearly dependent: {} is a constant plus a combination of those "
       "before it; leave it out",
@@ -91,7 +95,8 @@ void check_periodic(const Model& model, const Formula& formula, std::size_t axis
   };
   const auto& [lower, upper] = model.domain[axis];
   const double size = values(probe_points(model, 1e9, 0)).cwiseAbs().maxCoeff();
-  const VectorXd gap = values(on_side(model, axis, lower.at)) - values(on_side(model, axis, upper.at));
+  const VectorXd gap =
+      values(on_side(model, axis, lower.at)) - values(on_side(model, axis, upper.at));
   if (gap.cwiseAbs().maxCoeff() <= 1e-8 * size) return;
   throw InputError(fmt::format("{}: {} is periodic, so this must be the same at {:g} and at {:g}",
                                formula.place, model.state[axis], lower.at, upper.at));
@@ -100,7 +105,8 @@ void check_periodic(const Model& model, const Formula& formula, std::size_t axis
 void check_background(const Model& model, const Formula& background) {
   for (const double zoom : {1.0, 10.0}) {
     const Matrix values = values_at({background}, probe_points(model, zoom, 0));
-    if (std::ranges::any_of(values.row(0), [](double value) { return !(value >= 0.0); }) || background.expr.is_zero()) {
+    if (std::ranges::any_of(values.row(0), [](double value) { return !(value >= 0.0); }) ||
+        background.expr.is_zero()) {
       throw InputError(background.place + ": the background must be positive inside the domain");
     }
   }
@@ -111,11 +117,13 @@ void check_background(const Model& model, const Formula& background) {
       if (side.boundary != Boundary::absorbing && !is_reached(side)) continue;
       const double step = 1e-7 * (model.initial.moments.mean[i] - side.at);
       const double power = (values_at({logarithm}, on_side(model, i, side.at + 2.0 * step))(0, 0) -
-                            values_at({logarithm}, on_side(model, i, side.at + step))(0, 0)) / std::numbers::ln2;
+                            values_at({logarithm}, on_side(model, i, side.at + step))(0, 0)) /
+                           std::numbers::ln2;
       if (step == 0.0 || std::abs(power - forced_power(side)) < 1e-3) continue;
-      throw InputError(fmt::format(
-          "{}: the density goes as the distance from {} = {:g} to the power {:.6g}, so the background must too",
-          background.place, model.state[i], side.at, forced_power(side)));
+      throw InputError(
+          fmt::format("{}: the density goes as the distance from {} = {:g} to the power {:.6g}, so "
+                      "the background must too",
+                      background.place, model.state[i], side.at, forced_power(side)));
     }
   }
 }
@@ -124,14 +132,17 @@ void check_polynomial(const Model& model, const FamilyOptions& family) {
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const Range& range = model.domain[i];
     if (range.is_periodic()) {
-      throw InputError(fmt::format(R"({}: {} is periodic, and polynomials are not; use "tamed", or "custom" with sines and cosines)",
-                                   family.place, model.state[i]));
-    }
-    if (family.degree % 2 == 1 && !family.background && std::isinf(range.lower.at) && std::isinf(range.upper.at)) {
       throw InputError(fmt::format(
-          "{}: {} cannot be normalised: a polynomial of odd degree rises toward one end of the line; "
-          "take an even degree, or add a background or bounds to the domain",
-          family.place, member_name(family)));
+          R"({}: {} is periodic, and polynomials are not; use "tamed", or "custom" with sines and cosines)",
+          family.place, model.state[i]));
+    }
+    if (family.degree % 2 == 1 && !family.background && std::isinf(range.lower.at) &&
+        std::isinf(range.upper.at)) {
+      throw InputError(
+          fmt::format("{}: {} cannot be normalised: a polynomial of odd degree rises toward one "
+                      "end of the line; "
+                      "take an even degree, or add a background or bounds to the domain",
+                      family.place, member_name(family)));
     }
   }
 }
@@ -142,9 +153,9 @@ FixedFamily typed_family(const Model& model, const FamilyOptions& family) {
   FixedFamily fixed = family.kind == FamilyKind::polynomial
                           ? polynomial_family(model.dimension(), family.degree)
                           : FixedFamily{family.statistics};
-  fixed.log_background = family.background
-                             ? Formula{expanded_log(family.background->expr), family.background->place}
-                             : Formula{own_log_background(model), family.place};
+  fixed.log_background =
+      family.background ? Formula{expanded_log(family.background->expr), family.background->place}
+                        : Formula{own_log_background(model), family.place};
   return fixed;
 }
 

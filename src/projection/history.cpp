@@ -48,9 +48,7 @@ void add_absorption(Record& record, const Model& model, const History& history) 
   if (!history.summaries.empty() && std::isinf(history.summaries.back().time)) {
     const bool all_leave = history.summaries.back().mass < 1e-9;
     record.datasets.push_back(
-        {"mean_exit_time",
-         {},
-         Numbers{all_leave ? history.states.back().lifetime : unknown}});
+        {"mean_exit_time", {}, Numbers{all_leave ? history.states.back().lifetime : unknown}});
   }
 }
 
@@ -89,7 +87,8 @@ void add_options(Record& record, const Model& model, const FamilyOptions& family
   }
   for (const auto& [name, field] : formula_lists) {
     std::vector<std::string> texts;
-    for (const Formula& formula : family.*field) texts.push_back(to_string(formula.expr, model.state));
+    for (const Formula& formula : family.*field)
+      texts.push_back(to_string(formula.expr, model.state));
     if (!texts.empty()) record.datasets.push_back({name, {{"statistic", texts.size()}}, texts});
   }
 }
@@ -127,7 +126,8 @@ FamilyOptions read_options(const Model& model, const Record& record) {
 }
 
 /// The densities of `family` from the first of `member`'s, for as long as both go on.
-Densities follow_from_start(const Problem& problem, const FamilyOptions& family, const Projection& member) {
+Densities follow_from_start(const Problem& problem, const FamilyOptions& family,
+                            const Projection& member) {
   const std::unique_ptr<Flow> flow = make_flow(problem, family);
   for (Densities densities; !member.densities.empty(); densities.clear()) {
     try {
@@ -188,7 +188,8 @@ void add_error_estimate(const Problem& problem, Record& member, const Record& re
   const Projection own(problem, member);
   const Projection finer(problem, reference);
   const bool has_own_start = find_named(member.attributes, "start") != nullptr;
-  const Densities truths = has_own_start ? follow_from_start(problem, finer.family, own) : finer.densities;
+  const Densities truths =
+      has_own_start ? follow_from_start(problem, finer.family, own) : finer.densities;
   Numbers distances(own.densities.size(), unknown);
   for (std::size_t k = 0; k < std::min(distances.size(), truths.size()); ++k) {
     if (own.densities[k] && truths[k]) {

@@ -109,7 +109,8 @@ FrameLayout lay_out(const Chart& chart, Rule& law, const BySide<bool>& contacts,
   }
   layout.leader = choose_leader(chart, layout.axes);
   const std::size_t lead = layout.leader;
-  if (d == 2 && layout.axes[1 - lead].span == Span::line && layout.axes[lead].span != Span::circle) {
+  if (d == 2 && layout.axes[1 - lead].span == Span::line &&
+      layout.axes[lead].span != Span::circle) {
     shear(layout.frame, lead, moments);
   }
   if (!std::isnormal(layout.frame.volume())) throw NumericalError("the law has no density");
@@ -127,7 +128,8 @@ MovingFrame window_frame(const Chart& chart, const Moments& moments, bool may_sh
   }
   for (std::size_t lead = 0; may_shear && chart.maps.size() == 2 && lead < 2; ++lead) {
     const Range& other = chart.domain[1 - lead];
-    if (chart.domain[lead].is_periodic() || !std::isinf(other.lower.at) || !std::isinf(other.upper.at)) {
+    if (chart.domain[lead].is_periodic() || !std::isinf(other.lower.at) ||
+        !std::isinf(other.upper.at)) {
       continue;
     }
     shear(frame, lead, moments);

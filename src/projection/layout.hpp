@@ -28,7 +28,8 @@ struct FrameLayout {
 /// Fastens the frame to the walls in `contacts`, and lets it follow the law in every other way.
 /// Moves the nodes of `law` by whole periods to the frame.
 /// @throws NumericalError if the law has no density.
-[[nodiscard]] FrameLayout lay_out(const Chart& chart, Rule& law, const BySide<bool>& contacts, double reach);
+[[nodiscard]] FrameLayout lay_out(const Chart& chart, Rule& law, const BySide<bool>& contacts,
+                                  double reach);
 
 /// The frame of a fixed family's box, in which a law with these moments is standard. Along a circle
 /// it spans one period.

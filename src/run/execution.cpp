@@ -58,13 +58,10 @@ std::string status_text(const std::string& failure) {
 
 std::vector<Attribute> root_attributes(std::string_view command, const std::string& case_text,
                                        int ranks, const std::string& failure) {
-  return {{"format_version", format_version},
-          {"version", version()},
-          {"commit", commit()},
-          {"command", std::string(command)},
-          {"case", case_text},
-          {"ranks", std::int64_t{ranks}},
-          {"status", status_text(failure)}};
+  return {
+      {"format_version", format_version}, {"version", version()}, {"commit", commit()},
+      {"command", std::string(command)},  {"case", case_text},    {"ranks", std::int64_t{ranks}},
+      {"status", status_text(failure)}};
 }
 
 std::string wrote_line(const std::filesystem::path& path, const std::string& failure) {

@@ -26,7 +26,8 @@ struct Command {
 /// Runs `work`, and gives the case's name to an input error that has no place yet.
 void blame(const Case& input, const std::function<void()>& work);
 
-/// The case's problem, once it is clear that the command can take it; empty without a model. Never communicates.
+/// The case's problem, once it is clear that the command can take it; empty without a model. Never
+/// communicates.
 /// @throws InputError
 [[nodiscard]] Problem pose_problem(const Command& command, const Case& input);
 

@@ -30,7 +30,8 @@ PartFile read_part(const fs::path& path) {
 /// Whether `path` holds nothing, or else this very sweep.
 bool is_free_for(const fs::path& path, const Fingerprint& sweep) {
   if (!fs::exists(path)) return true;
-  return changed_entries(fingerprint_from_text(read_result_attributes(path)["fingerprint"]), sweep).empty();
+  return changed_entries(fingerprint_from_text(read_result_attributes(path)["fingerprint"]), sweep)
+      .empty();
 }
 
 void check_match(const PartFile& file, const PartFile& first) {

@@ -59,7 +59,8 @@ std::string time_scale_lines(const GridSolution& solution) {
 Outcome run_solve(const Context& context) {
   GridOptions options = context.input.grid;
   options.will_replay = false;
-  const GridSolution solution(context.comm, context.problem, options, context.progress, context.checkpoint);
+  const GridSolution solution(context.comm, context.problem, options, context.progress,
+                              context.checkpoint);
   solution.write(context.sink);
   if (solution.reports().empty()) return {"", solution.failure()};
   return {table_of(context.problem, solution.reports()) + mass_line(solution.reports()) +

@@ -13,8 +13,8 @@ namespace fisherflow {
 /// result. Collective.
 /// @param text  the case file, without the overrides
 [[nodiscard]] Outcome run_sweep(const Communicator& comm, const Command& command,
-                                const Invocation& invocation, const std::string& text, const Case& input, const Sweep& sweep,
-                                const Progress& progress);
+                                const Invocation& invocation, const std::string& text,
+                                const Case& input, const Sweep& sweep, const Progress& progress);
 
 /// Where the result of a point is to be found.
 struct PointSource {

@@ -18,8 +18,8 @@ struct Signal {
 
 /// Open MPI kills a rank two seconds after the launcher got SIGTERM, and nobody waits long after
 /// Ctrl-C. SIGUSR1 is an early warning.
-constexpr std::array signals{Signal{SIGUSR1, "on SIGUSR1", 10.0}, Signal{SIGTERM, "on SIGTERM", 1.0},
-                             Signal{SIGINT, "on Ctrl-C", 1.5}};
+constexpr std::array signals{Signal{SIGUSR1, "on SIGUSR1", 10.0},
+                             Signal{SIGTERM, "on SIGTERM", 1.0}, Signal{SIGINT, "on Ctrl-C", 1.5}};
 
 constexpr std::chrono::milliseconds nap(20);
 
@@ -44,7 +44,9 @@ const Signal* received() {
 }
 
 /// The seconds before a time limit at which to ask for a stop: a tenth of it, within bounds.
-double margin(double walltime) { return std::clamp(0.1 * walltime, std::min(0.5, 0.3 * walltime), 120.0); }
+double margin(double walltime) {
+  return std::clamp(0.1 * walltime, std::min(0.5, 0.3 * walltime), 120.0);
+}
 
 }  // namespace
 
@@ -64,22 +66,23 @@ void Watchdog::release_signals() {
 void Watchdog::start(std::optional<double> walltime,
                      std::function<void(const std::string&)> on_overdue) {
   const double limit = walltime.value_or(INFINITY);
-  thread_ = std::jthread([this, limit, on_overdue = std::move(on_overdue)](const std::stop_token& end) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
-    std::condition_variable_any alarm;
-    double deadline = INFINITY;
-    while (!alarm.wait_for(lock, end, nap, [&] { return end.stop_requested(); })) {
-      const double now = age_.seconds();
-      if (now > limit - margin(limit)) {
-        stop_request.is_made = true;
-        // However late it is, finished work needs a moment to be written.
-        deadline = std::min(deadline, std::max(limit - 0.2 * margin(limit), now + 0.2));
-      }
-      if (const Signal* signal = received()) deadline = std::min(deadline, now + signal->grace);
-      if (now > deadline && stop_request.saves_under_way == 0) return on_overdue(cause());
-    }
-  });
+  thread_ =
+      std::jthread([this, limit, on_overdue = std::move(on_overdue)](const std::stop_token& end) {
+        std::mutex mutex;
+        std::unique_lock lock(mutex);
+        std::condition_variable_any alarm;
+        double deadline = INFINITY;
+        while (!alarm.wait_for(lock, end, nap, [&] { return end.stop_requested(); })) {
+          const double now = age_.seconds();
+          if (now > limit - margin(limit)) {
+            stop_request.is_made = true;
+            // However late it is, finished work needs a moment to be written.
+            deadline = std::min(deadline, std::max(limit - 0.2 * margin(limit), now + 0.2));
+          }
+          if (const Signal* signal = received()) deadline = std::min(deadline, now + signal->grace);
+          if (now > deadline && stop_request.saves_under_way == 0) return on_overdue(cause());
+        }
+      });
 }
 
 }  // namespace fisherflow

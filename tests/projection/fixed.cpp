@@ -89,7 +89,8 @@ TEST(Fixed, GaussianFitSplitsTheDivergence) {
   };
   const Rule law = initial_rule(Flowing(heat, two_bumps, "").problem.model.initial, 24);
   Matrix heights;
-  Program({Flowing(heat, two_bumps, "").problem.model.initial.density}).evaluate(0.0, law.nodes, heights);
+  Program({Flowing(heat, two_bumps, "").problem.model.initial.density})
+      .evaluate(0.0, law.nodes, heights);
   const auto divergence_to = [&](const Density& q) {
     const Numbers logs = q.log_density(law.nodes);
     double sum = 0.0;
@@ -104,27 +105,34 @@ TEST(Fixed, GaussianFitSplitsTheDivergence) {
 
 TEST(Fixed, PolynomialsFollowANarrowDensityFarFromZero) {
   const FlowState end =
-      Flowing(scalar("1000 - x", "0.1"), "point = [990]", "kind = 'polynomial'\ndegree = 6").at(1.0);
+      Flowing(scalar("1000 - x", "0.1"), "point = [990]", "kind = 'polynomial'\ndegree = 6")
+          .at(1.0);
   const Moments moments = end.density->moments();
   EXPECT_NEAR(moments.mean[0], 1000.0 - 10.0 * std::exp(-1.0), 1e-7);
   EXPECT_NEAR(moments.covariance(0, 0), -0.005 * std::expm1(-2.0), 1e-9);
 }
 
 TEST(Fixed, GammaAndVonMisesLawsAreFoundInTheLongRun) {
-  EXPECT_THAT(Flowing(scalar("40*(1 - x)", "4*sqrt(x)"), "point = [2]", custom("'x', 'log(x)'")).at(1.0).theta,
+  EXPECT_THAT(Flowing(scalar("40*(1 - x)", "4*sqrt(x)"), "point = [2]", custom("'x', 'log(x)'"))
+                  .at(1.0)
+                  .theta,
               Pointwise(DoubleNear(1e-6), {-5.0, 4.0}));
   EXPECT_THAT(Flowing(scalar("-40*sin(x - 1)", "4"), "mean = [3]\ncovariance = [[0.2]]",
                       custom("'cos(x)', 'sin(x)'"),
                       "[domain.x]\nlower = 0\nupper = '2*pi'\nboundary = 'periodic'")
-                  .at(1.0).theta,
+                  .at(1.0)
+                  .theta,
               Pointwise(DoubleNear(1e-6), {5.0 * std::cos(1.0), 5.0 * std::sin(1.0)}));
 }
 
 TEST(Fixed, PolynomialsKeepTheMomentsOfASquareRootProcess) {
   for (const double level : {0.4, 3.0}) {  // Feller's ratio too.
-    const Moments moments = Flowing(scalar(fmt::format("{} - x", level), "sqrt(2*x)"),
-        fmt::format("density = 'x^{}*exp(-x^2)'", std::min(level - 1.0, 0.0)), "kind = 'polynomial'\ndegree = 1",
-        "[domain.x]\nlower = 0\nboundary = 'reflecting'").at(1.0).density->moments();
+    const Moments moments =
+        Flowing(scalar(fmt::format("{} - x", level), "sqrt(2*x)"),
+                fmt::format("density = 'x^{}*exp(-x^2)'", std::min(level - 1.0, 0.0)),
+                "kind = 'polynomial'\ndegree = 1", "[domain.x]\nlower = 0\nboundary = 'reflecting'")
+            .at(1.0)
+            .density->moments();
     const double shape = std::min(level, 1.0);
     const double first = std::tgamma((shape + 1.0) / 2.0) / std::tgamma(shape / 2.0);
     EXPECT_NEAR(moments.mean[0], level + (first - level) * std::exp(-1.0), 1e-6);
@@ -132,8 +140,9 @@ TEST(Fixed, PolynomialsKeepTheMomentsOfASquareRootProcess) {
 }
 
 TEST(Fixed, PolynomialsLoseMassAtAbsorbingWalls) {
-  const Projected result = projected(Flowing(scalar("0", "1"), "density = 'sin(pi*x)'",
-              "kind = 'polynomial'\ndegree = 8", "[domain.x]\nlower = 0\nupper = 1\nboundary = 'absorbing'"));
+  const Projected result = projected(
+      Flowing(scalar("0", "1"), "density = 'sin(pi*x)'", "kind = 'polynomial'\ndegree = 8",
+              "[domain.x]\nlower = 0\nupper = 1\nboundary = 'absorbing'"));
   const double mass = std::exp(-std::numbers::pi * std::numbers::pi / 2.0);
   EXPECT_NEAR(result.summaries.back().mass, mass, 1e-6);
   EXPECT_NEAR(result.density(0.5), mass * std::numbers::pi / 2.0, 1e-6);
@@ -167,7 +176,8 @@ TEST(Fixed, FamiliesThatCannotWorkAreRefusedWithTheCause) {
   const std::string circle = "[domain.x]\nlower = -3\nupper = 3\nboundary = 'periodic'";
   const std::string sink = "[domain.x]\nlower = -3\nboundary = 'absorbing'";
   for (const auto& [family, cause] : std::vector<std::pair<std::string, std::string>>{
-           {custom("'x', 'x^2', '(x + 1)^2'"), "statistics[3]: the statistics are linearly dependent"},
+           {custom("'x', 'x^2', '(x + 1)^2'"),
+            "statistics[3]: the statistics are linearly dependent"},
            {custom("'x^2', 'sin(x)^2', 'cos(x)^2'"), "linearly dependent"},
            {custom("'2', 'x^2'"), "statistics[1]"},
            {custom("'x'"), "cannot be normalised"},
@@ -186,7 +196,9 @@ TEST(Fixed, FamiliesThatCannotWorkAreRefusedWithTheCause) {
            {"kind = 'eigenfunctions'\n" + sink, "absorbs"},
            {"theta = [0, -1]", "does not take this key"}}) {
     const std::string& text = family;
-    EXPECT_THAT([&] { Flowing(heat, off_centre, text).at(0.0); }, ThrowsMessage<InputError>(HasSubstr(cause))) << text;
+    EXPECT_THAT([&] { Flowing(heat, off_centre, text).at(0.0); },
+                ThrowsMessage<InputError>(HasSubstr(cause)))
+        << text;
   }
 }
 
@@ -194,7 +206,8 @@ TEST(Fixed, PenaltyLeavesAGaussianExactAndChangesOtherMembers) {
   const auto end = [](const std::string& model, const std::string& penalty) {
     return Flowing(model, off_centre, quartic + "penalty = " + penalty).at(1.0).theta;
   };
-  EXPECT_THAT(end(ornstein_uhlenbeck, "1e-4"), Pointwise(DoubleNear(1e-8), end(ornstein_uhlenbeck, "0")));
+  EXPECT_THAT(end(ornstein_uhlenbeck, "1e-4"),
+              Pointwise(DoubleNear(1e-8), end(ornstein_uhlenbeck, "0")));
   EXPECT_GT(std::abs(end(double_well, "1e-4")[3] - end(double_well, "0")[3]), 1e-2);
 }
 
@@ -205,7 +218,8 @@ double excess_divergence(const Density& truth, const Density& member) {
   member.statistics(law.nodes, values);
   Numbers integrals(values.rows());
   for (std::size_t k = 0; k < integrals.size(); ++k) {
-    for (std::size_t n = 0; n < law.weights.size(); ++n) integrals[k] += law.weights[n] * values(k, n);
+    for (std::size_t n = 0; n < law.weights.size(); ++n)
+      integrals[k] += law.weights[n] * values(k, n);
   }
   const Numbers best = member.best_fit(1.0, integrals)->log_density(law.nodes);
   const Numbers own = member.log_density(law.nodes);
@@ -217,12 +231,15 @@ double excess_divergence(const Density& truth, const Density& member) {
 }
 
 TEST(Eigenfunctions, ProjectionIsTheBestMemberAtAllTimes) {
-  for (const auto& [model, domain] : {std::pair{scalar("0", "0.3"), unit_box}, std::pair{double_well, std::string()}}) {
+  for (const auto& [model, domain] :
+       {std::pair{scalar("0", "0.3"), unit_box}, std::pair{double_well, std::string()}}) {
     const Projected truth = projected(Flowing(model, off_centre, "degree = 32", domain));
     for (const int degree : {1, 3, 6}) {
-      const Projected member = projected(Flowing(model, off_centre, fmt::format("kind = 'eigenfunctions'\ndegree = {}", degree), domain));
+      const Projected member = projected(Flowing(
+          model, off_centre, fmt::format("kind = 'eigenfunctions'\ndegree = {}", degree), domain));
       for (std::size_t k = 0; k < truth.densities.size(); ++k) {
-        EXPECT_NEAR(excess_divergence(*truth.densities[k], *member.densities[k]), 0.0, 1e-8) << degree;
+        EXPECT_NEAR(excess_divergence(*truth.densities[k], *member.densities[k]), 0.0, 1e-8)
+            << degree;
       }
     }
   }
@@ -231,8 +248,11 @@ TEST(Eigenfunctions, ProjectionIsTheBestMemberAtAllTimes) {
 TEST(Eigenfunctions, ErrorInTheMomentsDecaysAtTheEigenvalues) {
   const std::string family = "kind = 'eigenfunctions'\ndegree = 3\n";
   const Projected best = projected(Flowing(scalar("0", "0.3"), off_centre, family, unit_box));
-  const Projected other = projected(Flowing(scalar("0", "0.3"), off_centre, family + "theta = [0.5, 0.4, -0.3]", unit_box));
-  const auto error = [&](std::size_t entry) { return best.dataset("eta")[entry] - other.dataset("eta")[entry]; };
+  const Projected other = projected(
+      Flowing(scalar("0", "0.3"), off_centre, family + "theta = [0.5, 0.4, -0.3]", unit_box));
+  const auto error = [&](std::size_t entry) {
+    return best.dataset("eta")[entry] - other.dataset("eta")[entry];
+  };
   for (std::size_t k = 0; k < 3; ++k) {
     const double rate = 0.045 * std::pow(std::numbers::pi * (static_cast<double>(k) + 1.0), 2);
     EXPECT_NEAR(best.dataset("decay_rate")[k], rate, 1e-7);
@@ -243,8 +263,9 @@ TEST(Eigenfunctions, ErrorInTheMomentsDecaysAtTheEigenvalues) {
 
 TEST(Eigenfunctions, ComeInPairsOnACircleWithDrift) {
   const Projected member = projected(Flowing(scalar("2", "1"), "mean = [1]\ncovariance = [[0.5]]",
-      "kind = 'eigenfunctions'\ndegree = 4",
-      "[domain.x]\nlower = 0\nupper = '2*pi'\nboundary = 'periodic'\n[expectations]\nwave = 'cos(2*x)'"));
+                                             "kind = 'eigenfunctions'\ndegree = 4",
+                                             "[domain.x]\nlower = 0\nupper = '2*pi'\nboundary = "
+                                             "'periodic'\n[expectations]\nwave = 'cos(2*x)'"));
   EXPECT_THAT(member.dataset("decay_rate"), Pointwise(DoubleNear(1e-7), {0.5, 0.5, 2.0, 2.0}));
   EXPECT_NEAR(member.expectation(), std::cos(6.0) * std::exp(-3.0), 1e-7);
 }

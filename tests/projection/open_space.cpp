@@ -193,9 +193,8 @@ TEST(Projection, FailsWithACauseAndKeepsWhatItReached) {
 }
 
 TEST(Projection, RefusesWhatItCannotTreat) {
-  for (const Problem& problem :
-       {posed(scalar("1 - x", "x"), "point = [0]", "end = 1"),
-        posed(scalar("0", "1 + step(x)"), "point = [0.2]", "end = 1")}) {
+  for (const Problem& problem : {posed(scalar("1 - x", "x"), "point = [0]", "end = 1"),
+                                 posed(scalar("0", "1 + step(x)"), "point = [0.2]", "end = 1")}) {
     EXPECT_THROW(static_cast<void>(describe_projection(problem, {})), InputError);
     EXPECT_THROW(failure_of(problem), InputError);
   }

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import xarray as xr
-from program import DOUBLE_WELL, INPUTS, Run, overrides, run
+from program import DOUBLE_WELL, Run, overrides, run
 
 CASE = """\
 [model]

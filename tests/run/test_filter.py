@@ -164,7 +164,7 @@ def test_benes_filter_has_its_closed_form(tmp_path):
     model = { state = "x", drift = "tanh(x)", noise = 1 }
     initial = { point = 0 }
     time = { start = 0 }
-    observation = { file = "data.csv", mode = "continuous", sensor = "x", noise = 1, values = "path" }
+    observation = {file = "data.csv", mode = "continuous", sensor = "x", noise = 1, values = "path"}
     """
     step = 0.01
     times = step * np.arange(101)
@@ -192,7 +192,8 @@ def test_benes_filter_has_its_closed_form(tmp_path):
 @pytest.mark.parametrize("rho", [0, -0.7])
 def test_kalman_bucy_filter_is_the_limit_of_short_increments(tmp_path, rho):
     """The exact filter of the increments takes Y as a second state, seen without noise."""
-    sensor = f'mode = "continuous"\nvalues = "increments"\nsensor = "2*x"\nnoise = 1\ncorrelation = {rho}'
+    sensor = 'mode = "continuous"\nvalues = "increments"\nsensor = "2*x"\nnoise = 1\n'
+    sensor += f"correlation = {rho}"
     step, count = 0.002, 1000
     times = step * np.arange(1, count + 1)
     increments = np.random.default_rng(2).normal(step, math.sqrt(step), count)
@@ -216,7 +217,7 @@ def test_kalman_bucy_filter_is_the_limit_of_short_increments(tmp_path, rho):
 
 
 def test_correlated_noise_that_depends_on_the_state(tmp_path):
-    """Under u = exp(x) the drift needs Ito's correction, and the posterior of log u must not move."""
+    """Under u = exp(x) the drift needs Ito's correction, and log u must keep its posterior."""
     sensor = 'mode = "continuous"\nvalues = "increments"\nnoise = 1\ncorrelation = 0.6\nsensor = '
     mapped = """
     model = { state = "u", drift = "u*(0.32 - 0.5*log(u))", noise = "0.8*u" }

@@ -80,11 +80,13 @@ def test_results_on_two_grids_and_a_formula_are_compared(tmp_path):
 
 
 def test_typed_families_have_their_known_distances(tmp_path):
-    poisson = "[geodesic]\ndensity='m^x/exp(lgamma(x+1))'\ncoordinates={m=[0,inf]}\ndiscrete=true\nfrom=[1]\nto=[400]"
+    poisson = "[geodesic]\ndensity='m^x/exp(lgamma(x+1))'\ncoordinates={m=[0,inf]}\n"
+    poisson += "discrete=true\nfrom=[1]\nto=[400]"
     assert values(typed(tmp_path, "geodesic", poisson), "geodesic/distance") == pytest.approx(
         38, abs=1e-8
     )
-    gamma = "[geodesic]\ndensity='x^(k-1)*exp(-k*x/m)'\nvariables={x=[0,inf]}\ncoordinates={k=[0,inf],m=[0,inf]}\nfrom=[2,1]\nto=[6,4]"
+    gamma = "[geodesic]\ndensity='x^(k-1)*exp(-k*x/m)'\nvariables={x=[0,inf]}\n"
+    gamma += "coordinates={k=[0,inf],m=[0,inf]}\nfrom=[2,1]\nto=[6,4]"
     assert values(typed(tmp_path, "geodesic", gamma), "geodesic/distance") == pytest.approx(
         2.42835956901, abs=1e-9
     )
@@ -104,7 +106,8 @@ def test_a_rate_matrix_is_solved_and_the_full_family_follows_it(tmp_path):
     # Five particles, each switching on at rate 1 and off at rate 2: the count is binomial.
     rows = [(k, k + 1, 5 - k) for k in range(5)] + [(k, k - 1, 2 * k) for k in range(1, 6)]
     write_csv(tmp_path / "rates.csv", "from,to,rate", rows)
-    text = "[spins]\nstate=0\n[master]\nrates='rates.csv'\norder=[1,2]\n[time]\nend=1\n[expectations]\non='state'"
+    text = "[spins]\nstate=0\n[master]\nrates='rates.csv'\norder=[1,2]\n"
+    text += "[time]\nend=1\n[expectations]\non='state'"
     tree = typed(tmp_path, "study", text, ranks=3)
     share = (1 - math.exp(-3)) / 3
     exact = [math.comb(5, k) * share**k * (1 - share) ** (5 - k) for k in range(6)]

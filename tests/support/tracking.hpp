@@ -49,7 +49,8 @@ namespace fisherflow::tracking {
   std::mt19937_64 random(path);
   std::normal_distribution<double> normal;
 
-  const auto node = std::discrete_distribution<>(start.weights.begin(), start.weights.end())(random);
+  const auto node =
+      std::discrete_distribution<>(start.weights.begin(), start.weights.end())(random);
   Matrix x(d, 1);
   for (std::size_t i = 0; i < d; ++i) x(i, 0) = start.points(i, node);
   const auto count = std::lround((problem.signal.times.back() - model.start) / problem.interval);

@@ -88,7 +88,8 @@ struct FamilyOptions {
 [[nodiscard]] std::size_t count_statistics(const FamilyOptions& family, std::size_t states);
 
 /// The checks that need no model.
-/// @throws InputError with the cause if the degree does not suit the kind. The caller adds the place.
+/// @throws InputError with the cause if the degree does not suit the kind. The caller adds the
+/// place.
 void check_family(const FamilyOptions& family, std::size_t states);
 
 }  // namespace fisherflow

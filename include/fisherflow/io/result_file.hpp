@@ -19,7 +19,7 @@ class ResultFile : public Sink {
   /// @param staging  the folder for the temporary name, if not the result's own
   /// @throws InputError, on every rank, if it cannot, or if `path` exists and may not be replaced.
   ResultFile(const Communicator& comm, const std::filesystem::path& path, bool overwrite,
- const std::filesystem::path& staging = {});
+             const std::filesystem::path& staging = {});
 
   /// Removes what was not published. Never waits for another rank.
   ~ResultFile() override;
@@ -29,7 +29,8 @@ class ResultFile : public Sink {
   void write(const std::string& parent, const Record& record) override;
   void write(const std::string& group, const Block& block) override;
 
-  /// Writes rank 0's `files`, end to end, padded with zeros, as one dataset of bytes in a group of the root. Collective.
+  /// Writes rank 0's `files`, end to end, padded with zeros, as one dataset of bytes in a group of
+  /// the root. Collective.
   void embed(const std::string& group, const std::string& name,
              const std::vector<std::filesystem::path>& files);
 
@@ -51,7 +52,8 @@ class ResultFile : public Sink {
 };
 
 /// Not collective.
-/// @throws InputError if no result can be written to `path`, or if it exists and may not be replaced.
+/// @throws InputError if no result can be written to `path`, or if it exists and may not be
+/// replaced.
 void check_result_path(const std::filesystem::path& path, bool overwrite);
 
 /// The attributes of a group, as text; numbers are given in full. Not collective.

@@ -21,7 +21,8 @@ namespace fisherflow {
 /// A file's rows as data.
 [[nodiscard]] Observations make_observations(const ObservationFile& file, ObservationMode mode);
 
-/// The median of the positive times between data, and from `start` to the first; 1 if there is none.
+/// The median of the positive times between data, and from `start` to the first; 1 if there is
+/// none.
 [[nodiscard]] double usual_interval(const Observations& data, double start);
 
 }  // namespace fisherflow

@@ -26,7 +26,8 @@ class Watchdog {
   static void release_signals();
 
   /// @param walltime    seconds from construction within which the run must have stopped
-  /// @param on_overdue  is called from another thread, with the cause, if the run is too deep in one
+  /// @param on_overdue  is called from another thread, with the cause, if the run is too deep in
+  /// one
   ///                    step to stop in time. Its finished work is on the disk by then.
   void start(std::optional<double> walltime, std::function<void(const std::string&)> on_overdue);
 
