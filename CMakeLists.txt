@@ -21,7 +21,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # False alarms, from its own AVX-512 headers and, in version 12, from its std::string.
   add_compile_options(-Wno-maybe-uninitialized)
   if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    add_compile_options(-Wno-uninitialized -Wno-array-bounds -Wno-restrict)
+    add_compile_options(-Wno-uninitialized -Wno-array-bounds -Wno-restrict -Wno-stringop-overflow)
   endif()
 endif()
 if(FISHERFLOW_NATIVE)

@@ -49,7 +49,7 @@ class Calibrator {
 
   Calibration run() {
     try {
-      descend(rough_gain, noise_, true);
+      approach();
       polish();
     } catch (const NumericalError& error) {
       fit_.shortfall = error.what();
@@ -119,8 +119,8 @@ class Calibrator {
         return !is_stale && !is_spent;
       };
       best_ = least_squares([&](const Matrix& points) { return residuals(points); }, best_.point,
-                            {.lower = free_.lower,
-                             .upper = free_.upper,
+                            {.lower = lower_,
+                             .upper = upper_,
                              .scales = scales_,
                              .tolerance = absolute,
                              .relative_tolerance = relative,
@@ -135,6 +135,49 @@ class Calibrator {
       throw NumericalError(best_.shortfall +
                            "; if a parameter is at the edge of its valid range, give it a bound");
     }
+  }
+
+  [[nodiscard]] bool is_valid(std::span<const double> point) const {
+    try {
+      static_cast<void>(model_at(point));
+      return true;
+    } catch (const InputError&) {
+      return false;
+    }
+  }
+
+  /// Sets a bound a little inside each edge of the valid models that the best point touches, such
+  /// as a correlation of -1, and moves the point there. Returns whether there was any.
+  bool fence_off_edges() {
+    bool any = false;
+    for (std::size_t i = 0; i < scales_.size(); ++i) {
+      for (const double side : {-1.0, 1.0}) {
+        std::vector<double> trial = best_.point;
+        const auto move = [&](double share) {
+          trial[i] = std::clamp(best_.point[i] + side * share * scales_[i], lower_[i], upper_[i]);
+          return is_valid(trial);
+        };
+        if (move(0.05) || !move(-0.2)) continue;
+        best_.point = trial;
+        (side < 0.0 ? lower_ : upper_)[i] = trial[i];
+        any = true;
+      }
+    }
+    return any;
+  }
+
+  /// A search can slide along a bound, but is stuck at an edge that it does not know.
+  void approach() {
+    try {
+      return descend(rough_gain, noise_, true);
+    } catch (const NumericalError&) {
+      if (fit_.iterations == 0 || fit_.iterations >= setting_.iterations || !fence_off_edges())
+        throw;
+    }
+    descend(rough_gain, noise_, true);
+    lower_ = free_.lower;
+    upper_ = free_.upper;
+    descend(rough_gain, noise_, true);
   }
 
   /// Ends at a point from which the search, corrected by a fine solve there, does not move.
@@ -170,6 +213,8 @@ class Calibrator {
   const Market& market_;
   const std::vector<double>& parameters_;
   const FreeParameters& free_;
+  std::vector<double> lower_ = free_.lower;
+  std::vector<double> upper_ = free_.upper;
   std::vector<std::size_t> fitted_;
   double noise_ = 0.0;  ///< The sum of squares of errors as large as the tolerance.
   Surrogate surrogate_;

@@ -144,3 +144,14 @@ def test_the_dax_surface_gives_quantlibs_parameters(tmp_path):
     known = {"v0": 0.19122, "kappa": 15.562, "theta": 0.074587, "eta": 3.2952, "rho": -0.51202}
     for name, value in known.items():
         assert values(tree, f"calibration/parameters/{name}") == pytest.approx(value, rel=0.01)
+
+
+def test_a_search_gets_round_a_correlation_of_minus_one(tmp_path):
+    case = INPUTS / "heston_calibration.toml"
+    start = ["parameters.eta=0.04", "parameters.rho=0.6", "parameters.v0=0.02"]
+    found = values(
+        result(tmp_path, "calibrate", case, *start, "calibration.bounds={}"), "calibration/sse"
+    )
+    assert found == pytest.approx(
+        values(result(tmp_path, "calibrate", case), "calibration/sse"), rel=1e-3
+    )
