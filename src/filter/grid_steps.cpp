@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "filter/gaussian_flow.hpp"
-#include "filter/moment/dynamics.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/affine.hpp"
 #include "fisherflow/model/initial_law.hpp"
 
 namespace fisherflow {
@@ -35,7 +35,7 @@ bool spreads_only_by_a_linear_drift(const Model& model) {
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const Range& range = model.domain[i];
     if (std::isfinite(range.lower.at) || std::isfinite(range.upper.at) ||
-        !moment::is_affine(model.drift[i], model.dimension()) ||
+        !is_affine(model.drift[i], model.dimension()) ||
         std::ranges::any_of(model.diffusion[i], &Expr::depends_on_variables)) {
       return false;
     }

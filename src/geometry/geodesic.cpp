@@ -9,6 +9,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/deformed.hpp"
+#include "fisherflow/numerics/divergences.hpp"
 #include "geometry/trace.hpp"
 
 namespace fisherflow {
@@ -154,14 +155,9 @@ double fisher_rao_distance(std::span<const double> p, std::span<const double> q)
 }
 
 double alpha_divergence(std::span<const double> p, std::span<const double> q, double alpha) {
-  if (alpha > 0.0) return alpha_divergence(q, p, -alpha);
-  // With a = (1 + alpha) / 2 <= 1/2, each term is (q - p - p log_(1-a)(q / p)) / (1 - a).
-  const double a = (1.0 + alpha) / 2.0;
   double sum = 0.0;
-  for (std::size_t n = 0; n < p.size(); ++n) {
-    sum += q[n] - p[n] - (p[n] > 0.0 ? p[n] * log_q(q[n] / p[n], 1.0 - a) : 0.0);
-  }
-  return sum / (1.0 - a);
+  for (std::size_t n = 0; n < p.size(); ++n) sum += alpha_divergence_term(p[n], q[n], alpha);
+  return sum;
 }
 
 }  // namespace fisherflow

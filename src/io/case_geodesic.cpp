@@ -53,8 +53,8 @@ class Reader {
     reject_unused(section_, {"onto"}, has_family && kind_ != PathKind::lp,
                   "in a family, and not with kind = \"lp\"");
     reject_unused(section_, {"measures", "score"}, !has_family, "without a family");
-    reject_unused(section_, {"coordinates"}, section_.find("density") != nullptr, "with 'density'");
-    reject_unused(section_, {"discrete"}, section_.find("density") != nullptr, "with 'density'");
+    reject_unused(section_, {"coordinates", "discrete"}, section_.find("density") != nullptr,
+                  "with 'density'");
     reject_unused(section_, {"nu"}, section_.find("family") != nullptr,
                   "with family = \"student\"");
     if (section_.get("measures").truth()) case_.masses = Masses::measures;

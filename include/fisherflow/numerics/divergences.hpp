@@ -3,7 +3,7 @@
 // Divergences between two densities p and q, point by point. Neither need have mass 1.
 namespace fisherflow {
 
-/// The integrand of the alpha-divergence, for -1 <= alpha <= 1:
+/// The integrand of the alpha-divergence. Unless -1 <= alpha <= 1, p and q must be positive:
 ///
 ///     2 p / (1 + alpha) + 2 q / (1 - alpha) - 4 p^((1 - alpha)/2) q^((1 + alpha)/2) / (1 -
 ///     alpha^2).

@@ -1,5 +1,6 @@
 #include "filter/moment/dynamics.hpp"
 
+#include "fisherflow/formula/affine.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/model/time_spans.hpp"
 
@@ -28,13 +29,6 @@ bool has_jump(const Expr& formula) {
            (function == Function::step || function == Function::sign ||
             function == Function::floor);
   });
-}
-
-bool is_affine(const Expr& formula, std::size_t states) {
-  for (std::size_t i = 0; i < states; ++i) {
-    if (derivative(formula, Expr::variable(i)).depends_on_variables()) return false;
-  }
-  return std::ranges::none_of(switches(formula), &Expr::depends_on_variables);
 }
 
 Dynamics::Dynamics(const Problem& signal)

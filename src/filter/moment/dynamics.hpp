@@ -32,9 +32,6 @@ struct Dynamics {
                                              : map.coordinate(x);
 }
 
-/// Whether the formula is an affine function of the first `states` variables.
-[[nodiscard]] bool is_affine(const Expr& formula, std::size_t states);
-
 /// Whether the formula has a jump in the variables.
 [[nodiscard]] bool has_jump(const Expr& formula);
 

@@ -8,6 +8,7 @@
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
+#include "fisherflow/formula/affine.hpp"
 
 namespace fisherflow {
 namespace moment {
