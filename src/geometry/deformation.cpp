@@ -7,7 +7,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/deformed_family.hpp"
-#include "geometry/root.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {

@@ -6,7 +6,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/bundle.hpp"
 #include "fisherflow/numerics/newton.hpp"
-#include "geometry/root.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
-#include "geometry/root.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {

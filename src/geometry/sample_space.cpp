@@ -10,7 +10,7 @@
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/node.hpp"
-#include "geometry/root.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {

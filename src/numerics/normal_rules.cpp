@@ -1,12 +1,12 @@
 #include "fisherflow/numerics/normal_rules.hpp"
 
-#include <boost/math/special_functions/erf.hpp>
 #include <boost/random/sobol.hpp>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
 #include <vector>
 
+#include "fisherflow/numerics/normal.hpp"
 #include "fisherflow/numerics/random.hpp"
 
 namespace fisherflow {
@@ -39,13 +39,11 @@ Rule normal_rule_smooth(std::size_t dimension, std::size_t most_nodes) {
 // Each coordinate visits each of 2^bits equally likely cells once. A fixed digital shift moves the
 // sequence's first point out of the corner.
 Rule normal_rule_sobol(std::size_t dimension, unsigned bits) {
-  using Fast = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
   const std::size_t count = std::size_t{1} << bits;
   const double cell = 1.0 / static_cast<double>(count);
   std::vector<double> centres(count);
   for (std::size_t k = 0; k < count / 2; ++k) {
-    const double tail = (2.0 * static_cast<double>(k) + 1.0) * cell;
-    centres[k] = std::numbers::sqrt2 * boost::math::erfc_inv(tail, Fast());
+    centres[k] = -normal_quantile((static_cast<double>(k) + 0.5) * cell);
     centres[count - 1 - k] = -centres[k];
   }
   RandomStream stream({}, 0);

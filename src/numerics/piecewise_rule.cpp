@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/math/tools/toms748_solve.hpp>
 #include <cmath>
-#include <cstdint>
 #include <stdexcept>
 
 #include "fisherflow/numerics/quadrature.hpp"
+#include "fisherflow/numerics/roots.hpp"
 #include "numerics/patch.hpp"
 
 namespace fisherflow {
@@ -76,10 +75,7 @@ double height(const Level& level, const Panel& panel, std::size_t axis, Point po
   const double last = along(1.0);
   if (first == last) return -1.0;
   if (first == 0.0 || last == 0.0 || (first < 0.0) == (last < 0.0)) return first / (first - last);
-  std::uintmax_t iterations = 100;
-  const auto [low, high] = boost::math::tools::toms748_solve(
-      along, 0.0, 1.0, first, last, [](double a, double b) { return b - a < 1e-14; }, iterations);
-  return 0.5 * (low + high);
+  return root_between(along, {0.0, 1.0, first, last}, 1e-14);
 }
 
 /// The surfaces, on the face across `axis`, at which integrals along that axis are not smooth.
