@@ -114,7 +114,8 @@ def test_far_points_are_zero_and_wrong_questions_are_refused(gaussian):
 
 
 def test_formulas_follow_the_rules_of_case_files():
-    variables = {"lambda": np.array([3.0])}
+    variables = {"lambda": np.array([3.0]), "µ′": np.array([2.0])}
+    assert evaluate("µ′*2e1", variables) == 40
     assert evaluate("-lambda^2 + 2^3^2 + 1.5e-1*step(0)", variables) == pytest.approx(503.15)
     with pytest.raises(fisherflow.ResultError):
         evaluate("open(lambda)", variables)

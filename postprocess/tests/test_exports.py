@@ -85,3 +85,12 @@ def test_a_result_without_densities_gets_one_message(tmp_path, capsys):
     for command in (cli.table, cli.animate, cli.xdmf):
         assert command([str(path)]) == 2
         assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_a_filters_density_is_exported_on_its_moving_mesh(tmp_path):
+    path = compute(tmp_path, "filter", "sharp_sensor", "filter={methods='grid',density=50}")
+    assert cli.xdmf([str(path)]) == cli.animate([str(path), "--dpi", "40"]) == 0
+    last = ElementTree.parse(path.with_suffix(".xdmf")).findall(".//Geometry")[-1]
+    with h5py.File(path) as file, h5py.File(path.with_suffix(".xdmf.h5")) as arrays:
+        axis = arrays[last[0].text.split(":")[1]]
+        np.testing.assert_array_equal(axis, file["filter/grid/axis_x"][-1])

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from results import INPUTS, compute
 
 from fisherflow import draw, open_result
-from fisherflow.cli import main
+from fisherflow.cli import plot
 
 
 def figure_of(path: Path, time: float | None = None) -> Figure:
@@ -56,7 +56,7 @@ def test_two_states_give_contours_of_the_right_orientation(tmp_path: Path) -> No
     assert len(panels(figure_of(path), "Density at t = 1")) == 2
     with open_result(path) as result:
         member = result.members[-1]
-        field = member.density(1.0)
+        field = member.sketch(1.0)
         assert field is not None
         for i in range(2):
             marginal = field.marginal(i)
@@ -106,7 +106,7 @@ def test_names_stay_plain_text(tmp_path: Path) -> None:
     path = compute(tmp_path, "solve", "double_well", f"expectations.'{name}'=\"x\"")
     path = path.rename(tmp_path / "$x^$.h5")
     assert panels(figure_of(path), f"Expectation {name}")
-    assert main([str(path), "-o", str(tmp_path / "figure.svg")]) == 0
+    assert plot([str(path), "-o", str(tmp_path / "figure.svg")]) == 0
 
 
 def test_a_failed_grid_is_announced_and_the_members_are_drawn(tmp_path: Path) -> None:
@@ -117,7 +117,7 @@ def test_a_failed_grid_is_announced_and_the_members_are_drawn(tmp_path: Path) ->
 
 
 def test_the_figure_goes_beside_the_result(study: Path) -> None:
-    assert main([str(study)]) == 0
+    assert plot([str(study)]) == 0
     assert study.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -142,6 +142,6 @@ def test_bad_input_gets_one_message(
         ([study, "--time", "3"], "outside"),
     ]
     for arguments, cause in cases:
-        assert main([str(argument) for argument in arguments]) == 2
+        assert plot([str(argument) for argument in arguments]) == 2
         (message,) = capsys.readouterr().err.splitlines()
         assert cause in message

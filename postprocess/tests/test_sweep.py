@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from results import compute
+from test_plot import figure_of, panels
 
 import fisherflow
 
@@ -33,3 +35,37 @@ def test_zipped_parameters_lie_along_the_points(tmp_path):
     with fisherflow.open(path) as tree:
         mean = fisherflow.sweep(tree, "grid/mean").sel(time=1, state="x")
         np.testing.assert_allclose(mean, mean["a"], atol=1e-5)
+
+
+def test_a_file_gives_what_its_tree_gives(tmp_path):
+    (tmp_path / "case.toml").write_text(CASE)
+    path = compute(tmp_path, "solve", tmp_path / "case.toml", "sweep.parameters.s=[1,3,3]")
+    with fisherflow.open(path) as tree:
+        for name in ("grid/covariance", "grid/marginal_x"):
+            xr.testing.assert_equal(fisherflow.sweep(path, name), fisherflow.sweep(tree, name))
+    assert list(fisherflow.sweep(path, "grid/mass")["s"]) == [1, 1, 3, 3, 3, 3]
+    with pytest.raises(fisherflow.ResultError, match="no point"):
+        fisherflow.sweep(path, "grid/axis")
+
+
+def test_the_points_of_a_finite_space_are_not_the_sweeps(tmp_path):
+    (tmp_path / "case.toml").write_text(
+        "parameters.e = 1\nflow.start = [0.1, 0.3, 0.6]\n"
+        "time.end = 'e'\nsweep.parameters.e = [1, 2]"
+    )
+    with fisherflow.open(compute(tmp_path, "flow", tmp_path / "case.toml")) as tree:
+        start = fisherflow.sweep(tree, "flow/path").sel(time=0)
+    np.testing.assert_allclose(start, [[0.1, 0.3, 0.6]] * 2)
+
+
+def test_a_swept_study_shows_its_error_and_no_value_of_a_failed_point(tmp_path):
+    settings = ["family.degree=[2,4]", "sweep.parameters.sigma=[0.7,0.9]"]
+    path = compute(tmp_path, "study", "double_well", *settings)
+    (drawn,) = panels(figure_of(path), "study: KL of tamed_4")[0].lines
+    np.testing.assert_array_equal(drawn.get_ydata(), fisherflow.sweep(path, "study/kl")[:, -1, -1])
+
+    (tmp_path / "case.toml").write_text(CASE)
+    settings = ["model.drift='a*(1 + x^2)'", "sweep.parameters={a=[0,9]}", "sample.paths=300"]
+    path = compute(tmp_path, "sample", tmp_path / "case.toml", *settings, status=3)
+    (drawn,) = panels(figure_of(path), "sample: mean x")[0].lines
+    assert np.isnan(drawn.get_ydata()).tolist() == [False, True]

@@ -1,6 +1,6 @@
 """The commands fisherflow-plot, -table, -animate and -xdmf.
 
-Each returns its exit status: 0, or 2 for bad input.
+Each returns its exit status: 0, or 2 for bad input. Only those that draw import Matplotlib.
 """
 
 import argparse
@@ -8,9 +8,6 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fisherflow import tree
-from fisherflow.figures import draw
-from fisherflow.figures.animation import write_animation
 from fisherflow.result import ResultError, open_result
 from fisherflow.series import Series
 from fisherflow.table import ConvergenceTable, convergence_table
@@ -67,15 +64,19 @@ class _Command(argparse.ArgumentParser):
         return 0
 
 
-def main(arguments: Arguments = None) -> int:
+def plot(arguments: Arguments = None) -> int:
     command = _Command("plot", "Draws the result of any command.", [".png", ".pdf", ".svg"])
     command.add_time()
     command.add_dpi(130)
     options = command.parse_args(arguments)
 
     def save(output: Path) -> None:
+        from fisherflow.figures import draw
+
         with open_result(options.result) as result:
-            draw(result, options.time).savefig(output, dpi=options.dpi)
+            figure = draw(result, options.time)
+        figure.set_layout_engine(None)  # It is laid out already.
+        figure.savefig(output, dpi=options.dpi)
 
     return command.write(options, save)
 
@@ -110,8 +111,10 @@ def animate(arguments: Arguments = None) -> int:
     options = command.parse_args(arguments)
 
     def save(output: Path) -> None:
-        with tree.open(options.result) as groups:
-            write_animation(Series(groups), output, options.dpi)
+        from fisherflow.figures.animation import write_animation
+
+        with open_result(options.result) as result:
+            write_animation(Series(result), output, options.dpi)
 
     return command.write(options, save)
 
@@ -121,9 +124,9 @@ def xdmf(arguments: Arguments = None) -> int:
     options = command.parse_args(arguments)
 
     def save(output: Path) -> None:
-        with tree.open(options.result) as groups:
+        with open_result(options.result) as result:
             if arrays_path(output).resolve() == options.result.resolve():
                 raise ResultError("the arrays would replace the result")
-            write_xdmf(Series(groups), output)
+            write_xdmf(Series(result), output)
 
     return command.write(options, save)

@@ -1,71 +1,65 @@
-"""The densities of a result over time, on one mesh."""
+"""The densities of a result over time."""
 
 import numpy as np
-import xarray as xr
 
-from fisherflow.families import density
-from fisherflow.result import Array, Field, ResultError
+from fisherflow.families import density_at
+from fisherflow.families.snapshot import snapshot_of
+from fisherflow.result import Array, Field, Grid, Group, Result, ResultError
 
 # Along each axis, by the number of states, where there is no grid to take the mesh from.
-_NODES = {1: 400, 2: 120, 3: 48}
+NODES = {1: 400, 2: 120, 3: 48}
 _DEVIATIONS = 5
 
 
-def _spread_times(group: xr.Dataset) -> Array:
+def _spread_times(method: Group) -> Array:
     """A point has no density, and neither has what is all absorbed."""
-    spread = np.trace(group["covariance"].values, axis1=1, axis2=2) > 0
-    return np.asarray(group["time"].values[spread & (group["mass"].values > 0)])
+    spread = np.trace(method["covariance"], axis1=1, axis2=2) > 0
+    return np.asarray(method["time"][spread & (method["mass"] > 0)])
+
+
+def _stored_density(result: Result) -> Grid | None:
+    """The grid's, or else that of the filter that got furthest."""
+    methods = [
+        method for method in (result.grid, *result.filters) if method and "density" in method
+    ]
+    return max(methods, key=lambda m: (m.name == "grid", len(m["time"])), default=None)
 
 
 class Series:
-    """The grid's density, if the result has it, and each member's."""
+    """The density that the result stores, if any, and each member's."""
 
-    def __init__(self, tree: xr.DataTree) -> None:
-        groups = [
-            node.to_dataset() for node in tree.subtree if node.path in ("/grid", "/filter/grid")
-        ]
-        self.grid = next((group for group in groups if "density" in group), None)
-        members = tree["projection"].children if "projection" in tree else {}
-        self.members = {
-            name: node.to_dataset()
-            for name, node in sorted(members.items(), key=lambda item: item[1].attrs["dimension"])
-            if node.sizes.get("time")
-        }
-        methods = [*([] if self.grid is None else [self.grid]), *self.members.values()]
-        if not methods:
-            raise ResultError("this result holds no density")
-        self.states = [str(name) for name in methods[0]["state"].values]
-        if len(self.states) not in _NODES:
-            raise ResultError(f"a density of {len(self.states)} states cannot be put on a mesh")
-        self.times = np.unique(np.concatenate([_spread_times(method) for method in methods]))
+    def __init__(self, result: Result) -> None:
+        self.stored = _stored_density(result)
+        self.members = {member.name: member for member in result.members}
+        methods = [method for method in (self.stored, *result.members) if method]
+        self.times = np.unique(np.concatenate([[], *map(_spread_times, methods)]))
         if not self.times.size:
             raise ResultError("this result holds no density")
-        self.axes = [self._axis(methods[-1], i) for i in range(len(self.states))]
+        self.states = methods[0].strings("state")
+        if len(self.states) not in NODES:
+            raise ResultError(f"a density of {len(self.states)} states cannot be put on a mesh")
+        # Of several observations at one time, the last counts.
+        self._rows = {m.path: {time: k for k, time in enumerate(m["time"])} for m in methods}
+        self._last = methods[-1]
 
-    def _axis(self, method: xr.Dataset, state: int) -> Array:
-        if self.grid is not None:
-            return np.asarray(self.grid[f"axis_{self.states[state]}"].values)
-        mean = method["mean"].values[:, state]
-        reach = _DEVIATIONS * np.sqrt(method["covariance"].values[:, state, state])
-        return np.linspace(
-            np.nanmin(mean - reach), np.nanmax(mean + reach), _NODES[len(self.states)]
-        )
+    def axes(self, time: float) -> list[Array]:
+        """The stored density's mesh, or one that holds the largest member at all times."""
+        if self.stored:
+            return self.stored.axes(self._rows[self.stored.path].get(time, 0))
+        mean = self._last["mean"]
+        reach = _DEVIATIONS * np.sqrt(np.diagonal(self._last["covariance"], axis1=1, axis2=2))
+        ends = zip(np.nanmin(mean - reach, axis=0), np.nanmax(mean + reach, axis=0), strict=True)
+        return [np.linspace(lower, upper, NODES[len(self.states)]) for lower, upper in ends]
 
     def truth(self, time: float) -> Field | None:
-        if self.grid is None or time not in self.grid["time"]:
+        if self.stored is None or (row := self._rows[self.stored.path].get(time)) is None:
             return None
-        return Field(self.axes, self.grid["density"].sel(time=time).values)
+        return self.stored.density(row)
 
-    def member(self, name: str, time: float, axes: list[Array] | None = None) -> Field | None:
-        if time not in self.members[name]["time"]:
+    def member(self, name: str, time: float, axes: list[Array]) -> Field | None:
+        member = self.members[name]
+        if (row := self._rows[member.path].get(time)) is None:
             return None
-        axes = axes or self.axes
-        points = dict(zip(self.states, axes, strict=True))
-        return Field(axes, density(self.members[name], points, time).values)
-
-    def densities(self, time: float) -> dict[str, Field]:
-        """By the method's name. One that did not reach `time` is NaN."""
-        unknown = Field(self.axes, np.full([len(axis) for axis in self.axes], np.nan))
-        fields = {} if self.grid is None else {"grid": self.truth(time)}
-        fields |= {name: self.member(name, time) for name in self.members}
-        return {name: field or unknown for name, field in fields.items()}
+        mesh = np.array(np.meshgrid(*axes, indexing="ij", copy=False))
+        values = density_at(snapshot_of(member, row), mesh.reshape(len(axes), -1))
+        return Field(axes, values.reshape(mesh.shape[1:]))

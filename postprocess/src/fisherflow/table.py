@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fisherflow.result import Array, Result, ResultError, family_of, nearest_time
+from fisherflow.result import Array, Result, ResultError, kind_and_size, nearest_time
 
 # Datasets over member and time that say how far to trust the errors, and are none themselves.
 _NOT_ERRORS = {"hidden", "kl_floor", "outside_mass", "mass_error", "moment_noise", "residual"}
@@ -51,7 +51,7 @@ class ConvergenceTable:
 
     @property
     def families(self) -> list[str]:
-        return [family_of(member) for member in self.members]
+        return [kind_and_size(member)[0] for member in self.members]
 
     def rate(self, family: str, error: str) -> Rate:
         values = self.errors[error]

@@ -1,13 +1,14 @@
 """Densities for ParaView: an XDMF file, and an HDF5 file of its arrays."""
 
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import h5py
 import numpy as np
 
-from fisherflow.result import Array, ResultError
+from fisherflow.result import Array, Field
 from fisherflow.series import Series
 
 
@@ -26,7 +27,7 @@ def _store(parent: Element, file: h5py.File, values: Array) -> None:
 
 
 def _add_mesh(
-    parent: Element, file: h5py.File, axes: list[Array], fields: dict[str, Array]
+    parent: Element, file: h5py.File, axes: list[Array], fields: Iterable[tuple[str, Field | None]]
 ) -> Element:
     """The first axis becomes X, which XDMF stores fastest."""
     padded = axes + [np.zeros(1)] * (3 - len(axes))
@@ -36,17 +37,24 @@ def _add_mesh(
     geometry = SubElement(grid, "Geometry", GeometryType="VXVYVZ")
     for axis in padded:
         _store(geometry, file, axis)
-    for name, values in fields.items():
-        printable = "".join(letter if letter.isprintable() else " " for letter in name)
-        attribute = SubElement(grid, "Attribute", Name=printable, Center="Node")
-        _store(attribute, file, values.T.reshape(shape))
+    for name, field in fields:
+        attribute = SubElement(grid, "Attribute", Name=name, Center="Node")
+        # A method that did not reach this time is NaN.
+        _store(attribute, file, field.values.T.reshape(shape) if field else np.full(shape, np.nan))
     return grid
+
+
+def _densities(
+    series: Series, time: float, axes: list[Array]
+) -> Iterator[tuple[str, Field | None]]:
+    if series.stored:
+        yield series.stored.name, series.truth(time)
+    for name in series.members:
+        yield name, series.member(name, time, axes)
 
 
 def write_xdmf(series: Series, path: Path) -> None:
     """Writes `path` and `arrays_path(path)`: each density at each time that has one."""
-    if len(series.states) > 3:
-        raise ResultError("ParaView shows at most three states")
     root = Element("Xdmf", Version="2.0")
     steps = SubElement(
         SubElement(root, "Domain"), "Grid", GridType="Collection", CollectionType="Temporal"
@@ -54,9 +62,8 @@ def write_xdmf(series: Series, path: Path) -> None:
     finite = series.times[np.isfinite(series.times)]
     with h5py.File(arrays_path(path), "w") as file:
         for time in series.times:
-            fields = series.densities(time)
-            axes = next(iter(fields.values())).axes
-            grid = _add_mesh(steps, file, axes, {name: f.values for name, f in fields.items()})
+            axes = series.axes(time)
+            grid = _add_mesh(steps, file, axes, _densities(series, time, axes))
             # The stationary density comes one unit after the last finite time.
             shown = time if np.isfinite(time) else (finite[-1] if finite.size else 0.0) + 1.0
             SubElement(grid, "Time", Value=repr(float(shown)))

@@ -33,25 +33,29 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
+# A number, or a name in any alphabet.
+_WORD = re.compile(r"([0-9.]+(?:[eE][-+]?[0-9]+)?)|[\w\x80-\U0010ffff]+")
+
+
 def evaluate(text: str, variables: Mapping[str, Array]) -> Array:
     """The formula at the points that `variables` give. The text is never run as code."""
     known: dict[str, Any] = {"pi": math.pi, "inf": math.inf, **variables}
 
     def value(node: ast.expr) -> Any:
         match node:
+            case ast.Constant(value=str(name)) if name in known:
+                return known[name]
             case ast.Constant(value=int(number) | float(number)):
                 return float(number)
-            case ast.Name(id=name) if name[1:] in known:
-                return known[name[1:]]
             case ast.UnaryOp(op=operator, operand=operand) if type(operator) in _OPERATORS:
                 return _OPERATORS[type(operator)](value(operand))
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 return _OPERATORS[type(operator)](value(left), value(right))
-            case ast.Call(func=ast.Name(id=name), args=arguments) if name[1:] in _FUNCTIONS:
-                return _FUNCTIONS[name[1:]](*map(value, arguments))
+            case ast.Call(func=ast.Constant(str(name)), args=arguments) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](*map(value, arguments))
         raise ResultError(f"cannot evaluate the formula {text}")
 
-    # The prefix keeps a name such as `lambda` from being one of Python's words.
-    source = re.sub(r"(?<![\w.])(?=[A-Za-z_])", "_", text).replace("^", "**")
+    # Names are quoted, since Python reserves some, as `lambda`, and respells others, as µ.
+    source = _WORD.sub(lambda word: word[1] or repr(word[0]), text).replace("^", "**")
     shape = np.broadcast_shapes(*(array.shape for array in variables.values()))
     return np.broadcast_to(value(ast.parse(source, mode="eval").body), shape)

@@ -1,19 +1,19 @@
 """From the case's coordinates, through a member's chart, to its moving frame."""
 
 import numpy as np
-import xarray as xr
 
+from fisherflow.families.snapshot import Snapshot
 from fisherflow.result import Array, ResultError
 
 
-def _chart(axis: xr.Dataset, x: Array) -> tuple[Array, Array]:
+def _chart(member: Snapshot, state: int, x: Array) -> tuple[Array, Array]:
     """The chart coordinate y, NaN outside the chart, and dx/dy."""
-    origin, scale, power = (axis[f"chart_{name}"].item() for name in ("origin", "scale", "power"))
-    match axis["chart"].item():
+    origin, scale, power = (member[f"chart_{name}"][state] for name in ("origin", "scale", "power"))
+    match chart := member["chart"][state]:
         case "identity":
             return x, np.ones_like(x)
         case "periodic":
-            shift = x - (middle := axis["frame_origin"].item())
+            shift = x - (middle := member["frame_origin"][state])
             return middle + shift - scale * np.round(shift / scale), np.ones_like(x)
         case "exponential":
             return np.sign(scale) * np.log((x - origin) / scale), np.abs(x - origin)
@@ -29,13 +29,13 @@ def _chart(axis: xr.Dataset, x: Array) -> tuple[Array, Array]:
             rise = -np.expm1(-soft)
             slope = abs(scale) * power * soft ** (power - 1) * rise
             return np.sign(scale) * (soft + np.log(rise)), slope
-    raise ResultError(f"this package does not know the chart '{axis['chart'].item()}'")
+    raise ResultError(f"this package does not know the chart '{chart}'")
 
 
-def to_frame(member: xr.Dataset, x: Array) -> tuple[Array, Array]:
+def to_frame(member: Snapshot, x: Array) -> tuple[Array, Array]:
     """The frame coordinates z of the points, and |det dx/dz|: infinite outside the chart."""
-    y, slopes = np.swapaxes([_chart(member.isel(state=i), row) for i, row in enumerate(x)], 0, 1)
+    y, slopes = np.swapaxes([_chart(member, i, row) for i, row in enumerate(x)], 0, 1)
     inside = np.isfinite(y).all(axis=0)
-    matrix = member["frame_matrix"].values
-    z = np.linalg.solve(matrix, np.where(inside, y - member["frame_origin"].values[:, None], 0))
+    matrix = member["frame_matrix"]
+    z = np.linalg.inv(matrix) @ np.where(inside, y - member["frame_origin"][:, None], 0)
     return z, np.where(inside, abs(np.linalg.det(matrix)) * slopes.prod(axis=0), np.inf)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-import xarray as xr
 from numpy.polynomial.legendre import legvander
 
 from fisherflow.families.frame import to_frame
+from fisherflow.families.snapshot import Snapshot
 from fisherflow.result import Array
 
 LINE, HALF_LINE, INTERVAL, CIRCLE, SQUARED = range(5)
@@ -18,7 +18,7 @@ def _legendre(w: Array, degree: int) -> Array:
     return np.asarray(legvander(w, degree).T, dtype=np.float64)
 
 
-def _axis_factors(member: xr.Dataset, span: int, z: Array) -> tuple[Array, Array]:
+def _axis_factors(member: Snapshot, span: int, z: Array) -> tuple[Array, Array]:
     """T_0 to T_n as they stand alone, and as they stand beside another unbounded factor."""
     degree, reach = int(member.attrs["degree"]), member.attrs["reach"]
     if span == SQUARED:
@@ -31,7 +31,7 @@ def _axis_factors(member: xr.Dataset, span: int, z: Array) -> tuple[Array, Array
         alone = mixed = _legendre(z, degree)
     else:
         if span == LINE:
-            r = np.hypot(1, z / TAMING)
+            r = np.sqrt(1 + (z / TAMING) ** 2)
             w = z * np.hypot(1 / TAMING, 1 / reach) / r
         else:
             r = 1 + z / TAMING
@@ -46,10 +46,10 @@ def _axis_factors(member: xr.Dataset, span: int, z: Array) -> tuple[Array, Array
     return alone, mixed
 
 
-def _plane_statistics(member: xr.Dataset, z: Array) -> Iterator[Array]:
+def _plane_statistics(member: Snapshot, z: Array) -> Iterator[Array]:
     degree = int(member.attrs["degree"])
     yield from (z[0], z[1], z[0] ** 2, z[0] * z[1], z[1] ** 2)
-    r = np.hypot(1, np.hypot(*z) / TAMING)
+    r = np.sqrt(1 + (z[0] ** 2 + z[1] ** 2) / TAMING**2)
     w = z * np.hypot(1 / TAMING, 1 / member.attrs["reach"]) / r
     first, second = _legendre(w[0], degree), _legendre(w[1], degree)
     for n in range(3, degree + 1):
@@ -57,8 +57,8 @@ def _plane_statistics(member: xr.Dataset, z: Array) -> Iterator[Array]:
         yield from (growth * first[n - b] * second[b] for b in range(n + 1))
 
 
-def _statistics(member: xr.Dataset, z: Array) -> Iterator[Array]:
-    spans = [int(span) for span in member["span"].values]
+def _statistics(member: Snapshot, z: Array) -> Iterator[Array]:
+    spans = [int(span) for span in member["span"]]
     if spans == [LINE, LINE]:
         yield from _plane_statistics(member, z)
         return
@@ -74,10 +74,10 @@ def _statistics(member: xr.Dataset, z: Array) -> Iterator[Array]:
         yield alone[1][n]
 
 
-def density(member: xr.Dataset, x: Array) -> Array:
+def density(member: Snapshot, x: Array) -> Array:
     z, stretch = to_frame(member, x)
-    factor = member["mass"].item() / stretch
-    for i, span in enumerate(member["span"].values):
+    factor = member["mass"] / stretch
+    for i, span in enumerate(member["span"]):
         upper = (
             1.0 if span in (INTERVAL, CIRCLE) else member.attrs["reach"] ** (1 + (span == SQUARED))
         )
@@ -85,9 +85,7 @@ def density(member: xr.Dataset, x: Array) -> Array:
         # Rounding must not push a point on a wall out of the box.
         factor = factor * ((z[i] >= lower - 1e-12) & (z[i] <= upper + 1e-12))
         z[i] = np.clip(z[i], lower, upper)
-        factor *= (z[i] - lower) ** member["power_lower"].values[i]
-        factor *= (upper - z[i]) ** member["power_upper"].values[i]
-    exponent = sum(
-        t * c for t, c in zip(member["theta"].values, _statistics(member, z), strict=True)
-    )
-    return np.where(factor > 0, factor * np.exp(exponent - member["log_normaliser"].item()), 0.0)
+        factor *= (z[i] - lower) ** member["power_lower"][i]
+        factor *= (upper - z[i]) ** member["power_upper"][i]
+    exponent = sum(t * c for t, c in zip(member["theta"], _statistics(member, z), strict=True))
+    return np.where(factor > 0, factor * np.exp(exponent - member["log_normaliser"]), 0.0)

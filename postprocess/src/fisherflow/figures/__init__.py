@@ -2,6 +2,7 @@
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from fisherflow.figures import ensemble, filter, geometry, smiles, study, style, sweep
 from fisherflow.result import Result
@@ -26,14 +27,15 @@ def draw(result: Result, time: float | None = None) -> Figure:
     panels = choose(result, time)
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
+    layout = ConstrainedLayoutEngine()
     with rc_context(style.SETTINGS):
-        figure = Figure(figsize=(4.9 * columns + 0.6, 3.5 * rows + 0.3), layout="constrained")
+        figure = Figure(figsize=(4.9 * columns + 0.6, 3.5 * rows + 0.3), layout=layout)
         for place, panel in enumerate(panels, start=1):
             panel(figure.add_subplot(rows, columns, place))
         title = style.label(result.name, 80)
         if result.status != "complete":
             title += "\n" + style.paragraph(f"Incomplete. The run {result.status}", 55 * columns)
-        figure.suptitle(title, color=style.TRUTH if result.status == "complete" else "#b3261e")
-        # Ticks are made on the first drawing, and must be made under these settings.
-        figure.draw_without_rendering()
+        figure.suptitle(title, color=style.TRUTH if result.status == "complete" else style.ALARM)
+        # Laying out makes the ticks, which must be made under these settings.
+        layout.execute(figure)
     return figure

@@ -12,6 +12,10 @@ Coloured = list[tuple[str, Field, ColorType]]
 SHARES = (0.999, 0.99, 0.9, 0.6, 0.3)  # Of the mass, inside each contour.
 
 
+def all_fields(truth: Field | None, members: Coloured) -> list[Field]:
+    return ([truth] if truth else []) + [field for _, field, _ in members]
+
+
 def _masses(field: Field) -> Array:
     masses = np.maximum(field.values, 0.0)
     for i, axis in enumerate(field.axes):
@@ -64,24 +68,42 @@ def refined(axis: Array) -> Array:
     return _smooth(Field([axis], axis), 400).axes[0]
 
 
-def _finish_curves(axes: Axes, state: str, fields: list[Field]) -> None:
-    axes.set_xlim(_extent(fields, 0, 2e-4))
+def limits(fields: list[Field]) -> Array:
+    """The range of each axis of a panel that shows these densities."""
+    if len(fields[0].axes) == 2:
+        return np.array([_extent(fields, state, 5e-5) for state in range(2)])
     # A density that is infinite at an edge would flatten all the rest.
     heights = [min(field.values.max(), 3 * _levels(field)[-1]) for field in fields]
-    axes.set_ylim(0, 1.08 * max(heights) or 1.0)
-    axes.set_xlabel(style.label(state))
-    axes.legend()
+    return np.array([_extent(fields, 0, 2e-4), (0, 1.08 * max(heights) or 1.0)])
 
 
-def curves(axes: Axes, state: str, truth: Field | None, members: Coloured, title: str) -> None:
+def _finish(axes: Axes, states: list[str], fields: list[Field], title: str) -> None:
+    horizontal, vertical = limits(fields)
+    axes.set(xlim=horizontal, ylim=vertical)
+    axes.set_xlabel(style.label(states[0]))
+    axes.set_title(title)
+    if len(states) == 1:
+        axes.legend()
+    else:
+        axes.set_ylabel(style.label(states[1]))
+
+
+def curves(
+    axes: Axes,
+    state: str,
+    truth: Field | None,
+    members: Coloured,
+    title: str,
+    truth_name: str = "truth",
+) -> None:
     """Members' densities of one state, over the truth if there is one."""
     if truth is not None:
         fine = _smooth(truth, 400)
-        axes.fill_between(fine.axes[0], fine.values, fc=style.SHADE, ec="#8b939e", label="truth")
+        label = style.label(truth_name)
+        axes.fill_between(fine.axes[0], fine.values, fc=style.SHADE, ec=style.MUTED, label=label)
     for name, field, colour in members:
-        axes.plot(field.axes[0], field.values, color=colour, label=name)
-    axes.set_title(title)
-    _finish_curves(axes, state, ([truth] if truth else []) + [field for _, field, _ in members])
+        axes.plot(field.axes[0], field.values, color=colour, label=style.label(name))
+    _finish(axes, [state], all_fields(truth, members), title)
 
 
 def evolution(axes: Axes, grid: Grid, state: int, last: int) -> None:
@@ -95,15 +117,14 @@ def evolution(axes: Axes, grid: Grid, state: int, last: int) -> None:
         fine = _smooth(field, 400)
         axes.plot(fine.axes[0], fine.values, color=colour, label=f"t = {times[k]:g}")
     states = grid.strings("state")
-    axes.set_title("Density" if len(states) == 1 else "Marginal density")
-    _finish_curves(axes, states[state], fields)
+    _finish(axes, [states[state]], fields, "Density" if len(states) == 1 else "Marginal density")
 
 
 def contours(
     axes: Axes, states: list[str], truth: Field | None, members: Coloured, title: str
 ) -> None:
     """Lines of the members over shades of the truth, at the same levels."""
-    fields = ([truth] if truth else []) + [field for _, field, _ in members]
+    fields = all_fields(truth, members)
     levels = _levels(_smooth(fields[0], 200))
     if truth is not None:
         fine = _smooth(truth, 200)
@@ -113,8 +134,4 @@ def contours(
         title += f": {name}" + (" on the shaded truth" if truth else "")
         fine = _smooth(field, 200)
         axes.contour(*fine.axes, fine.values.T, levels, colors=[colour], linewidths=1.1)
-    axes.set_xlim(_extent(fields, 0, 5e-5))
-    axes.set_ylim(_extent(fields, 1, 5e-5))
-    axes.set_xlabel(style.label(states[0]))
-    axes.set_ylabel(style.label(states[1]))
-    axes.set_title(title)
+    _finish(axes, states, fields, title)

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 from fisherflow.figures import style
-from fisherflow.figures.filter import kind_and_size, method_colour
+from fisherflow.figures.filter import method_colour
 from fisherflow.figures.style import Panel
-from fisherflow.result import Array, Group, Result, ResultError
+from fisherflow.result import Array, Group, Result, ResultError, kind_and_size
 
 BARS = 2  # Standard errors.
 MOST_STATES = 4
@@ -18,22 +18,22 @@ MOST_CURVE_POINTS = 400
 
 
 @dataclass(frozen=True)
-class Series:
+class Kind:
     """Methods that differ only in size, such as tamed_4 and tamed_8."""
 
-    kind: str
+    name: str
     rows: list[int]
     sizes: list[str]
     colour: ColorType
 
 
-def _series(summary: Group) -> list[Series]:
-    found: dict[str, Series] = {}
+def _kinds(summary: Group) -> list[Kind]:
+    found: dict[str, Kind] = {}
     for row, name in enumerate(summary.strings("method")):
-        kind, size = kind_and_size(name)
-        series = found.setdefault(kind, Series(kind, [], [], method_colour(kind, len(found))))
-        series.rows.append(row)
-        series.sizes.append(size)
+        stem, size = kind_and_size(name)
+        kind = found.setdefault(stem, Kind(stem, [], [], method_colour(stem, len(found))))
+        kind.rows.append(row)
+        kind.sizes.append(size)
     return list(found.values())
 
 
@@ -63,19 +63,19 @@ def against_cost(axes: Axes, summary: Group, methods: list[Group]) -> None:
     measure, title = _measure(summary, "mean_error")
     errors, bars = _statistic(summary, measure)
     costs = 1e6 * np.array([method.number("seconds_per_step") for method in methods])
-    for series in _series(summary):
-        rows, name = series.rows, style.label(series.kind, 20)
+    for kind in _kinds(summary):
+        rows, name = kind.rows, style.label(kind.name, 20)
         if np.isnan(errors[rows]).all():
             if summary.strings("method")[rows[-1]] == summary.attribute("reference"):
-                axes.axvline(costs[rows[-1]], color=series.colour, ls=":", label=f"cost of {name}")
+                axes.axvline(costs[rows[-1]], color=kind.colour, ls=":", label=f"cost of {name}")
             continue
         axes.errorbar(
-            costs[rows], errors[rows], bars[rows], fmt="o-", color=series.colour, ms=5, label=name
+            costs[rows], errors[rows], bars[rows], fmt="o-", color=kind.colour, ms=5, label=name
         )
-        for row, size in zip(rows, series.sizes, strict=True):
+        for row, size in zip(rows, kind.sizes, strict=True):
             place = (costs[row], errors[row])
             axes.annotate(
-                size, place, xytext=(5, 4), textcoords="offset points", color=series.colour, size=8
+                size, place, xytext=(5, 4), textcoords="offset points", color=kind.colour, size=8
             )
     _scale_errors(axes, measure)
     axes.set_xscale("log")
@@ -91,15 +91,15 @@ def against_degree(axes: Axes, summary: Group) -> None:
     measure, title = _measure(summary, "median_hellinger", "mean_error")
     errors, bars = _statistic(summary, measure)
     degrees = summary["degree"]
-    for series in _series(summary):
-        rows, name = series.rows, style.label(series.kind, 20)
+    for kind in _kinds(summary):
+        rows, name = kind.rows, style.label(kind.name, 20)
         if degrees[rows].any():
             axes.errorbar(
-                degrees[rows], errors[rows], bars[rows], fmt="o-", color=series.colour, label=name
+                degrees[rows], errors[rows], bars[rows], fmt="o-", color=kind.colour, label=name
             )
         elif len(rows) == 1 and errors[rows[0]] > 0:
             ends = [degrees[degrees > 0].min(), degrees.max()]
-            axes.plot(ends, errors[rows * 2], "--", color=series.colour, lw=1, label=name)
+            axes.plot(ends, errors[rows * 2], "--", color=kind.colour, lw=1, label=name)
     _scale_errors(axes, measure)
     axes.set_xticks(np.unique(degrees[degrees > 0]))
     axes.set_xlabel("degree of the family")
@@ -141,7 +141,7 @@ def worst_paths(axes: Axes, summary: Group, methods: list[Group]) -> None:
 def single_path(axes: Axes, summary: Group, track: Group, state: int) -> None:
     times = track["time"]
     names = summary.strings("method")
-    axes.plot(times, track["truth"][:, state], color="#8b939e", lw=1, label="simulated state")
+    axes.plot(times, track["truth"][:, state], color=style.MUTED, lw=1, label="simulated state")
     for name, colour in zip(names, style.ramp(len(names)), strict=True):
         axes.plot(times, track[f"mean_{name}"][:, state], color=colour, label=style.label(name, 20))
     axes.set_xlabel("t")
@@ -153,7 +153,7 @@ def single_path(axes: Axes, summary: Group, track: Group, state: int) -> None:
 def panels(result: Result, time: float | None) -> list[Panel]:
     summary = result.group("ensemble")
     if summary is None or "method" not in summary:
-        raise ResultError(f"there is nothing to draw: the run {result.status}")
+        raise result.nothing_to_draw()
     groups = {group.name: group for group in summary.groups()}
     if track := groups.get("track"):
         states = range(min(len(track.strings("state")), MOST_STATES))

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from fisherflow.figures import style
-from fisherflow.result import Array, Grid, Group, Member, family_of
+from fisherflow.result import Array, Grid, Group, Member, kind_and_size
 
 
 def _dimension_axis(axes: Axes, dimensions: Array) -> None:
@@ -19,7 +19,7 @@ def _dimension_axis(axes: Axes, dimensions: Array) -> None:
 def _by_family(names: list[str], dimensions: Array) -> dict[str, NDArray[np.intp]]:
     """The rows of each family, by dimension."""
     order = np.argsort(dimensions, kind="stable")
-    families = np.array([family_of(name) for name in names])[order]
+    families = np.array([kind_and_size(name)[0] for name in names])[order]
     return {str(family): order[families == family] for family in dict.fromkeys(families)}
 
 
@@ -47,7 +47,7 @@ def against_dimension(axes: Axes, study: Group, time: float) -> None:
                 error[rows],
                 "o-",
                 color=colour,
-                label=" " + style.label(family, 20),
+                label=style.label(family, 20),
             )
     else:
         axes.plot(dimensions, error, "o-", color=style.ACCENT, label=title)
@@ -55,7 +55,12 @@ def against_dimension(axes: Axes, study: Group, time: float) -> None:
         axes.plot(dimensions, hellinger, "s-", color=style.SECOND, ms=4, label="Hellinger distance")
         axes.plot(dimensions, best, ".--", color=style.TRUTH, lw=1, label="best KL in the family")
     axes.plot(
-        dimensions[every], floor[every], "_-", color="#8b939e", lw=1, label="the reference's floor"
+        dimensions[every],
+        floor[every],
+        "_-",
+        color=style.MUTED,
+        lw=1,
+        label="the reference's floor",
     )
     hidden = study["hidden"][:, index] > 0
     if hidden.any():
@@ -83,7 +88,7 @@ def estimate_against_dimension(axes: Axes, members: list[Member], time: float) -
             style.positive(errors[rows]),
             "o-",
             color=colour,
-            label=" " + style.label(family, 20),
+            label=style.label(family, 20),
         )
     if len(families) > 1:
         axes.legend()
@@ -114,7 +119,9 @@ def residual_over_time(axes: Axes, members: list[Member]) -> None:
     for member, colour in zip(members, style.ramp(len(members)), strict=True):
         places = style.time_axis(axes, member["time"], longest)
         residual = np.where(member["residual"] > least, member["residual"], np.nan)
-        name = member.name + (": zero" if np.nanmax(member["residual"], initial=0) <= least else "")
+        name = style.label(member.name) + (
+            ": zero" if np.nanmax(member["residual"], initial=0) <= least else ""
+        )
         axes.plot(places, residual, color=colour, marker=style.marker_for(places), label=name)
     style.logarithmic(axes)
     axes.set_title("Residual of the projection")
@@ -126,7 +133,7 @@ def grid_checks(axes: Axes, grid: Grid) -> None:
     for name, text, colour in (
         ("error_estimate", "estimated L1 error", style.ACCENT),
         ("negative_mass", "negative mass", style.SECOND),
-        ("edge_mass", "mass near the box's edge", "#8b939e"),
+        ("edge_mass", "mass near the box's edge", style.MUTED),
     ):
         sizes = np.abs(grid[name][1:])
         sizes[sizes < 1e-17] = np.nan

@@ -1,5 +1,6 @@
 """The panels of filter: the posterior's band over the data, and over each state."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from matplotlib.typing import ColorType
 
 from fisherflow.figures import style
 from fisherflow.figures.style import Panel
-from fisherflow.result import Array, Group, Result, ResultError
+from fisherflow.result import Array, Group, Result, kind_and_size
 
 MOST_CHANNELS = 3
 MOST_STATES = 4
@@ -22,19 +23,13 @@ _COLOURS = {"grid": style.TRUTH, "particle": style.SECOND, "ekf": "#b03a6b", "uk
 _FAMILY_COLOURS = (style.ACCENT, "#7a5cc0", "#1596a8")
 
 
-def kind_and_size(name: str) -> tuple[str, str]:
-    """As "tamed" and "8" for tamed_8, and "ekf" and "" for ekf."""
-    kind, _, size = name.rpartition("_")
-    return (kind, size) if size.isdigit() else (name, "")
-
-
 def method_colour(kind: str, position: int) -> ColorType:
     return _COLOURS.get(kind, _FAMILY_COLOURS[position % len(_FAMILY_COLOURS)])
 
 
-def _largest_of_each_kind(methods: list[Group]) -> list[Group]:
+def _largest_of_each_kind(methods: Sequence[Group]) -> list[Group]:
     """The one whose band is drawn comes first: a family's member that got furthest, if any."""
-    by_size = sorted(methods, key=lambda method: int(kind_and_size(method.name)[1] or 0))
+    by_size = sorted(methods, key=lambda method: kind_and_size(method.name)[1].zfill(20))
     largest = {kind_and_size(method.name)[0]: method for method in by_size}
     order = {kind: place for place, kind in enumerate(_COLOURS, start=1)}
     kinds = sorted(largest, key=lambda kind: (-len(largest[kind]["time"]), order.get(kind, 0)))
@@ -154,7 +149,7 @@ def over_state(
             first["time"][flagged],
             first["mean"][flagged, state],
             "x",
-            color="#b3261e",
+            color=style.ALARM,
             label="flagged",
         )
     _finish(axes, data, f"State {style.label(first.strings('state')[state], 36)}")
@@ -169,11 +164,10 @@ def expectation(axes: Axes, data: Group, methods: list[Group], name: str) -> Non
 
 
 def panels(result: Result, time: float | None) -> list[Panel]:
-    data, filters = result.group("observations"), result.group("filter")
-    reached = [group for group in filters.groups() if len(group["time"])] if filters else []
-    if data is None or not reached:
-        raise ResultError(f"there is nothing to draw: the run {result.status}")
-    methods = _largest_of_each_kind(reached)
+    data = result.group("observations")
+    if data is None or not result.filters:
+        raise result.nothing_to_draw()
+    methods = _largest_of_each_kind(result.filters)
     channels = range(min(len(data.strings("channel")), MOST_CHANNELS))
     states = range(min(len(methods[0].strings("state")), MOST_STATES))
     names = list(methods[0].expectations())[:MOST_EXPECTATIONS]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from fisherflow.families.formula import evaluate
 from fisherflow.figures import style
 from fisherflow.figures.style import Panel
-from fisherflow.result import Array, Group, Result, ResultError
+from fisherflow.result import Array, Group, Result
 
 MOST_CURVES = 60
 MOST_NAMED = 8
@@ -21,7 +21,7 @@ def curves(axes: Axes, times: Array, values: Array, names: list[str], title: str
     columns = values.reshape(len(times), -1).T[:MOST_CURVES]
     colours = style.ramp(len(columns)) if len(columns) > 1 else [style.ACCENT]
     for k, (column, colour) in enumerate(zip(columns, colours, strict=True)):
-        axes.plot(times, column, color=colour, label=" " + style.label(names[k]) if names else "")
+        axes.plot(times, column, color=colour, label=style.label(names[k]) if names else "")
     axes.set_xlabel("t")
     axes.set_title(title)
     if 1 < len(names) <= MOST_NAMED:
@@ -90,7 +90,7 @@ def flow_panels(result: Result, time: float | None) -> list[Panel]:
         return [
             partial(_bars, graph=graph, name=name, title=title) for name, title in shown.items()
         ]
-    raise ResultError(f"there is nothing to draw: the run {result.status}")
+    raise result.nothing_to_draw()
 
 
 def _densities(axes: Axes, geodesic: Group, name: str, state: int) -> None:
@@ -135,7 +135,7 @@ def _matrix(axes: Axes, distances: Array) -> None:
 def geodesic_panels(result: Result, time: float | None) -> list[Panel]:
     geodesic = result.group("geodesic")
     if geodesic is None:
-        raise ResultError(f"there is nothing to draw: the run {result.status}")
+        raise result.nothing_to_draw()
     if "distances" in geodesic:
         return [partial(_matrix, distances=geodesic["distances"])]
     drawn: list[Panel] = []
@@ -187,4 +187,4 @@ def _histogram(axes: Axes, fit: Group, state: int) -> None:
 def fit_panels(result: Result, time: float | None) -> list[Panel]:
     if fit := result.group("fit"):
         return [partial(_histogram, fit=fit, state=i) for i in range(len(fit.strings("state")))]
-    raise ResultError(f"there is nothing to draw: the run {result.status}")
+    raise result.nothing_to_draw()

@@ -8,7 +8,7 @@ from matplotlib.typing import ColorType
 
 from fisherflow.figures import style
 from fisherflow.figures.style import Panel
-from fisherflow.result import Array, Group, Result, ResultError, nearest_time
+from fisherflow.result import Array, Group, Result, kind_and_size, nearest_time
 
 BASIS_POINT = 1e-4
 MOST_MATURITIES = 8
@@ -75,16 +75,16 @@ def _worst(method: Group) -> float:
 
 
 def _against_dimension(axes: Axes, members: list[Group], grid: Group | None) -> None:
-    kinds = sorted({member.name.rsplit("_", 1)[0] for member in members})
+    kinds = sorted({kind_and_size(member.name)[0] for member in members})
     colours = [style.ACCENT] if len(kinds) == 1 else style.ramp(len(kinds))
     for kind, colour in zip(kinds, colours, strict=True):
-        family = [member for member in members if member.name.rsplit("_", 1)[0] == kind]
+        family = [member for member in members if kind_and_size(member.name)[0] == kind]
         errors = style.positive(np.array([_worst(member) for member in family]))
         dimensions = [member.number("dimension") for member in family]
         axes.plot(dimensions, errors, "o-", color=colour, label=style.label(kind))
     if grid is not None:
         span = [members[0].number("dimension"), members[-1].number("dimension")]
-        axes.plot(span, [_worst(grid)] * 2, color="#8b939e", lw=1, label="the grid's own error")
+        axes.plot(span, [_worst(grid)] * 2, color=style.MUTED, lw=1, label="the grid's own error")
     style.logarithmic(axes)
     _finish(axes, "Worst error of volatility, in basis points", "dimension of the family", "")
 
@@ -109,7 +109,7 @@ def panels(result: Result, time: float | None) -> list[Panel]:
     prices = result.group("price")
     methods = [m for m in (prices.groups() if prices else []) if np.isfinite(m["call"]).any()]
     if not methods:
-        raise ResultError(f"there is nothing to draw: the run {result.status}")
+        raise result.nothing_to_draw()
     grid = next((method for method in methods if method.name == "grid"), None)
     members = sorted((m for m in methods if m is not grid), key=lambda m: m.number("dimension"))
     best = grid or members[-1]

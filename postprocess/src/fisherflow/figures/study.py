@@ -6,7 +6,7 @@ import numpy as np
 
 from fisherflow.figures import densities, errors, style, summaries
 from fisherflow.figures.style import Panel
-from fisherflow.result import Grid, Group, Result, ResultError, nearest_time
+from fisherflow.result import Grid, Group, Result, nearest_time
 
 MOST_STATES = 6
 MOST_EXPECTATIONS = 6
@@ -38,7 +38,7 @@ def _density_panels(result: Result, time: float) -> list[Panel]:
     coloured: densities.Coloured = [
         (member.name, field, colour)
         for member, colour in zip(result.members, style.ramp(len(result.members)), strict=True)
-        if (field := member.density(time)) is not None
+        if (field := member.sketch(time)) is not None
     ]
     if not coloured:
         largest = max(reversed(result.members), key=lambda member: len(member["time"]))
@@ -122,4 +122,4 @@ def panels(result: Result, time: float | None) -> list[Panel]:
         return _summary_panels(result.sample)
     if result.members:
         return _summary_panels(result.members[-1])
-    raise ResultError(f"there is nothing to draw: the run {result.status}")
+    raise result.nothing_to_draw()

@@ -17,7 +17,9 @@ TRUTH = "#1a1a1a"
 SHADE = "#dfe3e8"
 ACCENT = "#1f5fa8"
 SECOND = "#d9730d"
-DISTINCT = (ACCENT, SECOND, "#2f8f5b", "#b03a6b", "#7a5cc0", "#8b939e")
+MUTED = "#8b939e"
+ALARM = "#b3261e"
+DISTINCT = (ACCENT, SECOND, "#2f8f5b", "#b03a6b", "#7a5cc0", MUTED)
 
 SETTINGS: dict[Any, Any] = {
     # Names come from the user's case: they are never TeX.
@@ -46,6 +48,8 @@ def ramp(count: int) -> list[ColorType]:
 def label(name: str, width: int = 48) -> str:
     """A user's text on one line of limited length."""
     line = "".join(c if c.isprintable() else " " for c in name)
+    # A legend leaves out a label that starts with an underscore.
+    line = " " + line if line.startswith("_") else line
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

@@ -1,0 +1,1 @@
+"""Results as xarray objects. No other part of the package imports xarray."""
