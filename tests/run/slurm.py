@@ -6,10 +6,12 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pytest
 from running import wait_until
 
 DAEMONS = ("munged", "slurmctld", "slurmd")
@@ -32,6 +34,7 @@ SlurmdPidFile={folder}/slurmd.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/slurmd.log
 PlugStackConfig={folder}/plugstack.conf
+TmpFS={folder}
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -93,6 +96,9 @@ class Slurm:
         assert done.returncode == 0, done
         return done.stdout.strip()
 
+    def wait_for_jobs(self) -> None:
+        wait_until(lambda: not self.call("squeue", "-h"), 300, pause=0.3)
+
 
 def stop_daemon(pid_file: Path, process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
@@ -143,4 +149,13 @@ def start_slurm(folder: Path) -> Iterator[Slurm]:
             yield slurm
         finally:
             slurm.call("scancel", "--partition=test")
-            wait_until(lambda: not slurm.call("squeue", "-h"), pause=0.3)
+            slurm.wait_for_jobs()
+
+
+@contextmanager
+def private_slurm() -> Iterator[Slurm]:
+    """Skips the test where none can run. Several may run at once, since they share nothing."""
+    if cause := obstacle():
+        pytest.skip(f"Slurm cannot run here: {cause}")
+    with tempfile.TemporaryDirectory(prefix="slurm") as folder, start_slurm(Path(folder)) as slurm:
+        yield slurm

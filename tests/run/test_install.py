@@ -70,7 +70,7 @@ def test_the_installed_program_and_package_run_a_study_and_draw_it(tmp_path, pre
 
 def test_the_manuals_example_builds_against_the_installed_library(tmp_path, prefix):
     examples = prefix / "share/fisherflow/examples"
-    assert (examples / "right_well.cpp").read_text() in (SOURCE / "docs/installing.md").read_text()
+    assert (examples / "right_well.cpp").read_text() in (SOURCE / "docs/library.md").read_text()
     call(
         tmp_path,
         "cmake",

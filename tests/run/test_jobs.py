@@ -3,26 +3,20 @@
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from program import DOUBLE_WELL, INPUTS, overrides, run
 from running import OFTEN, WORK, assert_same, datasets, saved_work, wait_until
-from slurm import Slurm, obstacle, start_slurm
+from slurm import Slurm, private_slurm
 
 JOBS = INPUTS.parent / "jobs"
 
 
 @pytest.fixture(scope="module")
 def slurm() -> Iterator[Slurm]:
-    if cause := obstacle():
-        pytest.skip(f"Slurm cannot run here: {cause}")
-    with (
-        tempfile.TemporaryDirectory(prefix="slurm") as folder,
-        start_slurm(Path(folder)) as started,
-    ):
+    with private_slurm() as started:
         yield started
 
 
@@ -35,7 +29,7 @@ def submit(slurm: Slurm, folder: Path, *arguments: str | Path, launcher: str = "
 
 def wait_for_end(slurm: Slurm, folder: Path, job: str) -> str:
     """Gives the log of a job that must succeed."""
-    wait_until(lambda: not slurm.call("squeue", "-h", "-j", job), 300, pause=0.3)
+    slurm.wait_for_jobs()
     log = (folder / "log").read_text()
     states = re.findall(r"JobState=(\w+)", slurm.call("scontrol", "show", "job", job))
     assert set(states) == {"COMPLETED"}, log
