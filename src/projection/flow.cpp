@@ -12,7 +12,7 @@ FlowEngine engine_for(const Model& model, const FamilyOptions& family) {
   if (family.kind == FamilyKind::tamed && model.dimension() > max_projection_dimension) {
     return lattice_engine();
   }
-  return exponential_engine();
+  return tensor_engine();
 }
 
 std::unique_ptr<Flow> make_flow(const Problem& problem, const FamilyOptions& family) {

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "family/tensor/moving_frame.hpp"
+#include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/chart.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
+
+namespace fisherflow {
+
+/// The equation at one point of a frame, as dp/dt = -div(p (push - spread grad log p)) - killing p.
+struct Local {
+  Pair push{};      ///< f - div a / 2.
+  Square spread{};  ///< a / 2.
+  double killing = 0.0;
+  bool finite = true;  ///< If not, the others are zero.
+};
+
+struct Divergences {
+  double push = 0.0;
+  Pair spread{};
+};
+
+/// @throws InputError if this entry of the diffusion matrix jumps in space.
+void refuse_jumps(const Expr& diffusion);
+
+/// Whether a formula holds a step in the states.
+[[nodiscard]] bool jumps_in_space(const Expr& formula);
+
+/// A model's coefficients in its chart, compiled.
+class ChartCoefficients {
+ public:
+  /// @throws InputError if the model is one that cannot be projected.
+  ChartCoefficients(const Model& model, Chart chart);
+
+  [[nodiscard]] const Model& model() const { return model_; }
+  [[nodiscard]] const std::shared_ptr<const Chart>& chart() const { return chart_; }
+
+  [[nodiscard]] std::vector<Local> at(double t, const MovingFrame& frame, const Matrix& z) const;
+  [[nodiscard]] std::vector<Divergences> divergences(double t, const MovingFrame& frame,
+                                                     const Matrix& z) const;
+
+  /// The kinks and jumps of the coefficients, in chart coordinates; empty if there are none.
+  [[nodiscard]] Surfaces surfaces(double t) const;
+
+  /// @throws InputError naming the formula that is not finite at this point of the chart.
+  [[noreturn]] void reject(double t, std::span<const double> y) const;
+
+ private:
+  /// A box may reach past a wall while no mass is there. Formulas are not asked about such points.
+  [[nodiscard]] Matrix evaluate(const Program& program, double t, Matrix y) const;
+
+  const Model& model_;
+  std::shared_ptr<const Chart> chart_;
+  Program values_;
+  Program divergences_;
+  Program switches_;
+};
+
+}  // namespace fisherflow

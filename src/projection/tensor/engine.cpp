@@ -1,0 +1,269 @@
+// The flow of an exponential family in one or two states: a chain of stages.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <typeinfo>
+#include <utility>
+
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/model/time_spans.hpp"
+#include "projection/fixed/eigenfamily.hpp"
+#include "projection/tensor/record.hpp"
+#include "projection/fixed/typed_family.hpp"
+#include "projection/tensor/stage.hpp"
+
+namespace fisherflow {
+namespace {
+
+Resolution first_resolution(const Model& model, const FamilyOptions& family) {
+  const std::size_t n = family.degree;
+  if (family.kind != FamilyKind::tamed) {
+    return {n, model.dimension() == 1 ? 192 + 4 * n : 64};
+  }
+  return {n, model.dimension() == 1
+                 ? 128 + 4 * n
+                 : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
+}
+
+/// Chooses the resolution of the next attempt after a failure, for as long as there is hope.
+class Remedies {
+ public:
+  Remedies(std::size_t states, const Resolution& first)
+      : first_(first), most_nodes_(states == 1 ? 2000 : 170) {}
+
+  [[nodiscard]] std::optional<Resolution> choose(const NumericalError& error,
+                                                 const Resolution& now) {
+    if (dynamic_cast<const LeavesFamily*>(&error) != nullptr) return std::nullopt;
+    if (dynamic_cast<const TooCoarse*>(&error) != nullptr) return refine(now);
+    if (dynamic_cast<const TooNarrow*>(&error) != nullptr) return widen(now);
+    if (dynamic_cast<const TailsTurnUp*>(&error) != nullptr) return change_tails(now);
+    return guess(now);
+  }
+
+ private:
+  [[nodiscard]] std::optional<Resolution> refine(Resolution resolution) const {
+    resolution.nodes = resolution.fine_nodes();
+    if (resolution.nodes > most_nodes_) return std::nullopt;
+    return resolution;
+  }
+
+  [[nodiscard]] std::optional<Resolution> widen(Resolution resolution) const {
+    constexpr double most_reach = 30.0;
+    resolution.reach *= 1.5;
+    resolution.nodes = std::min(most_nodes_, resolution.nodes * 5 / 4);
+    if (resolution.reach > most_reach) return std::nullopt;
+    return resolution;
+  }
+
+  /// Exponential tails need statistics that grow as |z|.
+  [[nodiscard]] std::optional<Resolution> change_tails(Resolution resolution) const {
+    if (resolution.linear_tails) return widen(resolution);
+    resolution.linear_tails = true;
+    resolution.reach = first_.reach;
+    return resolution;
+  }
+
+  /// A failure that no guard explains may still come from too few nodes.
+  [[nodiscard]] std::optional<Resolution> guess(const Resolution& resolution) {
+    return ++guesses_ <= 2 ? refine(resolution) : std::nullopt;
+  }
+
+  Resolution first_;
+  std::size_t most_nodes_;
+  int guesses_ = 0;
+};
+
+class StagedFlow final : public Flow {
+ public:
+  StagedFlow(const Problem& problem, const FamilyOptions& family)
+      : problem_(problem),
+        family_(family),
+        coefficients_(problem.model, chart_of(problem, family)),
+        resolution_(first_resolution(problem.model, family)),
+        remedies_(problem.model.dimension(), resolution_),
+        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {}
+
+  void start() override {
+    prepare();
+    Start start = first_start(coefficients_, resolution_.degree, problem_.times.at(1));
+    if (family_.theta.empty() && family_.eta.empty()) return begin(std::move(start));
+    begin(fitter_->place(start, resolution_), problem_.model.start, {});
+  }
+
+  void start_from(double t, const Rule& law) override {
+    prepare();
+    begin({t, in_chart(*coefficients_.chart(), law)});
+  }
+
+  void advance_to(double t) override {
+    constexpr int most_stages = 2000;
+    for (int stages = 0; !stage_->advance_to(t); ++stages) {
+      if (stages == most_stages) {
+        throw NumericalError(
+            fmt::format("the density keeps outgrowing its box at t = {:.6g}", stage_->time()));
+      }
+      const FlowState last = stage_->snapshot();
+      begin(fitter_->refit(dynamic_cast<const TensorMember&>(*last.density), stage_->theta(), last.time,
+                           resolution_),
+            last.time, stage_->budget());
+    }
+  }
+
+  [[nodiscard]] FlowState state() override {
+    FlowState result = stage_->snapshot();
+    fitter_->report(result);
+    return result;
+  }
+
+  [[nodiscard]] bool remedy(const NumericalError& error) override {
+    if (!fitter_ || (++failures_ >= 2 && may_explode())) return false;
+    const std::optional<Resolution> next = remedies_.choose(error, resolution_);
+    resolution_ = next.value_or(resolution_);
+    return next.has_value();
+  }
+
+  [[nodiscard]] std::string remedies() const override {
+    return pack_bytes(resolution_, remedies_, failures_);
+  }
+  void set_remedies(std::string_view bytes) override {
+    unpack_bytes(bytes, resolution_, remedies_, failures_);
+  }
+
+  [[nodiscard]] std::string explain(const NumericalError& error) const override {
+    const bool has_no_cause =
+        typeid(error) == typeid(NumericalError) || typeid(error) == typeid(TooCoarse);
+    if (fixed_ && stage_ && has_no_cause && !may_explode()) {
+      return fmt::format(
+          "the density seems to leave the family at t = {:.6g}, as its moments near ones that "
+          "cannot be attained: {}",
+          stage_->time(), error.what());
+    }
+    if (!may_explode()) return error.what();
+    return fmt::format(
+        "the equation seems to explode, as its drift grows outward faster than linearly: {}",
+        error.what());
+  }
+
+  [[nodiscard]] std::size_t evaluations() const override {
+    return evaluations_ + (stage_ ? stage_->evaluations() : 0);
+  }
+
+  void annotate(Record& record, std::span<const FlowState> states) const override {
+    annotate_exponential(record, *coefficients_.chart(), resolution_, states);
+    if (tables_) write_eigentables(record, problem_.model, *tables_);
+    if (fixed_) annotate_fixed(record, problem_.model, *fixed_, states);
+  }
+
+ private:
+  [[nodiscard]] bool may_explode() const { return stage_ && stage_->may_explode(); }
+
+  /// Eigenfunctions are found at the first start, so that a failure there is this member's alone.
+  void prepare() {
+    drop_stage();
+    if (fitter_) return;
+    if (family_.kind == FamilyKind::tamed) {
+      fitter_ = make_tamed_fitter(coefficients_, family_.penalty.value_or(penalty_weight));
+      return;
+    }
+    if (family_.kind == FamilyKind::eigenfunctions)
+      tables_ = compute_eigentables(problem_, family_.degree);
+    fixed_ = tables_ ? tabulated_family(problem_.model, *tables_)
+                     : typed_family(problem_.model, family_);
+    fitter_ = make_fixed_fitter(coefficients_, *fixed_, family_);
+  }
+
+  void drop_stage() {
+    evaluations_ = evaluations();
+    stage_.reset();
+  }
+
+  void begin(Start start) {
+    const double t = start.time;
+    begin(fitter_->fit(std::move(start), resolution_), t, {.lifetime = t - problem_.model.start});
+  }
+
+  void begin(Placement placement, double t, const MassBudget& budget) {
+    const bool is_refit = stage_ != nullptr;
+    drop_stage();
+    stage_ = std::make_unique<Stage>(coefficients_, *fitter_, std::move(placement),
+                                     family_.coordinates, t, budget, stops_);
+    try {
+      static_cast<void>(stage_->snapshot());
+    } catch (const TailsTurnUp&) {
+      // The equation soon pulls back a ripple that a refit has left, and the next guard will see.
+      if (!is_refit) throw;
+    }
+  }
+
+  const Problem& problem_;
+  FamilyOptions family_;
+  ChartCoefficients coefficients_;
+  Resolution resolution_;
+  Remedies remedies_;
+  std::vector<double> stops_;
+  std::optional<EigenTables> tables_;
+  std::optional<FixedFamily> fixed_;
+  std::unique_ptr<Fitter> fitter_;
+  std::unique_ptr<Stage> stage_;
+  std::size_t evaluations_ = 0;  ///< Of the stages before this one.
+  int failures_ = 0;
+};
+
+std::size_t dimension(const Model& model, const FamilyOptions& family) {
+  return count_statistics(family, model.dimension());
+}
+
+void check(const Model& model, const FamilyOptions& family) {
+  if (model.dimension() > max_projection_dimension) {
+    throw InputError(fmt::format(
+        R"({}: a "{}" family takes up to {} states, not {}; "tamed" takes more)", family.place,
+        kind_name(family.kind), max_projection_dimension, model.dimension()));
+  }
+  if (family.kind == FamilyKind::polynomial || family.kind == FamilyKind::custom) {
+    check_typed_family(model, family);
+  }
+  if (family.kind == FamilyKind::eigenfunctions) check_eigenfamily(model, family);
+}
+
+std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {
+  check(problem.model, family);
+  return std::make_unique<StagedFlow>(problem, family);
+}
+
+std::string describe(const Problem& problem, const FamilyOptions& family) {
+  const Model& model = problem.model;
+  check(model, family);
+  const ChartCoefficients coefficients(model, chart_of(problem, family));
+  std::string coordinates;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const AxisMap& map = coefficients.chart()->maps[i];
+    if (map.kind == AxisMap::Kind::identity || map.kind == AxisMap::Kind::periodic) continue;
+    const std::vector name{model.state[i] + "'"};
+    coordinates +=
+        fmt::format(", {} = {}", model.state[i], to_string(map.state(Expr::variable(0)), name));
+  }
+  const std::size_t statistics = dimension(model, family);
+  const auto states = static_cast<double>(model.dimension());
+  const double nodes = std::pow(first_resolution(model, family).nodes, states);
+  // The values and slopes of the statistics, and three tables of work for the Jacobian.
+  const double bytes = 8.0 * (states + 4.0) * nodes * static_cast<double>(statistics);
+  return fmt::format("{} statistics on {} nodes or more, {:.2g} MB{}", statistics, nodes,
+                     bytes / 1e6, coordinates);
+}
+
+}  // namespace
+
+Chart chart_of(const Problem& problem, const FamilyOptions& family) {
+  const double horizon = problem.times.back() - problem.model.start;
+  if (family.kind == FamilyKind::tamed)
+    return make_chart(problem.model, horizon, ReachedEdges::keep_crowded);
+  const bool is_typed = family.kind != FamilyKind::eigenfunctions;
+  return make_chart(is_typed ? with_plain_edges(problem.model, family) : problem.model, horizon,
+                    ReachedEdges::keep);
+}
+
+FlowEngine tensor_engine() { return {make, dimension, describe, read_exponential}; }
+
+}  // namespace fisherflow
