@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "family/user_frame.hpp"
+#include "family/affine_frame.hpp"
 #include "fisherflow/model/model.hpp"
 
 // Quadrature for densities whose tails fall only as a power.

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "family/user_frame.hpp"
+#include "family/affine_frame.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
@@ -51,7 +51,7 @@ double StudentT::log_normaliser() const {
 
 // With z the normaliser, R = z^(q - 1) Sigma^-1 / (nu (q - 1)).
 StudentT::Natural StudentT::natural() const {
-  const MatrixXd back = UserFrame{as_vector(location), as_matrix(factor)}.inverse();
+  const MatrixXd back = AffineFrame{as_vector(location), as_matrix(factor)}.inverse();
   const double excess = q() - 1.0;
   const double size = std::exp(excess * log_normaliser());
   const MatrixXd r = size / (nu * excess) * product(back.transpose(), back);
@@ -68,7 +68,7 @@ StudentT StudentT::from_natural(double nu, const Natural& natural) {
   if (!precision.factor(as_matrix(natural.quadratic))) {
     throw NumericalError("the quadratic part of a t law must be negative definite");
   }
-  const UserFrame unit = UserFrame::of(precision.solve(0.5 * as_vector(natural.linear)),
+  const AffineFrame unit = AffineFrame::of(precision.solve(0.5 * as_vector(natural.linear)),
                                        precision.solve(MatrixXd::Identity(d, d)));
   StudentT law{nu, to_vector(unit.origin), to_matrix(unit.matrix)};
   const double excess = law.q() - 1.0;

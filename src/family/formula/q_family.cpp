@@ -2,11 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <boost/math/tools/roots.hpp>
+
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/deformed.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {
@@ -94,7 +95,7 @@ QNodes::QNodes(std::shared_ptr<const QFamily> family, QWindow window, const Surf
       unit_((2.5 * window_.widths).prod()),
       rule_(window_rule(*family_, window_, kinks, 1.0)) {
   rule_.weights = to_vector(as_vector(rule_.weights) / unit_);
-  const Matrix z = UserFrame{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
+  const Matrix z = AffineFrame{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
   const ArrayXd decay =
       (-2.0 * as_matrix(z).colwise().norm().transpose()).array().unaryExpr([](double x) {
         return std::exp(x);
@@ -109,7 +110,7 @@ VectorXd QNodes::to_gamma(const VectorXd& beta) const {
 
 VectorXd QNodes::from_gamma(const VectorXd& gamma) const {
   return std::pow(unit_, 1.0 - family_->q) *
-         product(UserFrame{{}, table_.mixing}.inverse().transpose(), gamma);
+         product(AffineFrame{{}, table_.mixing}.inverse().transpose(), gamma);
 }
 
 ArrayXd QNodes::base(const VectorXd& beta) const {
@@ -124,7 +125,7 @@ ArrayXd QNodes::masses(const ArrayXd& base) const {
 QWindow QNodes::window_for(const VectorXd& beta) const {
   const ArrayXd squares =
       as_vector(rule_.weights).array() * inverse_power(base(beta), 2.0 * family_->exponent() + 1.0);
-  const UserFrame spread = UserFrame::of(rule_.nodes, squares);
+  const AffineFrame spread = AffineFrame::of(rule_.nodes, squares);
   return {spread.origin, 1.5 * spread.matrix.rowwise().norm(), window_.refinement};
 }
 
@@ -250,13 +251,11 @@ VectorXd QNodes::with_theta(const VectorXd& theta) const {
   const ArrayXd shape = base(beta);
   const ArrayXd above = shape - shape.minCoeff();
   // The mass falls as the least value of the base, exp(s), rises. The first term is 1.
-  const auto excess = [&](double s) { return masses(above + std::exp(s)).sum() - 1.0; };
+  const auto excess = [&](double s) { return std::min(masses(above + std::exp(s)).sum(), 2.0) - 1.0; };
   constexpr double range = 60.0;
   if (excess(-range) > 0.0 && excess(range) < 0.0) {
-    const auto close = [](double a, double b) { return b - a < 1e-13; };
-    beta[0] +=
-        std::exp(boost::math::tools::bisect(excess, -range, range, close).first) - shape.minCoeff();
-    if (std::abs(rule_.total(masses(base(beta))) - 1.0) < 1e-6) return beta;
+    beta[0] += std::exp(root_between(excess, -range, range)) - shape.minCoeff();
+if (std::abs(rule_.total(masses(base(beta))) - 1.0) < 1e-6) return beta;
   }
   throw NumericalError("the density of this theta cannot be normalised");
 }

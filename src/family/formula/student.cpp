@@ -24,9 +24,9 @@ std::vector<double> join_triangle(const VectorXd& vector, const MatrixXd& matrix
   return values;
 }
 
-UserFrame split_triangle(std::span<const double> values, std::size_t states) {
+AffineFrame split_triangle(std::span<const double> values, std::size_t states) {
   const auto d = static_cast<Eigen::Index>(states);
-  UserFrame parts{as_vector(values.first(states)), MatrixXd::Zero(d, d)};
+  AffineFrame parts{as_vector(values.first(states)), MatrixXd::Zero(d, d)};
   std::size_t next = states;
   for (Eigen::Index i = 0; i < d; ++i) {
     for (Eigen::Index j = 0; j <= i; ++j) parts.matrix(i, j) = values[next++];
@@ -34,7 +34,7 @@ UserFrame split_triangle(std::span<const double> values, std::size_t states) {
   return parts;
 }
 
-StudentDensity::StudentDensity(double nu, UserFrame frame)
+StudentDensity::StudentDensity(double nu, AffineFrame frame)
     : FormulaDensity(std::vector<Range>(frame.origin.size())), nu_(nu), frame_(std::move(frame)) {}
 
 StudentDensity::StudentDensity(const StudentT& law)
@@ -44,7 +44,7 @@ StudentDensity::StudentDensity(const StudentT& law)
 // This is the EM iteration with Kent, Tyler and Vardi's normalisation, which converges faster.
 StudentDensity StudentDensity::nearest(const Rule& law, double nu, FamilyMetric metric) {
   constexpr int most_rounds = 2000;
-  UserFrame frame = UserFrame::of(law.nodes, as_vector(law.weights));
+  AffineFrame frame = AffineFrame::of(law.nodes, as_vector(law.weights));
   if (metric == FamilyMetric::moment) {
     frame.matrix *= std::sqrt((nu - 2.0) / nu);
     return {nu, frame};
@@ -53,7 +53,7 @@ StudentDensity StudentDensity::nearest(const Rule& law, double nu, FamilyMetric 
   for (int round = 0; round < most_rounds; ++round) {
     const Matrix z = frame.from_states(law.nodes);
     const Eigen::ArrayXd squares = as_matrix(z).colwise().squaredNorm().transpose();
-    const UserFrame step = UserFrame::of(z, as_vector(law.weights).array() / (nu + squares));
+    const AffineFrame step = AffineFrame::of(z, as_vector(law.weights).array() / (nu + squares));
     frame.origin += product(frame.matrix, step.origin);
     frame.matrix = product(frame.matrix, step.matrix);
     if (step.origin.norm() + (step.matrix - identity).norm() < 1e-10) break;
@@ -119,7 +119,7 @@ double StudentDensity::mean_of(const Expr& formula, double t) const {
   }
   if (used.empty()) return Program({formula}).at(t, {})[0];
   const MatrixXd rows = frame_.matrix(used, Eigen::indexing::all);
-  const StudentDensity marginal(nu_, UserFrame::of(frame_.origin(used), outer(rows, rows)));
+  const StudentDensity marginal(nu_, AffineFrame::of(frame_.origin(used), outer(rows, rows)));
   return marginal.FormulaDensity::mean_of(substitute(formula, renamed), t);
 }
 
@@ -141,7 +141,7 @@ std::unique_ptr<Density> StudentDensity::moved(const VectorXd& change) const {
   triangle.diagonal() = triangle.diagonal().array().exp();
   return std::make_unique<StudentDensity>(
       nu_,
-      UserFrame{frame_.origin + product(frame_.matrix, shift), product(frame_.matrix, triangle)});
+      AffineFrame{frame_.origin + product(frame_.matrix, shift), product(frame_.matrix, triangle)});
 }
 
 }  // namespace fisherflow

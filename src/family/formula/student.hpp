@@ -9,7 +9,7 @@ namespace fisherflow {
 /// Student's t on the whole space, with x = origin + matrix z and z standard.
 class StudentDensity final : public FormulaDensity {
  public:
-  StudentDensity(double nu, UserFrame frame);
+  StudentDensity(double nu, AffineFrame frame);
   explicit StudentDensity(const StudentT& law);
 
   /// The member nearest to `law`. In the moment metric it has the law's mean and covariance, and
@@ -17,7 +17,7 @@ class StudentDensity final : public FormulaDensity {
   /// @throws NumericalError
   [[nodiscard]] static StudentDensity nearest(const Rule& law, double nu, FamilyMetric metric);
 
-  [[nodiscard]] const UserFrame& frame() const { return frame_; }
+  [[nodiscard]] const AffineFrame& frame() const { return frame_; }
   [[nodiscard]] StudentT law() const;
 
   /// The rate of the log-density when, seen in z, the centre moves at `shift` and the scale matrix
@@ -42,7 +42,7 @@ class StudentDensity final : public FormulaDensity {
   [[nodiscard]] Expr base() const;
 
   double nu_;
-  UserFrame frame_;
+  AffineFrame frame_;
 };
 
 /// The states, and then their products x_i x_j for i = 1, 2, ... and j <= i.
@@ -50,6 +50,6 @@ class StudentDensity final : public FormulaDensity {
 
 /// A vector and the lower triangle of a matrix, in the order of `student_statistics`, and back.
 [[nodiscard]] std::vector<double> join_triangle(const VectorXd& vector, const MatrixXd& matrix);
-[[nodiscard]] UserFrame split_triangle(std::span<const double> values, std::size_t states);
+[[nodiscard]] AffineFrame split_triangle(std::span<const double> values, std::size_t states);
 
 }  // namespace fisherflow

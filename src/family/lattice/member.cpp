@@ -54,50 +54,6 @@ Mean mean_under(const Rule& rule, const Program& program, double t) {
 
 }  // namespace
 
-Matrix AffineFrame::to_chart(const Matrix& z) const {
-  Matrix y(z.rows(), z.columns());
-  for (Eigen::Index i = 0; i < origin.size(); ++i) {
-    row_of(y, i).matrix().noalias() = as_rows(z) * matrix.row(i).transpose();
-    row_of(y, i) += origin[i];
-  }
-  return y;
-}
-
-Matrix AffineFrame::from_chart(Matrix y) const {
-  for (Eigen::Index i = 0; i < origin.size(); ++i) {
-    row_of(y, i) -= origin[i];
-    for (Eigen::Index j = 0; j < i; ++j) row_of(y, i) -= matrix(i, j) * row_of(y, j);
-    row_of(y, i) *= 1.0 / matrix(i, i);
-  }
-  return y;
-}
-
-MatrixXd AffineFrame::inverse() const {
-  MatrixXd result = MatrixXd::Identity(matrix.rows(), matrix.rows());
-  for (Eigen::Index j = 0; j < result.cols(); ++j) {
-    matrix.triangularView<Eigen::Lower>().solveInPlace(result.col(j));
-  }
-  return result;
-}
-
-AffineFrame AffineFrame::of(const Moments& moments) {
-  Cholesky cholesky;
-  if (!cholesky.factor(as_rows(moments.covariance))) {
-    throw NumericalError("the law has no spread in some direction, so it has no density");
-  }
-  AffineFrame frame{as_vector(moments.mean), cholesky.inverse_factor()};
-  frame.matrix = frame.inverse();
-  return frame;
-}
-
-Moments AffineFrame::moments() const {
-  const auto d = static_cast<std::size_t>(origin.size());
-  Moments result{{origin.begin(), origin.end()}, Matrix(d, d)};
-  const MatrixXd covariance = outer(matrix, matrix);
-  std::ranges::copy(as_span(covariance), result.covariance.values().begin());
-  return result;
-}
-
 Matrix chart_coordinates(const Chart& chart, Matrix points) {
   for (std::size_t i = 0; i < points.rows(); ++i) {
     if (chart.maps[i].kind == AxisMap::Kind::identity) continue;
@@ -154,7 +110,7 @@ bool LatticeMember::contains(const Matrix& z, std::size_t point) const {
 std::vector<double> LatticeMember::log_density(const Matrix& points) const {
   const Chart& chart = setting_->chart();
   const Matrix y = chart_coordinates(chart, points);
-  const Matrix z = frame_.from_chart(y);
+  const Matrix z = frame_.from_states(y);
   std::vector<double> logs = setting_->tamed().exponent(as_span(*theta_), z);
   for (std::size_t i = 0; i < y.rows(); ++i) {
     if (chart.maps[i].kind == AxisMap::Kind::identity) continue;
@@ -172,7 +128,7 @@ std::vector<double> LatticeMember::log_density(const Matrix& points) const {
 Matrix LatticeMember::log_gradient(const Matrix& points) const {
   const Chart& chart = setting_->chart();
   const Matrix y = chart_coordinates(chart, points);
-  const Matrix z = frame_.from_chart(y);
+  const Matrix z = frame_.from_states(y);
   const Matrix slopes = setting_->tamed().slopes(as_span(*theta_), z);
   const MatrixXd back = frame_.inverse();
   Matrix gradient(z.rows(), z.columns());
@@ -199,7 +155,7 @@ Rule LatticeMember::in_states(const Matrix& z, std::span<const double> weights) 
     std::ranges::transform(kept, rule.nodes.row(i).begin(), [&](std::size_t n) { return z(i, n); });
   }
   for (const std::size_t n : kept) rule.weights.push_back(weights[n]);
-  const Matrix y = frame_.to_chart(rule.nodes);
+  const Matrix y = frame_.to_states(rule.nodes);
   Program(setting_->chart().state).evaluate(0.0, y, rule.nodes);
   return rule;
 }
@@ -311,7 +267,7 @@ double LatticeMember::mean_of(const Expr& formula, double t) const {
 }
 
 void LatticeMember::statistics(const Matrix& points, Matrix& values) const {
-  const Matrix z = frame_.from_chart(chart_coordinates(setting_->chart(), points));
+  const Matrix z = frame_.from_states(chart_coordinates(setting_->chart(), points));
   const Matrix all = setting_->tamed().values(z);
   values.reshape(all.rows() - 1, all.columns());  // The constant stands in for the first.
   std::ranges::copy(all.values().subspan(all.columns()), values.values().begin());

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "family/lattice/family.hpp"
+#include "family/affine_frame.hpp"
 #include "fisherflow/family/density.hpp"
 #include "fisherflow/model/chart.hpp"
 
@@ -14,21 +15,6 @@ namespace fisherflow {
 
 /// The most states that a lattice is built for. Beyond it there are only Gaussians.
 inline constexpr std::size_t max_lattice_states = 6;
-
-/// y = origin + matrix z, in any number of states. The matrix is lower triangular.
-struct AffineFrame {
-  VectorXd origin;
-  MatrixXd matrix;
-
-  [[nodiscard]] Matrix to_chart(const Matrix& z) const;
-  [[nodiscard]] Matrix from_chart(Matrix y) const;
-  [[nodiscard]] MatrixXd inverse() const;
-
-  /// The frame in which a law has mean 0 and covariance I.
-  /// @throws NumericalError if the covariance is singular.
-  [[nodiscard]] static AffineFrame of(const Moments& moments);
-  [[nodiscard]] Moments moments() const;
-};
 
 /// The coordinates of points of the user's states. They are not finite outside the domain.
 [[nodiscard]] Matrix chart_coordinates(const Chart& chart, Matrix points);

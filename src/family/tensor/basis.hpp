@@ -92,7 +92,7 @@ struct Basis {
   [[nodiscard]] bool contains(const Matrix& z, std::size_t point) const;
   [[nodiscard]] bool on_rim(const Matrix& z, std::size_t point) const;
 
-  /// The axes' part of the background. The log of the rest is the fixed's offset.
+  /// The axes' part of the background. The log of the rest is the offset of `fixed`.
   [[nodiscard]] double background(const Matrix& z, std::size_t point) const;
 
   /// The product of the axes' rules, unless there are `surfaces` or kinks to split at.

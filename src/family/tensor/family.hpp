@@ -30,7 +30,7 @@ struct Nodes {
   MatrixXd values;
   std::vector<MatrixXd> slopes;  ///< One for each coordinate.
 
-  // Empty without a fixed.
+  // Empty for tamed statistics.
   VectorXd offsets;
   std::vector<VectorXd> offset_slopes;
 };

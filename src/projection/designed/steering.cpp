@@ -54,7 +54,7 @@ std::vector<double> MassExtent::edges(std::size_t panels) const {
 std::vector<MassExtent> extents_of(const Density& density, const std::vector<Range>& domain) {
   Rule bulk = bulk_of(density, domain);
   fold_into(domain, bulk.nodes);
-  const UserFrame middle = UserFrame::of_bulk(bulk);
+  const AffineFrame middle = AffineFrame::of_bulk(bulk);
   std::vector<MassExtent> extents;
   for (Eigen::Index i = 0; i < middle.origin.size(); ++i) {
     const auto [lower, upper] = covering(bulk.nodes.row(i), domain[i].lower.at, domain[i].upper.at);
@@ -93,7 +93,7 @@ Steering::Splines Steering::Axis::splines(double z) const {
 
 void Steering::lay_out(const Model& model, const Density& density) {
   const Rule bulk = bulk_of(density, model.domain);
-  frame_ = UserFrame::of_bulk(bulk);
+  frame_ = AffineFrame::of_bulk(bulk);
   frame_.square_with(model.domain);
   back_ = frame_.inverse();
   const Matrix z = frame_.from_states(bulk.nodes);

@@ -68,7 +68,7 @@ class Steering {
 
   double time_;
   double speed_ = 0.0;
-  UserFrame frame_;
+  AffineFrame frame_;
   MatrixXd back_;
   std::array<Axis, 2> axes_;
   VectorXd potential_;

@@ -11,17 +11,10 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/sampling/paths.hpp"
+#include "projection/guards.hpp"
 #include "projection/tensor/coefficients.hpp"
 
 namespace fisherflow {
-namespace {
-
-class NodesDisagree : public NumericalError {
-  using NumericalError::NumericalError;
-};
-
-}  // namespace
-
 FluxForm::FluxForm(const Model& model) : model_(model), formulas_(model.drift) {
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     for (std::size_t j = 0; j < model.dimension(); ++j) {
@@ -120,7 +113,7 @@ void FormulaFlow::advance_to(double t) {
 
 bool FormulaFlow::remedy(const NumericalError& error) {
   const double finest = model_.dimension() == 1 ? 64.0 : model_.dimension() == 2 ? 4.0 : 2.0;
-  if (dynamic_cast<const NodesDisagree*>(&error) == nullptr || refinement_ >= finest) return false;
+  if (dynamic_cast<const TooCoarse*>(&error) == nullptr || refinement_ >= finest) return false;
   refinement_ *= 2.0;
   return true;
 }
@@ -133,17 +126,17 @@ void FormulaFlow::require_agreement(const VectorXd& usual, const VectorXd& finer
                                     double size) const {
   const double tolerance = model_.dimension() == 1 ? 1e-5 : model_.dimension() == 2 ? 1e-4 : 3e-3;
   if (!((usual - finer).norm() <= tolerance * size)) {
-    throw NodesDisagree(fmt::format(
+    throw TooCoarse(fmt::format(
         "at t = {:.6g} the density or a coefficient is too sharp for the family's nodes", time()));
   }
 }
 
 // Over a short time the covariance is the sum of span^k / k! times a, A a + a A^T, and so on, with
 // A the drift's slope. The later terms carry noise to states that have none of their own.
-std::pair<double, UserFrame> FormulaFlow::spread_start(double share) const {
+std::pair<double, AffineFrame> FormulaFlow::spread_start(double share) const {
   const Moments& start = model_.initial.moments;
   if (model_.initial.kind != InitialLaw::Kind::point) {
-    return {model_.start, UserFrame::of(as_vector(start.mean), as_matrix(start.covariance))};
+    return {model_.start, AffineFrame::of(as_vector(start.mean), as_matrix(start.covariance))};
   }
   const auto d = std::ssize(start.mean);
   double first = problem_.times.at(1);
@@ -176,7 +169,7 @@ std::pair<double, UserFrame> FormulaFlow::spread_start(double share) const {
     term = half + half.transpose();
     covariance += term;
   }
-  return {model_.start + span, UserFrame::of(mean, covariance)};
+  return {model_.start + span, AffineFrame::of(mean, covariance)};
 }
 
 std::pair<double, Rule> FormulaFlow::first_law() const {

@@ -63,7 +63,7 @@ class FormulaFlow : public Flow {
 
   /// The initial mean and covariance, and their time. A point is first spread into a Gaussian, over
   /// at most this share of the time to the first output.
-  [[nodiscard]] std::pair<double, UserFrame> spread_start(double share = 1e-6) const;
+  [[nodiscard]] std::pair<double, AffineFrame> spread_start(double share = 1e-6) const;
 
   /// The same as nodes. A point is spread further, as fixed statistics cannot tell narrow laws
   /// apart.

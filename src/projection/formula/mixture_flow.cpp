@@ -54,7 +54,7 @@ class MixtureFlow final : public FormulaFlow {
     const InitialLaw& initial = model_.initial;
     if (!family_.theta.empty()) {
       lay_nodes();
-      const MatrixXd back = UserFrame{{}, nodes_->table.mixing}.inverse();
+      const MatrixXd back = AffineFrame{{}, nodes_->table.mixing}.inverse();
       return begin_with_mass(model_.start, product(back.transpose(), as_vector(family_.theta)));
     }
     if (initial.kind == InitialLaw::Kind::point)
@@ -94,7 +94,7 @@ class MixtureFlow final : public FormulaFlow {
         std::sqrt(nodes_->rule.mean(values_at({gap * gap}, nodes_->rule.nodes, time()).row(0))) /
         y.norm();
     result.theta = to_vector(density->weights());
-    result.eta = to_vector(product(UserFrame{{}, mixing}.inverse(), y));
+    result.eta = to_vector(product(AffineFrame{{}, mixing}.inverse(), y));
     return result;
   }
 

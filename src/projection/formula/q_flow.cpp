@@ -68,7 +68,7 @@ class QFlow final : public FormulaFlow {
   }
 
   void start_from(double t, const Rule& law) override {
-    const UserFrame bulk = UserFrame::of_bulk(law);
+    const AffineFrame bulk = AffineFrame::of_bulk(law);
     settle(t, {bulk.origin, bulk.matrix.rowwise().norm(), refinement_},
            [&] { return nodes_->nearest(law, metric_); });
   }
@@ -88,7 +88,7 @@ class QFlow final : public FormulaFlow {
     const QBalance check = balance(time(), finer, finer_beta, false);
     // Both sets of rates in the terms of the usual nodes, and then both masses.
     const MatrixXd change =
-        product(nodes_->table().mixing, UserFrame{{}, finer.table().mixing}.inverse());
+        product(nodes_->table().mixing, AffineFrame{{}, finer.table().mixing}.inverse());
     require_agreement(now.rates, product(change, check.rates), now.size);
     require_agreement(VectorXd::Constant(1, density->mass_as_given()),
                       VectorXd::Constant(1, finer.masses(finer.base(finer_beta)).sum()), 0.01);

@@ -4,9 +4,13 @@
 
 #include "projection/engine.hpp"
 
-// q-exponential families in one or two states. Without statistics, those of Student's t are used.
+// The flows of q-exponential families.
 namespace fisherflow {
 
+/// Student's t on the whole space.
+[[nodiscard]] std::unique_ptr<Flow> make_student_flow(const Problem& problem, const FamilyOptions& family, double nu);
+
+/// In one or two states. Without statistics, those of Student's t are used.
 /// @throws InputError if the statistics are dependent, or no member can be normalised.
 [[nodiscard]] std::unique_ptr<Flow> make_q_flow(const Problem& problem, const FamilyOptions& family,
                                                 double q);

@@ -1,10 +1,10 @@
-// The flow of Student's t on the whole space, and the choice between it and that of a q-family.
+// The flow of Student's t on the whole space.
 #include <fmt/format.h>
 
 #include <cmath>
 
 #include "family/formula/student.hpp"
-#include "projection/engine.hpp"
+
 #include "projection/formula/flow.hpp"
 #include "projection/formula/q_flow.hpp"
 #include "projection/records.hpp"
@@ -13,9 +13,6 @@ namespace fisherflow {
 namespace {
 
 using Eigen::ArrayXd;
-
-constexpr double default_nu = 5.0;
-constexpr std::size_t max_student_states = 6;
 
 /// Seen in z: the rates of the centre and of the scale matrix.
 struct StudentMotion {
@@ -66,7 +63,7 @@ class StudentFlow final : public FormulaFlow {
   }
 
   [[nodiscard]] FlowState state() override {
-    const UserFrame frame = split_triangle(unknowns(), states_);
+    const AffineFrame frame = split_triangle(unknowns(), states_);
     const StudentMotion now = motion(time(), frame, nodes_, true);
     require_rates(now);
     const TailRule finer = standard_nodes(time(), frame, 1.5);
@@ -99,7 +96,7 @@ class StudentFlow final : public FormulaFlow {
 
  private:
   /// The nodes of the standard law, split along the kinks of the coefficients.
-  [[nodiscard]] TailRule standard_nodes(double t, const UserFrame& frame, double more) const {
+  [[nodiscard]] TailRule standard_nodes(double t, const AffineFrame& frame, double more) const {
     return radial_rule(states_, nu_, more * refinement_, frame.pull_back(flux_.kinks(t)));
   }
 
@@ -109,10 +106,10 @@ class StudentFlow final : public FormulaFlow {
   }
 
   /// A member on which to try whether integrals exist.
-  [[nodiscard]] UserFrame probe() const {
+  [[nodiscard]] AffineFrame probe() const {
     if (model_.initial.kind == InitialLaw::Kind::point) return spread_start().second;
     const Moments& bump = model_.initial.bumps.front();
-    return UserFrame::of(as_vector(bump.mean), as_matrix(bump.covariance));
+    return AffineFrame::of(as_vector(bump.mean), as_matrix(bump.covariance));
   }
 
   /// The scale of the member nearest to N(0, I). In Fisher's metric it makes the mean of
@@ -133,7 +130,7 @@ class StudentFlow final : public FormulaFlow {
     return std::sqrt(variance);
   }
 
-  [[nodiscard]] UserFrame given_start() const {
+  [[nodiscard]] AffineFrame given_start() const {
     const bool natural = !family_.theta.empty();
     const auto [first, triangle] = split_triangle(natural ? family_.theta : family_.eta, states_);
     MatrixXd second = triangle + triangle.transpose();
@@ -143,14 +140,14 @@ class StudentFlow final : public FormulaFlow {
         return StudentDensity(StudentT::from_natural(nu_, given)).frame();
       }
       second.diagonal() /= 2.0;
-      return UserFrame::of(first, second - outer(first, first));
+      return AffineFrame::of(first, second - outer(first, first));
     } catch (const NumericalError& error) {
       throw InputError(fmt::format("{}: this {} is that of no t law: {}", family_.place,
                                    natural ? "theta" : "eta", error.what()));
     }
   }
 
-  void begin_at(double t, const UserFrame& frame) {
+  void begin_at(double t, const AffineFrame& frame) {
     lay_nodes();
     begin(t, join_triangle(frame.origin, frame.matrix));
   }
@@ -166,7 +163,7 @@ class StudentFlow final : public FormulaFlow {
   // The test functions are h z and h z z^T, where h is 1 in the moment metric and the weight
   // w = (nu + d) / (nu + |z|^2) in Fisher's. Their means change at E[grad(test) . J]. This gives
   // the terms of those means, with a row for each test, and adds to the `size` of J.
-  [[nodiscard]] RowMajor terms(double t, const UserFrame& frame, const MatrixXd& back,
+  [[nodiscard]] RowMajor terms(double t, const AffineFrame& frame, const MatrixXd& back,
                                const Matrix& nodes, std::span<const double> weights,
                                double& size) const {
     const auto row = [](const auto& table, Eigen::Index i) {
@@ -202,7 +199,7 @@ class StudentFlow final : public FormulaFlow {
   }
 
   /// If `checked`, a mean that does not exist is NaN.
-  [[nodiscard]] StudentMotion motion(double t, const UserFrame& frame, const TailRule& usual,
+  [[nodiscard]] StudentMotion motion(double t, const AffineFrame& frame, const TailRule& usual,
                                      bool checked) const {
     constexpr Eigen::Index block = 512;  // All the tables of a block stay in cache.
     std::optional<TailRule> split;
@@ -268,7 +265,7 @@ class StudentFlow final : public FormulaFlow {
 
   bool rate_on(const TailRule& rule, double t, std::span<const double> y,
                std::span<double> result) const {
-    const UserFrame frame = split_triangle(y, states_);
+    const AffineFrame frame = split_triangle(y, states_);
     if (!(frame.matrix.diagonal().array() > 0.0).all()) return false;
     const StudentMotion now = motion(t, frame, rule, false);
     MatrixXd triangle = now.stretch.triangularView<Eigen::Lower>();
@@ -296,79 +293,10 @@ class StudentFlow final : public FormulaFlow {
   double laid_for_ = 0.0;
 };
 
-/// Whether the family is Student's t itself, with no bound to cut it.
-bool is_whole_t(const Model& model, const FamilyOptions& family) {
-  return family.statistics.empty() && std::ranges::all_of(model.domain, [](const Range& range) {
-           return std::isinf(range.lower.at) && std::isinf(range.upper.at);
-         });
-}
-
-double nu_of(const Model& model, const FamilyOptions& family) {
-  if (family.degrees_of_freedom || !family.q) return family.degrees_of_freedom.value_or(default_nu);
-  return student_nu(*family.q, model.dimension());
-}
-
-double q_of(const Model& model, const FamilyOptions& family) {
-  return family.q.value_or(student_q(nu_of(model, family), model.dimension()));
-}
-
-std::size_t dimension(const Model& model, const FamilyOptions& family) {
-  return family.statistics.empty() ? student_statistics(model.dimension()).size()
-                                   : family.statistics.size();
-}
-
-void check(const Model& model, const FamilyOptions& family) {
-  const auto refuse = [&](const std::string& cause) {
-    throw InputError(family.place + ": " + cause);
-  };
-  const bool whole = is_whole_t(model, family);
-  const std::size_t most = whole ? max_student_states : max_projection_dimension;
-  if (model.dimension() > most) {
-    refuse(fmt::format("{} takes up to {} states, not {}",
-                       whole ? "Student's t" : "a student family with statistics or bounds", most,
-                       model.dimension()));
-  }
-  if (!(q_of(model, family) > 1.0)) refuse("q must be above 1, which gives heavy tails");
-  if (whole && !(nu_of(model, family) > 0.0)) {
-    refuse(fmt::format("the family cannot be normalised: with {} states, q must be below {:.6g}",
-                       model.dimension(), student_q(0.0, model.dimension())));
-  }
-  const std::size_t given = family.theta.size() + family.eta.size();
-  if (given != 0 && given != dimension(model, family)) {
-    refuse(fmt::format("the start needs {} numbers, not {}", dimension(model, family), given));
-  }
-}
-
-std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {
-  const Model& model = problem.model;
-  check(model, family);
-  if (!is_whole_t(model, family)) return make_q_flow(problem, family, q_of(model, family));
-  return std::make_unique<StudentFlow>(problem, family, nu_of(model, family));
-}
-
-std::string describe(const Problem& problem, const FamilyOptions& family) {
-  Record record;
-  make(problem, family)->annotate(record, {});
-  return fmt::format("{} statistics, q = {:.6g}, in the {} metric",
-                     dimension(problem.model, family), q_of(problem.model, family),
-                     attribute<std::string>(record, "metric"));
-}
-
-Densities read(const Problem& problem, const FamilyOptions& family, const Record& record) {
-  const Model& model = problem.model;
-  if (!is_whole_t(model, family)) return read_q_densities(model, family, record);
-  Densities densities(values_of(record, "psi").size());
-  for (std::size_t k = 0; k < densities.size(); ++k) {
-    StudentT law{attribute<double>(record, "nu"), at_output(record, "location", k),
-                 Matrix(model.dimension(), model.dimension())};
-    std::ranges::copy(at_output(record, "scale_factor", k), law.factor.values().begin());
-    if (!std::isnan(law.location.front())) densities[k] = std::make_shared<StudentDensity>(law);
-  }
-  return densities;
-}
-
 }  // namespace
 
-FlowEngine student_engine() { return {make, dimension, describe, read}; }
+std::unique_ptr<Flow> make_student_flow(const Problem& problem, const FamilyOptions& family, double nu) {
+return std::make_unique<StudentFlow>(problem, family, nu);
+}
 
 }  // namespace fisherflow

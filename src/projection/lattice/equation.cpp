@@ -1,9 +1,11 @@
 // The frame's part of the equation, which is the whole of it for Gaussians.
 #include "projection/lattice/equation.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "fisherflow/formula/affine.hpp"
 #include "fisherflow/numerics/normal_rules.hpp"
 
 namespace fisherflow {
@@ -160,18 +162,14 @@ class GaussianEquation final : public FramedEquation {
   static constexpr double tolerance = 1e-10;
   static constexpr unsigned residual_bits = 11;
 
-  /// The quintic rule is exact for a velocity of degree 4. Kinks have no derivatives to go by.
-  static Rule rule_for(const Chart& chart) {
-    const std::size_t d = chart.maps.size();
-    bool is_linear = chart.killing.is_zero();
-    for (std::size_t i = 0; i < d && is_linear; ++i) {
-      is_linear = switches(chart.drift[i]).empty();
-      for (std::size_t j = 0; j < d; ++j) {
-        is_linear = is_linear && !chart.diffusion[i][j].depends_on_variables() &&
-                    !derivative(chart.drift[i], Expr::variable(j)).depends_on_variables();
-      }
-    }
-    return is_linear ? normal_rule_quintic(d) : normal_rule_smooth(d, 4096);
+  /// The quintic rule is exact for a velocity of degree 4.
+static Rule rule_for(const Chart& chart) {
+const std::size_t d = chart.maps.size();
+bool is_linear = chart.killing.is_zero();
+for (std::size_t i = 0; i < d && is_linear; ++i) {
+is_linear = is_affine(chart.drift[i], d) && std::ranges::none_of(chart.diffusion[i], &Expr::depends_on_variables);
+}
+return is_linear ? normal_rule_quintic(d) : normal_rule_smooth(d, 4096);
   }
 
   [[nodiscard]] VectorXd shape_of(const VectorXd& /*theta*/) const override { return {}; }

@@ -1,4 +1,5 @@
-// The tamed family in three or more states: its limits, its flow and its record.
+#include "projection/lattice/flow.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,7 +11,8 @@
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/numerics/switching_solver.hpp"
-#include "projection/engine.hpp"
+#include "projection/guards.hpp"
+#include "projection/lattice/mesh.hpp"
 #include "projection/tensor/record.hpp"
 #include "projection/lattice/equation.hpp"
 #include "projection/lattice/start.hpp"
@@ -19,89 +21,9 @@
 namespace fisherflow {
 namespace {
 
-/// A formula has 64 variables, and the velocity takes the states and the gradient.
-constexpr std::size_t max_gaussian_states = max_variables / 2;
-
-/// The memory of a run is about this for each node and state.
-constexpr double bytes_per_entry = 150.0;
-
 /// The nodes are checked, and a Gaussian's residual is summed, at least so many times in a run.
 constexpr double checks = 6.0;
 constexpr double gaussian_checks = 32.0;
-
-/// All that a remedy may change.
-struct Mesh {
-  LatticeShape shape;
-  double taming = 0.0;
-  int guesses = 0;
-};
-
-// The spacings, at degree 6, keep the lattice's error in the moments below the family's. Many
-// states can afford only a small ball, which still holds all but 1e-4 of a Gaussian.
-Mesh first_mesh(std::size_t states, std::size_t degree) {
-  constexpr std::array spacings{0.7, 0.75, 0.85, 0.96};
-  constexpr std::array reaches{8.0, 6.0, 5.6, 5.4};
-  constexpr double stretch = 0.3;
-  constexpr double taming = 4.0;
-  if (degree == 2) return {{0.8, 7.5}, taming};  // Only to fit and to measure.
-  const double spacing = spacings.at(states - 3) * std::pow(6.0 / static_cast<double>(degree), 0.4);
-  return {{spacing, reaches.at(states - 3), stretch}, taming};
-}
-
-std::optional<Mesh> if_it_fits(const Mesh& mesh, std::size_t states) {
-  constexpr std::array most_nodes{2e5, 4e5, 7e5, 7e5};
-  constexpr double most_reach = 21.0;
-  if (states > max_lattice_states || mesh.shape.reach > most_reach ||
-      Lattice::count(states, mesh.shape) > most_nodes.at(states - 3)) {
-    return std::nullopt;
-  }
-  return mesh;
-}
-
-std::optional<Mesh> widened(Mesh mesh, std::size_t states) {
-  mesh.shape.reach *= states < max_lattice_states ? 1.5 : 1.3;
-  mesh.taming = 3.0;  // Long tails need statistics that bend less far out.
-  return if_it_fits(mesh, states);
-}
-
-std::optional<Mesh> refined(Mesh mesh, std::size_t states) {
-  mesh.shape.spacing /= std::pow(2.5, 1.0 / static_cast<double>(states));
-  return if_it_fits(mesh, states);
-}
-
-void check(const Problem& problem, const FamilyOptions& family) {
-  const Model& model = problem.model;
-  const std::size_t d = model.dimension();
-  const auto refuse = [&](const std::string& cause) {
-    throw InputError(family.place.empty() ? cause : family.place + ": " + cause);
-  };
-  if (d > max_gaussian_states) {
-    refuse(fmt::format("the projection takes up to {} states, not {}; use sample",
-                       max_gaussian_states, d));
-  }
-  if (family.degree > max_degree(d)) {
-    refuse(fmt::format("with {} states the highest degree is {}, not {}", d, max_degree(d),
-                       family.degree));
-  }
-  if (!family.theta.empty() || !family.eta.empty() || family.background || family.designed_drift ||
-      family.coordinates != FamilyCoordinates::natural) {
-    refuse("theta, eta, background, designed_drift and moment coordinates need one or two states");
-  }
-  for (std::size_t i = 0; i < d; ++i) {
-    const auto& [lower, upper] = model.domain[i];
-    for (const Expr& entry : model.diffusion[i]) refuse_jumps(entry);
-    if (!lower.is_wall() && !upper.is_wall() && !model.domain[i].is_periodic()) continue;
-    throw InputError(fmt::format(
-        "with more than two states the projection cannot treat the {} of {}; use {}sample",
-        model.domain[i].is_periodic() ? "period" : "wall", model.state[i],
-        d == 3 ? "solve or " : ""));
-  }
-}
-
-std::shared_ptr<const Chart> open_chart(const Problem& problem) {
-  return std::make_shared<Chart>(
-      make_chart(problem.model, problem.times.back() - problem.model.start));
-}
 
 class LatticeFlow final : public Flow {
  public:
@@ -152,7 +74,7 @@ class LatticeFlow final : public Flow {
   std::shared_ptr<const Chart> chart_;
   FrameVelocity velocity_;
   std::vector<double> stops_;
-  Mesh mesh_;
+  LatticeMesh mesh_;
   bool is_stale_ = true;
   std::size_t evaluations_ = 0;
 
@@ -284,7 +206,7 @@ FlowState LatticeFlow::state() {
   const auto score = [setting = setting_, frame, theta, rate = equation_->theta_rate(),
                       motion = equation_->transport().motion,
                       loss = equation_->transport().loss](const Matrix& points) {
-    const Matrix z = frame.from_chart(chart_coordinates(setting->chart(), points));
+    const Matrix z = frame.from_states(chart_coordinates(setting->chart(), points));
     const Matrix slopes = setting->tamed().slopes(as_span(theta), z);
     std::vector<double> scores = setting->tamed().exponent(as_span(rate), z);
     for (std::size_t n = 0; n < scores.size(); ++n) {
@@ -304,7 +226,7 @@ FlowState LatticeFlow::state() {
 
 bool LatticeFlow::remedy(const NumericalError& error) {
   if (degree_ == 2 || !equation_) return false;
-  std::optional<Mesh> next;
+  std::optional<LatticeMesh> next;
   if (dynamic_cast<const TooNarrow*>(&error) != nullptr) next = widened(mesh_, states_);
   // Any other failure may still come from too few nodes.
   if (!next && (dynamic_cast<const TooCoarse*>(&error) != nullptr || ++mesh_.guesses == 1)) {
@@ -355,56 +277,15 @@ void LatticeFlow::annotate(Record& record, std::span<const FlowState> states) co
   record.datasets.push_back({"error_bound", {{"time", bounds.size()}}, bounds});
 }
 
-std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {
-  check(problem, family);
-  return std::make_unique<LatticeFlow>(problem, family);
-}
-
-std::size_t dimension(const Model& model, const FamilyOptions& family) {
-  return count_statistics(family, model.dimension());
-}
-
-std::string describe(const Problem& problem, const FamilyOptions& family) {
-  check(problem, family);
-  static_cast<void>(open_chart(problem));
-  const std::size_t d = problem.model.dimension();
-  const std::size_t size = dimension(problem.model, family);
-  if (family.degree == 2) return fmt::format("{} statistics, of a Gaussian", size);
-  const double nodes = Lattice::count(d, first_mesh(d, family.degree).shape);
-  constexpr double matrices = 14.0;
-  const double bytes = bytes_per_entry * nodes * static_cast<double>(d) +
-                       matrices * sizeof(double) * std::pow(size, 2);
-  return fmt::format("{} statistics on a lattice of about {} nodes or more, {:.0f} MB", size, nodes,
-                     std::ceil(bytes / 1e6));
-}
-
-Densities read(const Problem& problem, const FamilyOptions& family, const Record& record) {
-  const std::size_t d = problem.model.dimension();
-  const auto number = [&](const char* name) { return attribute<double>(record, name); };
-  const Mesh mesh{{number("spacing"), number("reach"), number("stretch")}, number("taming")};
-  const auto setting = std::make_shared<const LatticeSetting>(
-      open_chart(problem), Tamed(d, family.degree, mesh.taming), mesh.shape);
-  const std::vector<double>& masses = values_of(record, "mass");
-  Densities densities(masses.size());
-  for (std::size_t k = 0; k < masses.size(); ++k) {
-    std::vector<double> theta = at_output(record, "theta", k);
-    if (std::isnan(theta.front())) continue;
-    theta.insert(theta.begin(), 0.0);
-    const AffineFrame frame{
-        as_vector(at_output(record, "frame_origin", k)),
-        as_vector(at_output(record, "frame_matrix", k)).reshaped(d, d).transpose()};
-    Moments moments{at_output(record, "mean", k), Matrix(d, d)};
-    std::ranges::copy(at_output(record, "covariance", k), moments.covariance.values().begin());
-    densities[k] = std::make_shared<LatticeMember>(
-        setting, frame, as_vector(theta),
-        Support{values_of(record, "radius")[k], values_of(record, "log_normaliser")[k]}, masses[k],
-        moments);
-  }
-  return densities;
-}
-
 }  // namespace
 
-FlowEngine lattice_engine() { return {make, dimension, describe, read}; }
+std::shared_ptr<const Chart> open_chart(const Problem& problem) {
+  return std::make_shared<Chart>(
+      make_chart(problem.model, problem.times.back() - problem.model.start));
+}
+
+std::unique_ptr<Flow> make_lattice_flow(const Problem& problem, const FamilyOptions& family) {
+return std::make_unique<LatticeFlow>(problem, family);
+}
 
 }  // namespace fisherflow

@@ -153,7 +153,7 @@ FrameVelocity::Spread FrameVelocity::spread(double t, const AffineFrame& frame,
   result.back_ = frame.inverse();
   result.varying_.reshape(0, z.columns());
   if (varying_entries_.empty()) return result;
-  varying_spread_.evaluate(t, frame.to_chart(z), result.varying_);
+  varying_spread_.evaluate(t, frame.to_states(z), result.varying_);
   for (double& value : result.varying_.values()) value = std::isfinite(value) ? value : 0.0;
   return result;
 }

@@ -141,7 +141,7 @@ FramedStart framed_start(double t, const Chart& chart, Rule law) {
   const double total = std::reduce(law.weights.begin(), law.weights.end());
   for (double& weight : law.weights) weight /= total;
   const AffineFrame frame = AffineFrame::of(moments_of(law));
-  law.nodes = frame.from_chart(std::move(law.nodes));
+  law.nodes = frame.from_states(law.nodes);
   return {t, frame, std::move(law)};
 }
 
@@ -159,7 +159,7 @@ FramedStart first_framed_start(const Model& model, const Chart& chart, double fi
   Rule law = model.dimension() > max_lattice_states
                  ? normal_rule_quintic(model.dimension())
                  : normal_rule_smooth(model.dimension(), most_nodes);
-  law.nodes = frame.to_chart(law.nodes);
+  law.nodes = frame.to_states(law.nodes);
   return framed_start(model.start, chart, std::move(law));
 }
 

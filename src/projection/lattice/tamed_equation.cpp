@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "projection/lattice/equation.hpp"
-#include "projection/tensor/stage.hpp"
+#include "projection/guards.hpp"
 
 namespace fisherflow {
 namespace {

@@ -1,4 +1,4 @@
-// What an TensorEquation can tell of the state at which its rate was last taken.
+// What a TensorEquation can tell of the state at which its rate was last taken.
 #include <algorithm>
 #include <cmath>
 

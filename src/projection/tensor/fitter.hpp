@@ -5,7 +5,7 @@
 
 #include "family/tensor/fixed_statistics.hpp"
 #include "family/tensor/member.hpp"
-#include "fisherflow/core/errors.hpp"
+#include "projection/guards.hpp"
 #include "fisherflow/projection/flow.hpp"
 #include "projection/tensor/start.hpp"
 
@@ -19,26 +19,6 @@ struct Resolution {
 
   /// Densities are checked and measured on these.
   [[nodiscard]] std::size_t fine_nodes() const { return 3 * nodes / 2; }
-};
-
-/// A guard has tripped: the nodes are too few.
-class TooCoarse : public NumericalError {
-  using NumericalError::NumericalError;
-};
-
-/// A guard has tripped: the box is too small.
-class TooNarrow : public NumericalError {
-  using NumericalError::NumericalError;
-};
-
-/// A guard has tripped: the family's tails turn up where the equation would have them fall.
-class TailsTurnUp : public NumericalError {
-  using NumericalError::NumericalError;
-};
-
-/// The projected density has reached the edge of a fixed family. Nothing cures that.
-class LeavesFamily : public NumericalError {
-  using NumericalError::NumericalError;
 };
 
 /// A mass that may lie on the rim of a box, or outside it.

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
+
 #include <numeric>
 
 #include "family/tensor/basis.hpp"
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
 namespace {
@@ -149,7 +150,7 @@ Rule gaussian_rule(const Gaussian& g, const Chart& chart) {
   Rule line = piecewise_rule({{-9.0, -5.0, -2.0, 0.0, 2.0, 5.0, 9.0}}, d == 1 ? 24 : 12, {});
   for (std::size_t n = 0; n < line.weights.size(); ++n) {
     line.weights[n] *=
-        std::exp(-0.5 * std::pow(line.nodes(0, n), 2)) / std::sqrt(2.0 * std::numbers::pi);
+        normal_density(line.nodes(0, n));
   }
   Rule rule = tensor_product(std::vector(d, line));
   rule.nodes = frame.to_chart(rule.nodes);

@@ -1,4 +1,4 @@
-#include "family/user_frame.hpp"
+#include "family/affine_frame.hpp"
 
 #include "fisherflow/core/errors.hpp"
 
@@ -29,15 +29,21 @@ Matrix to_matrix(const MatrixXd& matrix) {
 
 std::vector<double> to_vector(const VectorXd& vector) { return {vector.begin(), vector.end()}; }
 
-UserFrame UserFrame::of(const VectorXd& mean, const MatrixXd& covariance) {
+AffineFrame AffineFrame::of(const VectorXd& mean, const MatrixXd& covariance) {
   Cholesky cholesky;
   if (!cholesky.factor(covariance)) {
     throw NumericalError("the law does not spread in every direction, so it has no density");
   }
-  return {mean, UserFrame{mean, cholesky.inverse_factor()}.inverse()};
+  return {mean, AffineFrame{mean, cholesky.inverse_factor()}.inverse()};
 }
 
-UserFrame UserFrame::of(const Matrix& points, const VectorXd& weights) {
+AffineFrame AffineFrame::of(const Moments& moments) {
+return of(as_vector(moments.mean), as_matrix(moments.covariance));
+}
+
+Moments AffineFrame::moments() const { return {to_vector(origin), to_matrix(outer(matrix, matrix))}; }
+
+AffineFrame AffineFrame::of(const Matrix& points, const VectorXd& weights) {
   const MatrixXd columns = as_matrix(points);
   const VectorXd shares = weights / weights.sum();
   const VectorXd mean = product(columns, shares);
@@ -45,9 +51,9 @@ UserFrame UserFrame::of(const Matrix& points, const VectorXd& weights) {
 }
 
 // Each round weighs a node down by its distance, beyond about 4.5 deviations.
-UserFrame UserFrame::of_bulk(const Rule& law) {
+AffineFrame AffineFrame::of_bulk(const Rule& law) {
   constexpr int most_rounds = 100;
-  UserFrame bulk = of(law.nodes, as_vector(law.weights));
+  AffineFrame bulk = of(law.nodes, as_vector(law.weights));
   for (int round = 0; round < most_rounds; ++round) {
     const Matrix z = bulk.from_states(law.nodes);
     const Eigen::ArrayXd squares = as_matrix(z).colwise().squaredNorm().transpose();
@@ -58,7 +64,7 @@ UserFrame UserFrame::of_bulk(const Rule& law) {
   return bulk;
 }
 
-void UserFrame::square_with(const std::vector<Range>& domain) {
+void AffineFrame::square_with(const std::vector<Range>& domain) {
   for (const auto& [lower, upper] : domain) {
     if (std::isfinite(lower.at) || std::isfinite(upper.at)) {
       matrix = matrix.rowwise().norm().eval().asDiagonal();
@@ -66,7 +72,7 @@ void UserFrame::square_with(const std::vector<Range>& domain) {
   }
 }
 
-MatrixXd UserFrame::inverse() const {
+MatrixXd AffineFrame::inverse() const {
   MatrixXd back = MatrixXd::Identity(matrix.rows(), matrix.rows());
   for (Eigen::Index i = 0; i < matrix.rows(); ++i) {
     for (Eigen::Index j = 0; j < i; ++j) back.row(i) -= matrix(i, j) * back.row(j);
@@ -75,15 +81,15 @@ MatrixXd UserFrame::inverse() const {
   return back;
 }
 
-Matrix UserFrame::to_states(const Matrix& z) const {
+Matrix AffineFrame::to_states(const Matrix& z) const {
   return transform(origin, matrix, z, VectorXd::Zero(origin.size()));
 }
 
-Matrix UserFrame::from_states(const Matrix& x) const {
+Matrix AffineFrame::from_states(const Matrix& x) const {
   return transform(VectorXd::Zero(origin.size()), inverse(), x, origin);
 }
 
-Surfaces UserFrame::pull_back(Surfaces surfaces) const {
+Surfaces AffineFrame::pull_back(Surfaces surfaces) const {
   if (!surfaces) return {};
   return [surfaces = std::move(surfaces), frame = *this](const Matrix& z, Matrix& values) {
     surfaces(frame.to_states(z), values);
