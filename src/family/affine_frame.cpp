@@ -38,10 +38,12 @@ AffineFrame AffineFrame::of(const VectorXd& mean, const MatrixXd& covariance) {
 }
 
 AffineFrame AffineFrame::of(const Moments& moments) {
-return of(as_vector(moments.mean), as_matrix(moments.covariance));
+  return of(as_vector(moments.mean), as_matrix(moments.covariance));
 }
 
-Moments AffineFrame::moments() const { return {to_vector(origin), to_matrix(outer(matrix, matrix))}; }
+Moments AffineFrame::moments() const {
+  return {to_vector(origin), to_matrix(outer(matrix, matrix))};
+}
 
 AffineFrame AffineFrame::of(const Matrix& points, const VectorXd& weights) {
   const MatrixXd columns = as_matrix(points);

@@ -29,7 +29,7 @@ struct AffineFrame {
 
   [[nodiscard]] static AffineFrame of(const Moments& moments);
 
-/// The same for `points` with weights of any positive sum.
+  /// The same for `points` with weights of any positive sum.
   [[nodiscard]] static AffineFrame of(const Matrix& points, const VectorXd& weights);
 
   /// The same for the middle of a law, which has a covariance however heavy the tails are.
@@ -39,14 +39,16 @@ struct AffineFrame {
   void square_with(const std::vector<Range>& domain);
 
   /// Of x, if z has mean 0 and covariance I.
-[[nodiscard]] Moments moments() const;
+  [[nodiscard]] Moments moments() const;
 
-[[nodiscard]] MatrixXd inverse() const;
+  [[nodiscard]] MatrixXd inverse() const;
   [[nodiscard]] Matrix to_states(const Matrix& z) const;
   [[nodiscard]] Matrix from_states(const Matrix& x) const;
 
   /// Surfaces that are given in x, as functions of z.
   [[nodiscard]] Surfaces pull_back(Surfaces surfaces) const;
 };
+
+using UserFrame = AffineFrame;
 
 }  // namespace fisherflow

@@ -27,8 +27,8 @@ struct FlowEngine {
   Densities (*read)(const Problem&, const FamilyOptions&, const Record&);
 };
 
-[[nodiscard]] FlowEngine tensor_engine();  ///< Exponential families in one or two states.
-[[nodiscard]] FlowEngine lattice_engine();      ///< The tamed family in three or more.
+[[nodiscard]] FlowEngine tensor_engine();   ///< Exponential families in one or two states.
+[[nodiscard]] FlowEngine lattice_engine();  ///< The tamed family in three or more.
 [[nodiscard]] FlowEngine mixture_engine();
 [[nodiscard]] FlowEngine student_engine();
 

@@ -69,7 +69,7 @@ StudentT StudentT::from_natural(double nu, const Natural& natural) {
     throw NumericalError("the quadratic part of a t law must be negative definite");
   }
   const AffineFrame unit = AffineFrame::of(precision.solve(0.5 * as_vector(natural.linear)),
-                                       precision.solve(MatrixXd::Identity(d, d)));
+                                           precision.solve(MatrixXd::Identity(d, d)));
   StudentT law{nu, to_vector(unit.origin), to_matrix(unit.matrix)};
   const double excess = law.q() - 1.0;
   const double log_s = (excess * law.log_normaliser() - std::log(nu * excess)) /

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
@@ -95,7 +94,8 @@ QNodes::QNodes(std::shared_ptr<const QFamily> family, QWindow window, const Surf
       unit_((2.5 * window_.widths).prod()),
       rule_(window_rule(*family_, window_, kinks, 1.0)) {
   rule_.weights = to_vector(as_vector(rule_.weights) / unit_);
-  const Matrix z = AffineFrame{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
+  const Matrix z =
+      AffineFrame{window_.centre, window_.widths.asDiagonal()}.from_states(rule_.nodes);
   const ArrayXd decay =
       (-2.0 * as_matrix(z).colwise().norm().transpose()).array().unaryExpr([](double x) {
         return std::exp(x);
@@ -251,11 +251,13 @@ VectorXd QNodes::with_theta(const VectorXd& theta) const {
   const ArrayXd shape = base(beta);
   const ArrayXd above = shape - shape.minCoeff();
   // The mass falls as the least value of the base, exp(s), rises. The first term is 1.
-  const auto excess = [&](double s) { return std::min(masses(above + std::exp(s)).sum(), 2.0) - 1.0; };
+  const auto excess = [&](double s) {
+    return std::min(masses(above + std::exp(s)).sum(), 2.0) - 1.0;
+  };
   constexpr double range = 60.0;
   if (excess(-range) > 0.0 && excess(range) < 0.0) {
     beta[0] += std::exp(root_between(excess, -range, range)) - shape.minCoeff();
-if (std::abs(rule_.total(masses(base(beta))) - 1.0) < 1e-6) return beta;
+    if (std::abs(rule_.total(masses(base(beta))) - 1.0) < 1e-6) return beta;
   }
   throw NumericalError("the density of this theta cannot be normalised");
 }

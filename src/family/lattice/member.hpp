@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "family/lattice/family.hpp"
 #include "family/affine_frame.hpp"
+#include "family/lattice/family.hpp"
 #include "fisherflow/family/density.hpp"
 #include "fisherflow/model/chart.hpp"
 

@@ -207,7 +207,9 @@ Nodes TensorFamily::tabulate(const Surfaces& surfaces) const {
   return nodes;
 }
 
-MatrixXd TensorFamily::mixed(const Matrix& values) const { return product(mixing_, as_columns(values)); }
+MatrixXd TensorFamily::mixed(const Matrix& values) const {
+  return product(mixing_, as_columns(values));
+}
 
 VectorXd TensorFamily::basis_means(const VectorXd& eta) const {
   return mixing_.triangularView<Eigen::Lower>().solve(eta);
@@ -221,8 +223,8 @@ VectorXd TensorFamily::from_basis(const VectorXd& coefficients) const {
   return mixing_.transpose().triangularView<Eigen::Upper>().solve(coefficients);
 }
 
-bool TensorFamily::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor, double weight,
-                     int most_steps) const {
+bool TensorFamily::descend(VectorXd& theta, const VectorXd& eta, const VectorXd& anchor,
+                           double weight, int most_steps) const {
   const auto objective = [&](const VectorXd& at, const Weighing& weighing) {
     const VectorXd offset = at - anchor;
     return weighing.log_normaliser - at.dot(eta) + 0.5 * weight * offset.dot(penalty_ * offset);

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "family/tensor/basis.hpp"
 #include "family/dense.hpp"
+#include "family/tensor/basis.hpp"
 
 namespace fisherflow {
 

@@ -98,7 +98,7 @@ FixedFamily polynomial_family(std::size_t states, std::size_t degree) {
 }
 
 FixedStatistics::FixedStatistics(FixedFamily family, const Chart& chart, const MovingFrame& frame,
-                 const std::vector<BasisAxis>& axes)
+                                 const std::vector<BasisAxis>& axes)
     : family_(std::move(family)), axes_(axes) {
   const std::size_t d = axes.size();
   const std::vector<Expr> y = chart_coordinates(frame, d);
@@ -163,7 +163,7 @@ std::vector<Matrix> FixedStatistics::derivatives(std::size_t order, const Matrix
 }
 
 Matrix FixedStatistics::contract(std::span<const double> theta, std::size_t order, const Matrix& z,
-                         bool with_offset) const {
+                                 bool with_offset) const {
   const std::vector<Matrix> tables = derivatives(order, z);
   Matrix sums(tables.size(), z.columns());
   for (std::size_t i = 0; i < tables.size(); ++i) {
@@ -201,7 +201,7 @@ MatrixXd change_of_centring(const FixedFamily& family, const Centring& wanted,
 }
 
 Basis fixed_basis(const FixedFamily& family, const Chart& chart, const MovingFrame& frame,
-                   double reach) {
+                  double reach) {
   Basis basis{.axes = {}, .reach = reach};
   for (std::size_t i = 0; i < chart.maps.size(); ++i) {
     basis.axes.push_back(window_axis(family, chart, frame, i, reach));

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "family/tensor/basis.hpp"
 #include "family/dense.hpp"
+#include "family/tensor/basis.hpp"
 #include "family/tensor/moving_frame.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/chart.hpp"
@@ -43,7 +43,7 @@ struct Centring {
 class FixedStatistics {
  public:
   FixedStatistics(FixedFamily family, const Chart& chart, const MovingFrame& frame,
-          const std::vector<BasisAxis>& axes);
+                  const std::vector<BasisAxis>& axes);
 
   [[nodiscard]] const FixedFamily& family() const { return family_; }
   [[nodiscard]] std::size_t size() const { return family_.statistics.size(); }
@@ -77,7 +77,7 @@ class FixedStatistics {
 /// The family on a box that reaches so many units of the frame, or else to the end of the domain.
 /// The frame may be sheared only along a state whose range in the chart is the whole line.
 [[nodiscard]] Basis fixed_basis(const FixedFamily& family, const Chart& chart,
-                                 const MovingFrame& frame, double reach);
+                                const MovingFrame& frame, double reach);
 
 /// An end of the box on this side of the chart's domain.
 [[nodiscard]] BasisEnd end_on(const Side& side);

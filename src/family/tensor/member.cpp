@@ -22,7 +22,7 @@ Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
 }
 
 TensorMember::TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
-               std::vector<double> theta, double mass)
+                           std::vector<double> theta, double mass)
     : setting_(std::move(setting)),
       frame_(frame),
       theta_(std::move(theta)),
@@ -178,11 +178,13 @@ void TensorMember::statistics(const Matrix& points, Matrix& values) const {
   }
 }
 
-std::unique_ptr<Density> TensorMember::best_fit(double mass, std::span<const double> integrals) const {
+std::unique_ptr<Density> TensorMember::best_fit(double mass,
+                                                std::span<const double> integrals) const {
   const TensorFamily& family = setting_->family();
   const VectorXd best = family.to_basis(
       family.polish(as_vector(integrals) / mass, family.from_basis(as_vector(theta_))));
-  return std::make_unique<TensorMember>(setting_, frame_, std::vector(best.begin(), best.end()), mass);
+  return std::make_unique<TensorMember>(setting_, frame_, std::vector(best.begin(), best.end()),
+                                        mass);
 }
 
 }  // namespace fisherflow

@@ -49,7 +49,7 @@ class TensorMember final : public Density {
  public:
   /// The normaliser is computed on the setting's nodes.
   TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
-         std::vector<double> theta, double mass);
+               std::vector<double> theta, double mass);
 
   [[nodiscard]] const TensorSetting& setting() const { return *setting_; }
   [[nodiscard]] const MovingFrame& frame() const { return frame_; }

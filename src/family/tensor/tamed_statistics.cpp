@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "family/tensor/basis.hpp"
-#include "family/tensor/jet.hpp"
 #include "family/tensor/fixed_statistics.hpp"
+#include "family/tensor/jet.hpp"
 
 namespace fisherflow {
 namespace {

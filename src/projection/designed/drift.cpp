@@ -10,8 +10,8 @@
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/projection/designed.hpp"
-#include "projection/engine.hpp"
 #include "projection/designed/steering.hpp"
+#include "projection/engine.hpp"
 
 namespace fisherflow {
 namespace {

@@ -70,7 +70,7 @@ class FixedFitter final : public Fitter {
   }
 
   Placement refit(const TensorMember& density, const VectorXd& theta, double /*t*/,
-                const Resolution& resolution) override {
+                  const Resolution& resolution) override {
     carry(density.theta(), fixed().centring(), chart_moments(theta), resolution);
     return settle();
   }
@@ -110,8 +110,7 @@ class FixedFitter final : public Fitter {
 
   void report(FlowState& state) const override {
     const VectorXd theta = fixed().recentred(state.theta);
-    const VectorXd eta =
-        change_of_centring(fixed_, {}, fixed().centring()) * after_one(state.eta);
+    const VectorXd eta = change_of_centring(fixed_, {}, fixed().centring()) * after_one(state.eta);
     state.theta.assign(theta.begin() + 1, theta.end());
     state.eta.assign(eta.begin() + 1, eta.end());
   }

@@ -8,7 +8,8 @@
 namespace fisherflow {
 
 /// Student's t on the whole space.
-[[nodiscard]] std::unique_ptr<Flow> make_student_flow(const Problem& problem, const FamilyOptions& family, double nu);
+[[nodiscard]] std::unique_ptr<Flow> make_student_flow(const Problem& problem,
+                                                      const FamilyOptions& family, double nu);
 
 /// In one or two states. Without statistics, those of Student's t are used.
 /// @throws InputError if the statistics are dependent, or no member can be normalised.

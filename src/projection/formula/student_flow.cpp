@@ -295,8 +295,9 @@ class StudentFlow final : public FormulaFlow {
 
 }  // namespace
 
-std::unique_ptr<Flow> make_student_flow(const Problem& problem, const FamilyOptions& family, double nu) {
-return std::make_unique<StudentFlow>(problem, family, nu);
+std::unique_ptr<Flow> make_student_flow(const Problem& problem, const FamilyOptions& family,
+                                        double nu) {
+  return std::make_unique<StudentFlow>(problem, family, nu);
 }
 
 }  // namespace fisherflow

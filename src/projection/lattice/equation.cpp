@@ -163,13 +163,14 @@ class GaussianEquation final : public FramedEquation {
   static constexpr unsigned residual_bits = 11;
 
   /// The quintic rule is exact for a velocity of degree 4.
-static Rule rule_for(const Chart& chart) {
-const std::size_t d = chart.maps.size();
-bool is_linear = chart.killing.is_zero();
-for (std::size_t i = 0; i < d && is_linear; ++i) {
-is_linear = is_affine(chart.drift[i], d) && std::ranges::none_of(chart.diffusion[i], &Expr::depends_on_variables);
-}
-return is_linear ? normal_rule_quintic(d) : normal_rule_smooth(d, 4096);
+  static Rule rule_for(const Chart& chart) {
+    const std::size_t d = chart.maps.size();
+    bool is_linear = chart.killing.is_zero();
+    for (std::size_t i = 0; i < d && is_linear; ++i) {
+      is_linear = is_affine(chart.drift[i], d) &&
+                  std::ranges::none_of(chart.diffusion[i], &Expr::depends_on_variables);
+    }
+    return is_linear ? normal_rule_quintic(d) : normal_rule_smooth(d, 4096);
   }
 
   [[nodiscard]] VectorXd shape_of(const VectorXd& /*theta*/) const override { return {}; }

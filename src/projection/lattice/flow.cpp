@@ -12,11 +12,11 @@
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/numerics/switching_solver.hpp"
 #include "projection/guards.hpp"
-#include "projection/lattice/mesh.hpp"
-#include "projection/tensor/record.hpp"
 #include "projection/lattice/equation.hpp"
+#include "projection/lattice/mesh.hpp"
 #include "projection/lattice/start.hpp"
 #include "projection/records.hpp"
+#include "projection/tensor/record.hpp"
 
 namespace fisherflow {
 namespace {
@@ -285,7 +285,7 @@ std::shared_ptr<const Chart> open_chart(const Problem& problem) {
 }
 
 std::unique_ptr<Flow> make_lattice_flow(const Problem& problem, const FamilyOptions& family) {
-return std::make_unique<LatticeFlow>(problem, family);
+  return std::make_unique<LatticeFlow>(problem, family);
 }
 
 }  // namespace fisherflow

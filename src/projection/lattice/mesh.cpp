@@ -3,13 +3,15 @@
 #include <array>
 #include <cmath>
 
+#include "family/lattice/member.hpp"
+
 namespace fisherflow {
 namespace {
 
 std::optional<LatticeMesh> if_it_fits(const LatticeMesh& mesh, std::size_t states) {
   constexpr std::array most_nodes{2e5, 4e5, 7e5, 7e5};
   constexpr double most_reach = 21.0;
-  if (states - 3 >= most_nodes.size() || mesh.shape.reach > most_reach ||
+  if (states > max_lattice_states || mesh.shape.reach > most_reach ||
       Lattice::count(states, mesh.shape) > most_nodes.at(states - 3)) {
     return std::nullopt;
   }

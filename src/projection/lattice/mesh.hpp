@@ -9,9 +9,9 @@ namespace fisherflow {
 
 /// The nodes and statistics of a flow in three or more states: all that a remedy may change.
 struct LatticeMesh {
-LatticeShape shape;
-double taming = 0.0;
-int guesses = 0;  ///< The failures so far that no guard has explained.
+  LatticeShape shape;
+  double taming = 0.0;
+  int guesses = 0;  ///< The failures so far that no guard has explained.
 };
 
 [[nodiscard]] LatticeMesh first_mesh(std::size_t states, std::size_t degree);

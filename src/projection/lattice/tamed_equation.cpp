@@ -7,8 +7,8 @@
 
 #include <cmath>
 
-#include "projection/lattice/equation.hpp"
 #include "projection/guards.hpp"
+#include "projection/lattice/equation.hpp"
 
 namespace fisherflow {
 namespace {

@@ -10,8 +10,8 @@
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "projection/fixed/eigenfamily.hpp"
-#include "projection/tensor/record.hpp"
 #include "projection/fixed/typed_family.hpp"
+#include "projection/tensor/record.hpp"
 #include "projection/tensor/stage.hpp"
 
 namespace fisherflow {
@@ -105,8 +105,8 @@ class StagedFlow final : public Flow {
             fmt::format("the density keeps outgrowing its box at t = {:.6g}", stage_->time()));
       }
       const FlowState last = stage_->snapshot();
-      begin(fitter_->refit(dynamic_cast<const TensorMember&>(*last.density), stage_->theta(), last.time,
-                           resolution_),
+      begin(fitter_->refit(dynamic_cast<const TensorMember&>(*last.density), stage_->theta(),
+                           last.time, resolution_),
             last.time, stage_->budget());
     }
   }

@@ -12,8 +12,8 @@ constexpr std::size_t budget_size = 6;
 }  // namespace
 
 TensorEquation::TensorEquation(const ChartCoefficients& coefficients, const TensorFamily& family,
-                   const MovingFrame& first_frame, std::size_t leader,
-                   FamilyCoordinates coordinates)
+                               const MovingFrame& first_frame, std::size_t leader,
+                               FamilyCoordinates coordinates)
     : coefficients_(coefficients),
       family_(family),
       first_frame_(first_frame),
@@ -297,7 +297,8 @@ bool TensorEquation::rate(double t, std::span<const double> y, std::span<double>
 
 // With c centred, b = E[grad c . velocity] - sum(loss c) changes with theta through the weights, by
 // a factor c, and through the slope of log p in the velocity. The metric changes by E[c c c].
-void TensorEquation::theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const {
+void TensorEquation::theta_columns(std::span<const double> y,
+                                   Eigen::Map<MatrixXd>& jacobian) const {
   const Nodes& all = nodes();
   const Eigen::Index count = std::ssize(counted_);
   MatrixXd centred(size_, count);

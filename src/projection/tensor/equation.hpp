@@ -28,7 +28,7 @@ class TensorEquation {
   /// @param coordinates  with `moment`, the means of the statistics plus the penalty's gradient
   ///                     take the place of theta
   TensorEquation(const ChartCoefficients& coefficients, const TensorFamily& family,
-           const MovingFrame& first_frame, std::size_t leader, FamilyCoordinates coordinates);
+                 const MovingFrame& first_frame, std::size_t leader, FamilyCoordinates coordinates);
 
   [[nodiscard]] std::vector<double> pack(const VectorXd& theta, const MassBudget& budget);
 

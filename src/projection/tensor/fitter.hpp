@@ -5,8 +5,8 @@
 
 #include "family/tensor/fixed_statistics.hpp"
 #include "family/tensor/member.hpp"
-#include "projection/guards.hpp"
 #include "fisherflow/projection/flow.hpp"
+#include "projection/guards.hpp"
 #include "projection/tensor/start.hpp"
 
 namespace fisherflow {
@@ -46,8 +46,8 @@ class Fitter {
   [[nodiscard]] virtual Placement place(const Start& start, const Resolution& resolution) = 0;
 
   /// For a member that has outgrown the present placement.
-  [[nodiscard]] virtual Placement refit(const TensorMember& density, const VectorXd& theta, double t,
-                                      const Resolution& resolution) = 0;
+  [[nodiscard]] virtual Placement refit(const TensorMember& density, const VectorXd& theta,
+                                        double t, const Resolution& resolution) = 0;
 
   [[nodiscard]] virtual bool is_outgrown(double t, const MovingFrame& frame,
                                          const VectorXd& theta) const = 0;

@@ -172,7 +172,8 @@ Densities read_exponential(const Problem& problem, const FamilyOptions& family,
     if (!setting || setting->basis() != basis) {
       setting = std::make_shared<TensorSetting>(chart, basis, resolution.fine_nodes());
     }
-    densities[output] = std::make_shared<TensorMember>(setting, frame, std::move(theta), masses[output]);
+    densities[output] =
+        std::make_shared<TensorMember>(setting, frame, std::move(theta), masses[output]);
   }
   return densities;
 }

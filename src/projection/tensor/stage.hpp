@@ -9,8 +9,8 @@
 
 namespace fisherflow {
 
-/// The projection for as long as one placement suits the density. Any call may throw NumericalError,
-/// or InputError for a coefficient that is not finite where there is mass.
+/// The projection for as long as one placement suits the density. Any call may throw
+/// NumericalError, or InputError for a coefficient that is not finite where there is mass.
 class Stage {
  public:
   /// @param placement  the present one of `fitter`

@@ -5,8 +5,8 @@
 
 #include <numeric>
 
-#include "family/tensor/basis.hpp"
 #include "family/dense.hpp"
+#include "family/tensor/basis.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/numerics/normal.hpp"
@@ -149,8 +149,7 @@ Rule gaussian_rule(const Gaussian& g, const Chart& chart) {
 
   Rule line = piecewise_rule({{-9.0, -5.0, -2.0, 0.0, 2.0, 5.0, 9.0}}, d == 1 ? 24 : 12, {});
   for (std::size_t n = 0; n < line.weights.size(); ++n) {
-    line.weights[n] *=
-        normal_density(line.nodes(0, n));
+    line.weights[n] *= normal_density(line.nodes(0, n));
   }
   Rule rule = tensor_product(std::vector(d, line));
   rule.nodes = frame.to_chart(rule.nodes);

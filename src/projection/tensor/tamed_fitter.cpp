@@ -64,7 +64,7 @@ class TamedFitter final : public Fitter {
   }
 
   Placement refit(const TensorMember& density, const VectorXd& theta, double t,
-                const Resolution& resolution) override {
+                  const Resolution& resolution) override {
     Start start{t, density.rule()};
     start.law.nodes = density.frame().to_chart(start.law.nodes);
     const BySide<bool> wanted = wanted_contacts(density.frame(), theta);
