@@ -42,8 +42,14 @@ void for_each_pair(const Communicator& comm, const Problem& problem, const GridS
                    std::span<const StudyMember> members, const Progress& progress,
                    const Measure& measure) {
   std::optional<Scorer> scorer;
+  std::vector<double> weights;
   truth.replay([&](const GridSnapshot& snapshot) {
-    if (!scorer) scorer.emplace(comm, problem.model, snapshot);
+    // The grid may follow a density that moves.
+    if (comm.max(!scorer || !std::ranges::equal(weights, snapshot.fine.weights) ? 1.0 : 0.0) >
+        0.0) {
+      scorer.emplace(comm, problem.model, snapshot);
+      weights.assign(snapshot.fine.weights.begin(), snapshot.fine.weights.end());
+    }
     const std::size_t t = snapshot.output;
     progress("scoring", static_cast<double>(t) / static_cast<double>(problem.times.size()));
     for (std::size_t k = 0; k < members.size(); ++k) {
