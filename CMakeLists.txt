@@ -4,6 +4,7 @@ project(fisherflow VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FISHERFLOW_NATIVE "Use every instruction of the machine that builds" ON)
 option(FISHERFLOW_TESTS "Build the tests" ON)
+option(FISHERFLOW_SANITIZE "Check memory accesses and undefined behaviour while running" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -26,6 +27,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 if(FISHERFLOW_NATIVE)
   add_compile_options(-march=native)
+endif()
+
+if(FISHERFLOW_SANITIZE)
+  # UBSan's checks of pointers would double the build's time, and AddressSanitizer covers their harm.
+  add_compile_options(-O1 -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow
+    -fno-sanitize=null,alignment,vptr,pointer-overflow,object-size)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 
 set(version_source ${PROJECT_BINARY_DIR}/version.cpp)

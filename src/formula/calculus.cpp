@@ -1,17 +1,24 @@
 // Formulas made from other formulas: derivatives, substitutions, logarithms and switches.
+#include <fmt/format.h>
+
 #include <cmath>
 #include <functional>
 #include <numbers>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/table.hpp"
+#include "formula/terms.hpp"
 
 namespace fisherflow {
 namespace {
 
 using Kind = ExprNode::Kind;
+
+/// The derivative of n factors has n^2, so repeated derivatives could otherwise fill the memory.
+constexpr std::size_t max_derivative_size = 2'000'000;
 
 /// Given a part of a formula and the images of its operands, gives that part's image.
 using Rewrite = std::function<Expr(const Expr& part, std::vector<Expr> images)>;
@@ -75,11 +82,11 @@ Expr slope(const Expr& f, std::size_t k) {
     const auto table = node.table->derivative(k);
     return table ? call(table, node.operands) : Expr();
   }
-  Expr product = node.numbers[k];
+  std::vector<WeightedExpr> factors;
   for (std::size_t i = 0; i < node.operands.size(); ++i) {
-    product = product * power(node.operands[i], node.numbers[i] - (i == k ? 1.0 : 0.0));
+    factors.push_back({node.operands[i], node.numbers[i] - (i == k ? 1.0 : 0.0)});
   }
-  return product;
+  return product_of(factors, node.numbers[k]);
 }
 
 /// log |formula|.
@@ -93,11 +100,11 @@ Expr log_magnitude(const Expr& formula) {
     return std::log(std::abs(node.numbers[0])) + log_magnitude(node.operands[0]);
   }
   if (node.kind != Kind::product) return call(Function::log, {call(Function::abs, {formula})});
-  Expr sum;
+  std::vector<WeightedExpr> terms;
   for (std::size_t i = 0; i < node.operands.size(); ++i) {
-    sum = sum + node.numbers[i] * log_magnitude(node.operands[i]);
+    terms.push_back({log_magnitude(node.operands[i]), node.numbers[i]});
   }
-  return sum;
+  return sum_of(terms);
 }
 
 std::vector<Expr> own_switches(const ExprNode& node) {
@@ -137,14 +144,22 @@ std::vector<Expr> parts_of(const Expr& formula) {
 }
 
 Expr derivative(const Expr& formula, const Expr& symbol) {
-  const Expr zero;
-  if ((symbol.node().variables & ~formula.node().variables) != 0) return zero;
+  if ((symbol.node().variables & ~formula.node().variables) != 0) return {};
+  std::size_t size = 0;
   return transform(formula, [&](const Expr& part, const std::vector<Expr>& inner) {
-    Expr sum = part == symbol ? Expr(1.0) : zero;
+    std::vector<WeightedExpr> terms;
     for (std::size_t k = 0; k < inner.size(); ++k) {
-      if (!inner[k].is_zero()) sum = sum + slope(part, k) * inner[k];
+      if (inner[k].is_zero()) continue;
+      size += inner[k].node().operands.size() + (part.node().kind == Kind::sum ? 1 : inner.size());
+      if (size > max_derivative_size) {
+        throw InputError(fmt::format(
+            "a derivative of a formula has more than {} terms and factors; simplify the formula "
+            "with the longest product or the deepest nesting",
+            max_derivative_size));
+      }
+      terms.push_back({slope(part, k) * inner[k], 1.0});
     }
-    return sum;
+    return sum_of(terms, part == symbol ? 1.0 : 0.0);
   });
 }
 

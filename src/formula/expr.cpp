@@ -8,17 +8,14 @@
 
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/table.hpp"
+#include "formula/terms.hpp"
 
 namespace fisherflow {
 namespace {
 
 using Kind = ExprNode::Kind;
 
-/// A term with its coefficient, or a factor with its exponent.
-struct Entry {
-  Expr operand;
-  double number;
-};
+using Entry = WeightedExpr;
 
 /// Two rounds of SplitMix64's finaliser, so that the order of the words matters.
 std::uint64_t mix(std::uint64_t hash, std::uint64_t word) {
@@ -89,16 +86,6 @@ void add_term(const Expr& term, double coefficient, double& offset, std::vector<
   }
 }
 
-Expr sum_of(const std::vector<Entry>& entries, double offset = 0.0) {
-  std::vector<Entry> terms;
-  for (const Entry& entry : entries) add_term(entry.operand, entry.number, offset, terms);
-  ExprNode node = merged(Kind::sum, std::move(terms));
-  node.value = offset;
-  if (node.operands.empty() || std::isnan(offset)) return offset;
-  if (is_scaled(node) && node.numbers[0] == 1.0) return node.operands[0];
-  return Expr(seal(std::move(node)));
-}
-
 /// Whether (base)^exponent equals the product of the powers of base's own factors, for every sign.
 bool can_open(const ExprNode& base, double exponent) {
   if (is_scaled(base)) return is_whole(exponent) || base.numbers[0] > 0.0;
@@ -130,7 +117,30 @@ std::vector<Entry> entries_of(const std::vector<Expr>& operands,
   return entries;
 }
 
-Expr product_of(const std::vector<Entry>& entries, double scale = 1.0) {
+bool all_constant(const std::vector<Expr>& formulas) {
+  return std::all_of(formulas.begin(), formulas.end(),
+                     [](const Expr& formula) { return formula.constant().has_value(); });
+}
+
+}  // namespace
+
+Expr sum_of(const std::vector<Entry>& entries, double offset) {
+  std::vector<Entry> terms;
+  for (const Entry& entry : entries) add_term(entry.operand, entry.number, offset, terms);
+  ExprNode node = merged(Kind::sum, std::move(terms));
+  node.value = offset;
+  for (std::size_t i = 0; i < node.operands.size(); ++i) {
+    // The multiples of an inner sum have merged to a sign.
+    if (node.operands[i].node().kind == Kind::sum && std::abs(node.numbers[i]) == 1.0) {
+      return sum_of(entries_of(node.operands, node.numbers), offset);
+    }
+  }
+  if (node.operands.empty() || std::isnan(offset)) return offset;
+  if (is_scaled(node) && node.numbers[0] == 1.0) return node.operands[0];
+  return Expr(seal(std::move(node)));
+}
+
+Expr product_of(const std::vector<Entry>& entries, double scale) {
   std::vector<Entry> factors;
   for (const Entry& entry : entries) add_factor(entry.operand, entry.number, scale, factors);
   ExprNode node = merged(Kind::product, std::move(factors));
@@ -145,13 +155,6 @@ Expr product_of(const std::vector<Entry>& entries, double scale = 1.0) {
   const Expr body = lone ? node.operands[0] : Expr(seal(std::move(node)));
   return scale == 1.0 ? body : sum_of({{body, scale}});
 }
-
-bool all_constant(const std::vector<Expr>& formulas) {
-  return std::all_of(formulas.begin(), formulas.end(),
-                     [](const Expr& formula) { return formula.constant().has_value(); });
-}
-
-}  // namespace
 
 Expr::Expr(double value) : node_(seal({.value = value})) {}
 

@@ -3,50 +3,23 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
+
 #include <charconv>
 #include <numbers>
+#include <unordered_map>
+#include <utility>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/spelling.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/table.hpp"
+#include "formula/terms.hpp"
+#include "formula/vocabulary.hpp"
 
 namespace fisherflow {
 namespace {
 
 using Arguments = std::vector<Expr>;
-
-struct Callable {
-  std::size_t arity;
-  std::function<Expr(const Arguments&)> apply;
-};
-
-const std::map<std::string, Callable, std::less<>>& builtins() {
-  static const auto table = [] {
-    using enum Function;
-    std::map<std::string, Callable, std::less<>> all;
-    for (const Function f : {exp, log, sin, cos, tan, tanh, sinh, cosh, atan, atan2, erf, lgamma,
-                             abs, sign, min, max, step}) {
-      all.emplace(name_of(f),
-                  Callable{arity_of(f), [f](const Arguments& a) { return call(f, a); }});
-    }
-    all["sqrt"] = {1, [](const Arguments& a) { return power(a[0], 0.5); }};
-    all["mod"] = {2, [](const Arguments& a) { return a[0] - a[1] * call(floor, {a[0] / a[1]}); }};
-    return all;
-  }();
-  return table;
-}
-
-/// Word processors and web pages write these for the plain operators.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> look_alikes{
-    {{"\u2212", "-"},
-     {"\u2013", "-"},
-     {"\u00d7", "*"},
-     {"\u00b7", "*"},
-     {"\u00b2", "^2"},
-     {"\u00b3", "^3"},
-     {"\u00a0", " "}}};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -56,16 +29,46 @@ bool is_letter(char c) {
          static_cast<unsigned char>(c) >= 0x80;
 }
 
-std::string with_plain_operators(std::string_view typed) {
-  std::string text;
-  while (!typed.empty()) {
-    const auto* match = std::find_if(look_alikes.begin(), look_alikes.end(), [&](const auto& pair) {
-      return typed.starts_with(pair.first);
-    });
-    text += match == look_alikes.end() ? typed.substr(0, 1) : match->second;
-    typed.remove_prefix(match == look_alikes.end() ? 1 : match->first.size());
+/// Where the name that begins at `start` ends.
+std::size_t end_of_name(std::string_view text, std::size_t start) {
+  while (start < text.size() && (is_letter(text[start]) || is_digit(text[start]))) ++start;
+  return start;
+}
+
+/// Where the number that begins at `start` ends; `start` itself if there is none.
+std::size_t end_of_number(std::string_view text, std::size_t start) {
+  double value = 0.0;
+  return std::from_chars(text.data() + start, text.data() + text.size(), value).ptr - text.data();
+}
+
+/// A short text can stand for a huge formula, through the definitions of its symbols.
+void check_written_out(const Expr& formula) {
+  struct Extent {
+    std::size_t depth = 0;
+    std::size_t operations = 1;
+  };
+  std::unordered_map<std::uint64_t, Extent> extents;
+  for (const Expr& part : parts_of(formula)) {
+    const ExprNode& node = part.node();
+    const bool is_number = node.variables == 0 && !node.has_time;
+    const std::size_t copies = node.function == Function::floor ? 2 : 1;  // As it is printed.
+    Extent extent;
+    for (const Expr& operand : node.operands) {
+      const Extent& inner = extents.at(operand.node().hash);
+      extent.depth = std::max(extent.depth, inner.depth + 1);
+      if (!is_number) extent.operations += copies * inner.operations;
+    }
+    if (extent.depth > max_formula_depth) {
+      throw InputError(fmt::format(
+          "with its parameters written out, the formula is more than {} operations deep",
+          max_formula_depth));
+    }
+    if (extent.operations > max_formula_operations) {
+      throw InputError(fmt::format("written out, the formula has more than {} operations",
+                                   max_formula_operations));
+    }
+    extents.emplace(node.hash, extent);
   }
-  return text;
 }
 
 /// Recursive descent over
@@ -75,17 +78,18 @@ std::string with_plain_operators(std::string_view typed) {
 class Parser {
  public:
   Parser(std::string_view text, const Scope& scope)
-      : text_(with_plain_operators(text)), scope_(scope) {}
+      : plain_(text), text_(plain_.text), scope_(scope) {}
 
   Expr formula() {
+    if (text_.empty()) throw InputError("the formula is empty");
     Expr result = sum();
     if (at_ < text_.size()) fail_after_operand();
     return result;
   }
 
  private:
-  [[noreturn]] static void fail(std::size_t where, const std::string& cause) {
-    throw InputError(fmt::format("{} (column {} of the formula)", cause, where + 1));
+  [[noreturn]] void fail(std::size_t where, const std::string& cause) const {
+    throw InputError(fmt::format("{} (column {} of the formula)", cause, plain_.columns[where]));
   }
 
   [[noreturn]] void fail_after_operand() const {
@@ -94,13 +98,12 @@ class Parser {
     if (is_letter(next) || is_digit(next) || next == '(') {
       fail(at_, "an operator is missing; write a product with '*'");
     }
-    if (next == ',') fail(at_, "unexpected ','; write decimals with a point");
-    fail(at_, fmt::format("unexpected '{}'", next));
+    fail(at_, fmt::format("unexpected '{}'{}", next, advice_for(next)));
   }
 
   bool take(std::string_view token) {
     at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size());
-    if (!std::string_view(text_).substr(at_).starts_with(token)) return false;
+    if (!text_.substr(at_).starts_with(token)) return false;
     at_ += token.size();
     return true;
   }
@@ -110,29 +113,19 @@ class Parser {
   }
 
   Expr sum() {
-    Expr result = product();
-    while (true) {
-      if (take("+")) {
-        result = result + product();
-      } else if (take("-")) {
-        result = result - product();
-      } else {
-        return result;
-      }
+    std::vector<WeightedExpr> terms{{product(), 1.0}};
+    for (bool adds = take("+"); adds || take("-"); adds = take("+")) {
+      terms.push_back({product(), adds ? 1.0 : -1.0});
     }
+    return terms.size() == 1 ? terms[0].operand : sum_of(terms);
   }
 
   Expr product() {
-    Expr result = signed_power();
-    while (true) {
-      if (take("*")) {
-        result = result * signed_power();
-      } else if (take("/")) {
-        result = result / signed_power();
-      } else {
-        return result;
-      }
+    std::vector<WeightedExpr> factors{{signed_power(), 1.0}};
+    for (bool multiplies = take("*"); multiplies || take("/"); multiplies = take("*")) {
+      factors.push_back({signed_power(), multiplies ? 1.0 : -1.0});
     }
+    return factors.size() == 1 ? factors[0].operand : product_of(factors);
   }
 
   Expr signed_power() {
@@ -159,13 +152,15 @@ class Parser {
       return inside;
     }
     if (at_ == text_.size()) fail(at_, "the formula ends where a number or a name is expected");
-    if (is_digit(text_[at_]) || text_[at_] == '.') return number();
-    if (!is_letter(text_[at_])) {
-      fail(at_, fmt::format("'{}' stands where a number or a name is expected", text_[at_]));
+    const char next = text_[at_];
+    if (is_digit(next) || next == '.') return number();
+    if (!is_letter(next)) {
+      fail(at_, fmt::format("'{}' stands where a number or a name is expected{}", next,
+                            advice_for(next)));
     }
-    const std::size_t start = at_;
-    while (at_ < text_.size() && (is_letter(text_[at_]) || is_digit(text_[at_]))) ++at_;
-    const std::string name = text_.substr(start, at_ - start);
+    const std::size_t start = std::exchange(at_, end_of_name(text_, at_));
+    const std::string name(text_.substr(start, at_ - start));
+    if (name.starts_with("\u221a")) fail(start, "write a square root as sqrt(...)");
     return take("(") ? function_call(name, start) : symbol(name, start);
   }
 
@@ -175,16 +170,26 @@ class Parser {
     if (error == std::errc::result_out_of_range) fail(at_, "the number is out of range");
     if (error != std::errc()) fail(at_, "a number needs a digit");
     at_ = end - text_.data();
+    const std::string_view rest = text_.substr(at_);
+    if (rest.starts_with('_')) fail(at_, "write a number without '_'");
+    if ((rest.starts_with('d') || rest.starts_with('D')) &&
+        end_of_number(rest, rest.substr(1).starts_with('+') ? 2 : 1) > 1) {
+      fail(at_, "write an exponent with e, as in 1e-3, and a product with '*'");
+    }
     return value;
   }
 
   [[nodiscard]] Expr symbol(const std::string& name, std::size_t start) const {
     if (scope_.symbols.contains(name)) return scope_.symbols.at(name);
     if (name == "t") return Expr::time();
-    if (name == "pi") return std::numbers::pi;
-    if (builtins().contains(name) || scope_.tables.contains(name)) {
+    if (name == "pi" || name == "\u03c0") return std::numbers::pi;
+    if (builtin_functions().contains(name) || scope_.tables.contains(name)) {
       fail(start, fmt::format("'{0}' is a function: write {0}(...)", name));
     }
+    if (name == "e") fail(start, "unknown name 'e'; write exp(x) for e^x");
+    // As in np.exp(x), or dx = -x.
+    if (text_.substr(at_).starts_with('.') || text_.substr(at_).starts_with('='))
+      fail_after_operand();
     std::vector<std::string> known;
     for (const auto& entry : scope_.symbols) known.push_back(entry.first);
     known.insert(known.end(), {"t", "pi"});
@@ -193,17 +198,17 @@ class Parser {
   }
 
   [[nodiscard]] Callable callable(const std::string& name, std::size_t start) const {
-    if (builtins().contains(name)) return builtins().at(name);
     if (scope_.tables.contains(name)) {
       const auto table = scope_.tables.at(name);
       return {table->arity(), [table](const Arguments& a) { return call(table, a); }};
     }
-    if (scope_.symbols.contains(name) || is_reserved(name)) {
+    if (scope_.symbols.contains(name) || name == "t" || name == "pi") {
       fail(start, fmt::format("'{}' is not a function; write a product with '*'", name));
     }
-    std::vector<std::string> known{"log"};  // First, so that it is the answer to "ln".
+    if (builtin_functions().contains(name)) return builtin_functions().at(name);
+    std::vector<std::string> known;
     for (const auto& entry : scope_.tables) known.push_back(entry.first);
-    for (const auto& entry : builtins()) known.push_back(entry.first);
+    for (const auto& entry : builtin_functions()) known.push_back(entry.first);
     fail(start, fmt::format("unknown function '{}'; did you mean '{}'?", name,
                             nearest_spelling(name, known)));
   }
@@ -220,7 +225,8 @@ class Parser {
     return function.apply(arguments);
   }
 
-  std::string text_;
+  PlainText plain_;
+  std::string_view text_;
   const Scope& scope_;
   std::size_t at_ = 0;
   std::size_t depth_ = 0;
@@ -229,12 +235,27 @@ class Parser {
 }  // namespace
 
 bool is_name(std::string_view name) {
-  return !name.empty() && is_letter(name[0]) && with_plain_operators(name) == name &&
-         std::all_of(name.begin(), name.end(), [](char c) { return is_letter(c) || is_digit(c); });
+  return !name.empty() && is_letter(name[0]) && end_of_name(name, 0) == name.size() &&
+         PlainText(name).text == name;
 }
 
 bool is_reserved(std::string_view name) {
-  return name == "t" || name == "pi" || builtins().contains(name);
+  const auto function = builtin_functions().find(name);
+  return name == "t" || name == "pi" ||
+         (function != builtin_functions().end() && function->second.is_reserved);
+}
+
+std::vector<std::string> names_in(std::string_view text) {
+  const std::string plain = PlainText(text).text;
+  std::vector<std::string> names;
+  for (std::size_t at = 0; at < plain.size();) {
+    const std::size_t start = at++;
+    if (is_digit(plain[start])) at = end_of_number(plain, start);
+    if (!is_letter(plain[start])) continue;
+    at = end_of_name(plain, start);
+    names.push_back(plain.substr(start, at - start));
+  }
+  return names;
 }
 
 Expr parse(std::string_view text, const Scope& scope) {
@@ -242,7 +263,9 @@ Expr parse(std::string_view text, const Scope& scope) {
     throw InputError(fmt::format("the formula has {} characters; the limit is {}", text.size(),
                                  max_formula_length));
   }
-  return Parser(text, scope).formula();
+  Expr formula = Parser(text, scope).formula();
+  check_written_out(formula);
+  return formula;
 }
 
 }  // namespace fisherflow

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "fisherflow/formula/node.hpp"
+#include "formula/overflow.hpp"
 #include "formula/tape.hpp"
 
 namespace fisherflow {
@@ -25,7 +26,8 @@ class Compiler {
     const ExprNode& node = formula.node();
     if (node.kind == Kind::variable) return node.index;
     if (const auto found = known_.find(node.hash); found != known_.end()) return found->second;
-    const std::size_t value = compile(node);
+    const std::optional<Expr> safer = without_overflow(formula);
+    const std::size_t value = safer ? value_of(*safer) : compile(node);
     known_.emplace(node.hash, value);
     return value;
   }

@@ -82,9 +82,15 @@ std::optional<std::string> read_file(const fs::path& path) {
 
 void replace_file(const fs::path& path, std::string_view bytes, bool durable) {
   const fs::path temporary = partial_name(path);
-  OpenFile(temporary, O_WRONLY | O_CREAT | O_EXCL).write(0, bytes);
-  if (durable) sync_file(temporary);
-  fs::rename(temporary, path);
+  try {
+    OpenFile(temporary, O_WRONLY | O_CREAT | O_EXCL).write(0, bytes);
+    if (durable) sync_file(temporary);
+    fs::rename(temporary, path);
+  } catch (const std::system_error&) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    throw;
+  }
 }
 
 }  // namespace fisherflow

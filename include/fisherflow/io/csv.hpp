@@ -11,11 +11,13 @@
 
 namespace fisherflow {
 
+inline constexpr std::size_t max_data_file_bytes = 2'000'000'000;
+
 /// The named columns of a CSV file, as people and spreadsheets save it.
 ///
 /// The header is the first row that holds every name, in any letter case, and that row gives the
-/// separator: a comma, a semicolon or a tab. Rows above it, blank rows and other columns are
-/// skipped.
+/// separator: a comma, a semicolon, a tab or blanks. Rows above it, blank rows and other columns
+/// are skipped.
 class CsvColumns {
  public:
   /// @param optional  columns that the file may lack, numbered after `names`
@@ -25,6 +27,10 @@ class CsvColumns {
 
   /// Whether the header has this column. All values of one that it lacks are missing.
   [[nodiscard]] bool has(std::size_t column) const { return positions_[column] != absent; }
+
+  /// @throws InputError if the file lacks this optional column, but has one whose title holds its
+  ///         name, as "dividend_yield" holds "dividend".
+  void reject_look_alike(std::size_t column) const;
 
   /// At least one.
   [[nodiscard]] std::size_t rows() const { return lines_.size(); }
@@ -41,7 +47,7 @@ class CsvColumns {
   /// @throws InputError if a cell is not a finite number, or could be either of two.
   [[nodiscard]] std::vector<double> numbers(std::size_t column) const;
 
-  /// Whether the column's first value is a date.
+  /// Whether the column's first value is a date, or all of them are like 20240309.
   [[nodiscard]] bool has_dates(std::size_t column) const;
 
   /// A column of numbers, or of dates as times in the calendar's unit. A calendar with no origin
@@ -61,6 +67,8 @@ class CsvColumns {
   std::string file_;
   std::vector<std::string> names_;
   std::vector<std::size_t> positions_;  ///< Of the names, in the header.
+  std::vector<std::string> titles_;
+  std::size_t header_line_ = 0;
   char separator_ = ',';
   std::vector<std::size_t> lines_;
   std::string cells_;                 ///< End to end, row by row.

@@ -8,13 +8,11 @@
 #include <sstream>
 
 #include "fisherflow/core/errors.hpp"
+#include "io/case/syntax.hpp"
 #include "io/case/value.hpp"
 
 namespace fisherflow {
 namespace {
-
-/// toml++ limits the nesting of values, but recurses without bound over the parts of a dotted key.
-constexpr std::size_t max_dots_before_value = 100;
 
 /// Only nodes that come from the file have a path.
 bool is_from_file(const toml::source_region& source) { return source.path != nullptr; }
@@ -85,20 +83,6 @@ void merge(toml::table& target, const toml::table& changes) {
   }
 }
 
-void reject_long_keys(const std::string& text, const std::string& file) {
-  std::size_t line = 1;
-  std::size_t dots = 0;
-  bool in_comment = false;
-  for (const char letter : text) {
-    if (letter == '\n') ++line;
-    in_comment = letter != '\n' && (in_comment || letter == '#');
-    if (std::string_view("\n,=+*/(").find(letter) != std::string_view::npos) dots = 0;
-    if (letter == '.' && !in_comment && ++dots > max_dots_before_value) {
-      throw InputError(fmt::format("{}:{}: a key has too many parts", file, line));
-    }
-  }
-}
-
 /// A value that is not TOML is taken as text, because the shell removes its quotes.
 toml::table parse_override(const std::string& assignment) {
   const std::size_t equals = assignment.find('=');
@@ -146,18 +130,10 @@ toml::table parse_file(const std::string& text, const std::string& file) {
   try {
     return toml::parse(text, std::string_view("case"));
   } catch (const toml::parse_error& error) {
-    const std::string_view cause = error.description();
-    const auto mentions = [&](const char* words) { return cause.find(words) != cause.npos; };
-    std::string_view hint;
-    if (mentions("utf-8") || mentions("u0000")) {
-      hint = "; save the file as UTF-8 text";
-    } else if (mentions("escape sequence")) {
-      hint = "; write a path with / in place of \\";
-    } else if (!mentions("redefine") && !mentions("table") && !mentions("comment")) {
-      hint = "; write numbers like 0.5 or 1e-3, and formulas and words in straight double quotes";
-    }
-    throw InputError(fmt::format("{}:{}:{}: not valid TOML: {}{}", file, error.source().begin.line,
-                                 error.source().begin.column, cause, hint));
+    const toml::source_position where = error.source().begin;
+    throw InputError(fmt::format("{}:{}:{}: not valid TOML: {}{}", file, where.line, where.column,
+                                 error.description(),
+                                 syntax_advice(text, where.line, error.description())));
   }
 }
 

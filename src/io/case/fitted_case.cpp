@@ -2,15 +2,14 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
-#include <fstream>
 
 #include "fisherflow/core/errors.hpp"
+#include "io/files.hpp"
 #include "io/tables/tables.hpp"
 
 namespace fisherflow {
@@ -132,15 +131,7 @@ std::string table_text(const InputTableSpec& spec, const std::vector<std::vector
 }
 
 void publish_text(const std::filesystem::path& file, const std::string& text) {
-  const std::filesystem::path draft = fmt::format("{}.{}.part", file.string(), getpid());
-  std::ofstream stream(draft, std::ios::binary);
-  stream << text;
-  stream.close();
-  std::error_code error;
-  if (stream) std::filesystem::rename(draft, file, error);
-  if (stream && !error) return;
-  std::filesystem::remove(draft, error);
-  throw std::runtime_error(fmt::format("{}: cannot write this file", file.string()));
+  replace_file(file, text, false);
 }
 
 }  // namespace fisherflow

@@ -3,6 +3,7 @@
 #include "io/case/keys.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -36,13 +37,13 @@ const KeyTable& declaration(std::string_view name) {
 }
 
 /// A key under the wrong header is likelier than a misspelling that is another table's key.
-void reject_if_misplaced(const Value& value) {
+void reject_if_misplaced(const Value& value, const std::string& choices = "") {
   for (const KeyTable& table : key_tables) {
     // The many short keys of those tables would catch what are misspellings.
     if (std::ranges::count(geometry_tables, table.name, &KeyTable::name) > 0) continue;
     if (value.kind != Value::Kind::table && table.find(value.name) != nullptr) {
-      value.reject(
-          fmt::format("unknown key here; '{}' belongs under [{}]", value.name, table.name));
+      value.reject(fmt::format("unknown key here; '{}' belongs under [{}]{}", value.name,
+                               table.name, choices));
     }
   }
 }
@@ -73,10 +74,11 @@ Section::Section(Value table, std::string_view declared)
   for (const Value& entry : table_.entries()) {
     if (known.find(entry.name) != nullptr || known.find("NAME") != nullptr) continue;
 
-    reject_if_misplaced(entry);
     std::vector<std::string> names;
     for (const Key& key : known.keys) names.emplace_back(key.name);
-    entry.reject("unknown key" + suggest(entry.name, names));
+    const std::string choices = fmt::format(" ([{}] has {})", declared_, fmt::join(names, ", "));
+    reject_if_misplaced(entry, choices);
+    entry.reject("unknown key" + suggest(entry.name, names) + choices);
   }
 }
 

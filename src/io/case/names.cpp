@@ -4,8 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/classification.hpp>
-#include <boost/algorithm/string/split.hpp>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -16,18 +15,6 @@
 #include "io/tables/tables.hpp"
 
 namespace fisherflow {
-namespace {
-
-/// The names and numbers in a value that is a formula.
-std::vector<std::string> words_of(const Value& value) {
-  std::vector<std::string> words;
-  if (const auto* text = value.as<std::string>()) {
-    boost::split(words, *text, boost::is_any_of("+-*/^(), \t\r\n"));
-  }
-  return words;
-}
-
-}  // namespace
 
 Names::Names(const Value& root, const std::filesystem::path& folder) {
   if (root.find("model") != nullptr) define_states(Section::of(root, "model").get("state"));
@@ -79,7 +66,7 @@ void Names::define_input(const Value& table, const Value& root,
   if (columns.empty() || columns.size() > 2) axes.reject_for("one or two column names");
   const InputTableSpec spec{
       table.name,
-      folder / section.get("file").text(),
+      section.get("file").file(folder),
       columns,
       section.get("column").text(),
       static_cast<Interpolation>(section.get("interpolation").choice({"hold", "linear", "cubic"})),
@@ -100,8 +87,9 @@ void Names::define_parameter(const Value& entry, const Value& table,
   }
   // Those that it uses come first.
   chain.push_back(entry.name);
-  for (const std::string& word : words_of(entry)) {
-    if (const Value* used = table.find(word)) define_parameter(*used, table, chain);
+  const auto* text = entry.as<std::string>();
+  for (const std::string& name : names_in(text != nullptr ? *text : "")) {
+    if (const Value* used = table.find(name)) define_parameter(*used, table, chain);
   }
   chain.pop_back();
 
@@ -142,6 +130,11 @@ double Names::extended_number(const Value& value) const {
   if (const auto* text = value.as<std::string>(); text != nullptr && !places_.contains("inf")) {
     if (*text == "inf" || *text == "+inf") return infinity;
     if (*text == "-inf") return -infinity;
+    const std::vector<std::string> used = names_in(*text);
+    constexpr std::array others{"Inf", "infinity", "Infinity", "infty", "oo", "\u221e"};
+    if (used.size() == 1 && std::ranges::count(others, used[0]) > 0 && !places_.contains(used[0])) {
+      value.reject("write infinity as inf");
+    }
   }
   return finite_number(value);
 }

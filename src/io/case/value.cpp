@@ -49,6 +49,11 @@ const std::string& Value::text() const {
   return *as<std::string>();
 }
 
+std::filesystem::path Value::file(const std::filesystem::path& folder) const {
+  if (text().empty()) reject_for("the name of a file");
+  return folder / text();
+}
+
 bool Value::truth() const {
   if (as<bool>() == nullptr) reject_for("true or false");
   return *as<bool>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -45,6 +46,10 @@ struct Value {
 
   /// @throws InputError unless this is a string.
   [[nodiscard]] const std::string& text() const;
+
+  /// The file that this names, relative to `folder`.
+  /// @throws InputError unless this is a string that is not empty.
+  [[nodiscard]] std::filesystem::path file(const std::filesystem::path& folder) const;
 
   /// @throws InputError unless this is true or false.
   [[nodiscard]] bool truth() const;

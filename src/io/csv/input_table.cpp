@@ -4,8 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
+#include <numeric>
 #include <utility>
 
 #include "fisherflow/core/errors.hpp"
@@ -39,9 +38,10 @@ std::vector<double> complete_column(const InputTableSpec& spec, const CsvColumns
   return values;
 }
 
-std::vector<double> distinct(const std::vector<double>& values) {
-  const std::set<double> sorted(values.begin(), values.end());
-  return {sorted.begin(), sorted.end()};
+std::vector<double> distinct(std::vector<double> values) {
+  if (!std::ranges::is_sorted(values)) std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+  return values;
 }
 
 using Knot = std::pair<double, double>;  ///< The second is zero on one axis.
@@ -68,25 +68,28 @@ std::shared_ptr<const Table> read_input_table(const InputTableSpec& spec) {
       arity == 2 ? complete_column(spec, csv, 1) : std::vector<double>(csv.rows());
   const std::vector<double> data = complete_column(spec, csv, arity);
 
-  std::map<Knot, std::size_t> row_of;
-  for (std::size_t row = 0; row < csv.rows(); ++row) {
-    const auto& [knot, earlier] = *row_of.emplace(Knot{first[row], second[row]}, row).first;
-    if (data[earlier] != data[row]) {
-      throw InputError(fmt::format("{}: {} already has another value, at {}", csv.place(row),
-                                   describe(spec, knot), csv.place(earlier)));
-    }
-  }
+  const auto knot_of = [&](std::size_t row) { return Knot{first[row], second[row]}; };
+  std::vector<std::size_t> rows(csv.rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  if (!std::ranges::is_sorted(rows, {}, knot_of)) std::ranges::stable_sort(rows, {}, knot_of);
 
   std::vector<std::vector<double>> axes{distinct(first), distinct(second)};
   std::vector<double> values;
+  auto next = rows.begin();
   for (const double x : axes[0]) {
     for (const double y : axes[1]) {
-      const auto found = row_of.find({x, y});
-      if (found == row_of.end()) {
+      const Knot knot{x, y};
+      if (next == rows.end() || knot_of(*next) != knot) {
         throw InputError(fmt::format("{}: no row has {}; two axes need a row for every pair",
-                                     spec.file.string(), describe(spec, {x, y})));
+                                     spec.file.string(), describe(spec, knot)));
       }
-      values.push_back(data[found->second]);
+      const std::size_t row = *next;
+      for (; next != rows.end() && knot_of(*next) == knot; ++next) {
+        if (data[*next] == data[row]) continue;
+        throw InputError(fmt::format("{}: {} already has another value, at {}", csv.place(*next),
+                                     describe(spec, knot), csv.place(row)));
+      }
+      values.push_back(data[row]);
     }
   }
   axes.resize(arity);

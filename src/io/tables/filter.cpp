@@ -296,7 +296,7 @@ FilterCase read_filter_case(const Case& input) {
   result.outputs = {read_levels(section.get("quantiles"), names), section.get("smooth").truth(),
                     read_density(section.get("density"), names)};
   if (const Value* file = input.source->root.find("observation")->find("file")) {
-    result.file = input.source->folder / file->text();
+    result.file = file->file(input.source->folder);
   }
   return result;
 }

@@ -98,7 +98,7 @@ void read_estimator(const Section& section, const Names& names, FitCase& fit) {
 void read_samples(const Section& section, const std::filesystem::path& folder, FitCase& fit) {
   std::vector<std::string> titles;
   for (const Value& column : section.get("columns").one_or_many()) titles.push_back(column.text());
-  const CsvColumns csv(folder / section.get("file").text(), titles);
+  const CsvColumns csv(section.get("file").file(folder), titles);
   std::vector<std::vector<double>> columns;
   for (std::size_t i = 0; i < titles.size(); ++i) columns.push_back(csv.numbers(i));
   std::vector<std::size_t> whole;

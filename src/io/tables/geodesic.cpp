@@ -112,7 +112,7 @@ class Reader {
     for (const Value& column : section_.get("columns").one_or_many())
       columns.push_back(column.text());
     if (columns.empty()) section_.get("columns").reject_for("at least one column");
-    const CsvColumns csv(folder_ / section_.get("file").text(), columns);
+    const CsvColumns csv(section_.get("file").file(folder_), columns);
     case_.points.resize(csv.rows());
     for (std::size_t column = 0; column < columns.size(); ++column) {
       const std::vector<double> values = csv.numbers(column);
@@ -282,7 +282,7 @@ class Reader {
     if (table.find("file") == nullptr || table.items.size() != (time != nullptr ? 2U : 1U))
       table.reject_for("{ file = \"RESULT.h5\" }, perhaps with a time");
     const auto when = time != nullptr ? std::optional(names_.extended_number(*time)) : std::nullopt;
-    const std::filesystem::path file = folder_ / table.find("file")->text();
+    const std::filesystem::path file = table.find("file")->file(folder_);
     try {
       return read_stored_density(file, when);
     } catch (const InputError& error) {

@@ -97,7 +97,7 @@ std::vector<RangeSpec> read_domain(const Value& root, const Names& names) {
 
 Formula read_fitted_start(const Value& file, const std::filesystem::path& folder,
                           std::size_t states) {
-  const std::filesystem::path path = folder / file.text();
+  const std::filesystem::path path = file.file(folder);
   try {
     const StoredFit fit = read_stored_fit(path);
     if (fit.variables.size() != states)

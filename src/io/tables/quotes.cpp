@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <cmath>
+#include <set>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/io/csv.hpp"
@@ -37,12 +38,19 @@ const std::vector<std::string> column_names{"maturity", "strike", "rate", "divid
 
 class QuoteFile {
  public:
-  QuoteFile(const std::filesystem::path& file, double start, Calendar calendar)
+  QuoteFile(const std::filesystem::path& file, double start, Calendar calendar, bool has_dividend)
       : csv_(file, std::span(column_names).first(2), std::span(column_names).subspan(2)),
         list_{start} {
+    // Unread, these would pass for a dividend of zero, for equal weights and for calls.
+    if (!has_dividend) csv_.reject_look_alike(dividend);
+    csv_.reject_look_alike(weight);
+    if (csv_.has(price)) csv_.reject_look_alike(type);
+    if (!csv_.has(price) && !csv_.has(call) && !csv_.has(put)) csv_.reject_look_alike(implied_vol);
     if (csv_.has_dates(maturity) && !calendar.origin)
       csv_.reject(0, maturity, "is a date; then give the day of the quotes as time.start");
     values_.push_back(csv_.times(maturity, calendar));
+    if (csv_.rows() > max_quotes)
+      reject(max_quotes, fmt::format("there may be at most {} quotes", max_quotes));
     for (std::size_t column = strike; column < column_names.size(); ++column) {
       const bool numeric = csv_.has(column) && column != type;
       values_.push_back(numeric ? csv_.numbers(column) : std::vector(csv_.rows(), not_given));
@@ -125,10 +133,11 @@ class QuoteFile {
 
 std::vector<double> distinct_numbers(const Value& list, const Names& names, double above) {
   std::vector<double> numbers;
+  std::set<double> seen;
   for (const Value& item : list.one_or_many()) {
     const double number = names.finite_number(item);
     if (number <= above) item.reject_for(fmt::format("a number above {}", above));
-    if (std::ranges::find(numbers, number) != numbers.end()) item.reject("this is a duplicate");
+    if (!seen.insert(number).second) item.reject("this is a duplicate");
     numbers.push_back(number);
   }
   if (numbers.empty()) list.reject_for("at least one number");
@@ -173,7 +182,8 @@ QuoteList read_quotes(const CaseSource& source) {
   if (file == nullptr) return listed_quotes(section, source.names, start);
   if (listed != nullptr)
     listed->reject("the file of quotes already gives the strikes and maturities");
-  return QuoteFile(source.folder / file->text(), start, calendar).read();
+  return QuoteFile(file->file(source.folder), start, calendar, section.find("dividend") != nullptr)
+      .read();
 }
 
 }  // namespace fisherflow

@@ -142,7 +142,7 @@ MasterProblem read_master_case(const Case& input) {
   MasterProblem problem;
   const Value* rates = section.find("rates");
   section.allow({"exponent", "terms"}, rates == nullptr, "without 'rates'");
-  if (rates != nullptr) read_rates(source.folder / rates->text(), problem);
+  if (rates != nullptr) read_rates(rates->file(source.folder), problem);
   const std::size_t bits = rates != nullptr ? std::bit_width(problem.states - 1) : 0;
   const SpinReader reader(source, max_exact_spins, bits);
   problem.spins = reader.spins();

@@ -70,7 +70,7 @@ SpinPolynomial SpinReader::polynomial(const Section& section, std::string_view k
                            ? SpinPolynomial()
                            : polynomial(section.get(key));
   if (file == nullptr) return sum;
-  const CsvColumns csv(source_.folder / file->text(), std::vector<std::string>{"i", "j", "weight"});
+  const CsvColumns csv(file->file(source_.folder), std::vector<std::string>{"i", "j", "weight"});
   const std::vector<double> weights = csv.numbers(2);
   const std::array ends{csv.numbers(0), csv.numbers(1)};
   std::map<SpinSet, std::size_t> rows;

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -14,17 +15,33 @@
 namespace fisherflow {
 namespace {
 
-/// A TOML date, or text that begins with a year, a month and a day. As a formula, that text would
-/// be a subtraction.
-std::optional<Date> date_of(const Value& value) {
-  const auto* text = std::get_if<std::string>(&value.scalar);
-  if (text == nullptr) return std::nullopt;
+/// The text with N for a number of one or two digits, and Y for one that could be a year.
+std::string shape_of(std::string_view text) {
+  std::string shape;
+  while (!text.empty()) {
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    const bool is_year = digits == 4 && (text.starts_with("19") || text.starts_with("20"));
+    shape += is_year ? 'Y' : (digits == 1 || digits == 2 ? 'N' : text[0]);
+    text.remove_prefix(std::max<std::size_t>(digits, 1));
+  }
+  return shape;
+}
+
+/// As formulas, these would be subtractions and divisions.
+bool looks_like_a_date(std::string_view text) {
   const auto fits = [](char c, char form) {
     return form == '0' ? c >= '0' && c <= '9' : c == form;
   };
-  const bool like_a_date =
-      std::ranges::equal(text->substr(0, 10), std::string_view("0000-00-00"), fits);
-  if (value.kind != Value::Kind::date && !like_a_date) return std::nullopt;
+  if (std::ranges::equal(text.substr(0, 10), std::string_view("0000-00-00"), fits)) return true;
+  const std::string shape = shape_of(text);
+  constexpr std::array dates{"Y-N", "Y-N-N", "Y/N/N", "Y.N.N", "N-N-Y", "N/N/Y", "N.N.Y"};
+  return std::ranges::count(dates, shape.substr(0, shape.find_first_of("T "))) > 0;
+}
+
+std::optional<Date> date_of(const Value& value) {
+  const auto* text = std::get_if<std::string>(&value.scalar);
+  if (text == nullptr || (value.kind != Value::Kind::date && !looks_like_a_date(*text)))
+    return std::nullopt;
   const std::optional<Date> date = parse_date(*text);
   if (!date) value.reject("this is not a valid date, such as 2024-03-09 or 2024-03-09T14:05:30");
   return date;
@@ -83,7 +100,7 @@ ObservationFileSpec observation_file_spec(const CaseSource& source) {
   using Values = ObservationFileSpec::Values;
   const Section section = Section::of(source.root, "observation");
   const TimeTable time(source);
-  ObservationFileSpec spec{.file = source.folder / section.get("file").text(),
+  ObservationFileSpec spec{.file = section.get("file").file(source.folder),
                            .time_column = section.get("time_column").text(),
                            .columns = observation_columns(section),
                            .start = time.limit("start"),
@@ -168,7 +185,7 @@ Calendar read_calendar(const Value& root, const std::filesystem::path& folder) {
   if (const Value* start = time.find("start")) calendar.origin = date_of(*start);
   if (!calendar.origin && has_observation_file(root)) {
     const Section observation = Section::of(root, "observation");
-    const CsvColumns csv(folder / observation.get("file").text(),
+    const CsvColumns csv(observation.get("file").file(folder),
                          std::vector{observation.get("time_column").text()});
     static_cast<void>(csv.times(0, calendar));
   }
