@@ -1,9 +1,10 @@
 # `cmake --build build --target benchmarks` makes build/benchmarks/NAME of each benchmarks/NAME.cpp.
+# So it does of the programs that benchmarks/features times.
 # Those named quantlib* are left out unless QuantLib is installed.
 pkg_check_modules(QUANTLIB QUIET IMPORTED_TARGET quantlib)
 
 add_custom_target(benchmarks)
-file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cpp)
+file(GLOB benchmark_sources CONFIGURE_DEPENDS benchmarks/*.cpp benchmarks/features/*.cpp)
 foreach(source IN LISTS benchmark_sources)
   get_filename_component(name ${source} NAME_WE)
   set(libraries test_support)

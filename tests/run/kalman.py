@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import expm
 
 
 @dataclass
@@ -12,15 +13,6 @@ class Track:
     log_likelihood: np.ndarray
     smoothed_mean: np.ndarray
     smoothed_covariance: np.ndarray
-
-
-def expm(matrix):
-    """Taylor's series of a small fraction, squared back."""
-    parts = 1024
-    terms = [np.eye(len(matrix))]
-    for k in range(1, 12):
-        terms.append(terms[-1] @ matrix / (parts * k))
-    return np.linalg.matrix_power(sum(terms), parts)
 
 
 def transition(drift, diffusion, gap):

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 from program import result, values
-from textbook import kinetics, mechanics, neurons, plasma, populations, rates
+from textbook import kinetics, mechanics, neurons, options, plasma, populations, rates, tracking
 
 import fisherflow
 
-FIELDS = kinetics, neurons, populations, plasma, mechanics, rates
-each_model = pytest.mark.parametrize(
-    "model", [model for field in FIELDS for model in field.MODELS], ids=lambda model: model.__name__
-)
+DENSITY_FIELDS = kinetics, neurons, populations, plasma, mechanics, rates
 
 GRID_TOLERANCE = 1e-6
 PROJECTION_TOLERANCE = {1: 1e-4, 2: 1e-3}  # By the number of states.
@@ -18,6 +15,13 @@ PROJECTION_TOLERANCE = {1: 1e-4, 2: 1e-3}  # By the number of states.
 MOMENT_FACTOR = 30
 # A model has up to 140 sampled answers, each with a bias of up to half a standard error.
 STANDARD_ERRORS = 4.5
+FILTER_TOLERANCE = {1: 0.01, 2: 0.02, 3: 0.1, 4: 0.1}
+VOLATILITY_TOLERANCE = 1e-5
+
+
+def each_model(*fields):
+    models = [model for field in fields for model in field.MODELS]
+    return pytest.mark.parametrize("model", models, ids=lambda model: model.__name__)
 
 
 def run_known(folder, command, known):
@@ -58,7 +62,7 @@ def l1_errors(known, grid, density_at):
     ]
 
 
-@each_model
+@each_model(*DENSITY_FIELDS)
 def test_solve(tmp_path, model):
     known = model()
     grid = run_known(tmp_path, "solve", known)["grid"]
@@ -71,7 +75,7 @@ def test_solve(tmp_path, model):
         assert values(grid, "mean_exit_time") == exact
 
 
-@each_model
+@each_model(*DENSITY_FIELDS)
 def test_project(tmp_path, model):
     known = model()
     (member,) = run_known(tmp_path, "project", known)["projection"].children.values()
@@ -87,7 +91,7 @@ def test_project(tmp_path, model):
         assert np.max(l1_errors(known, grid, density_at)) <= tolerance
 
 
-@each_model
+@each_model(*DENSITY_FIELDS)
 def test_sample(tmp_path, model):
     known = model()
     if "end = inf" in known.case:
@@ -101,3 +105,27 @@ def test_sample(tmp_path, model):
     if known.mean_exit_time and not np.isnan(found := values(paths, "mean_exit_time")):
         noise = values(paths, "standard_error/mean_exit_time")
         assert abs(found - known.mean_exit_time) <= STANDARD_ERRORS * noise
+
+
+@each_model(tracking)
+def test_filter(tmp_path, model):
+    known = model()
+    channels = known.data.shape[1]
+    header = "t,y" if channels == 1 else "t," + ",".join(f"y{k + 1}" for k in range(channels))
+    table = np.column_stack([known.times, known.data])
+    np.savetxt(tmp_path / "data.csv", table, delimiter=",", header=header, comments="")
+    (found,) = run_known(tmp_path, "filter", known)["filter"].children.values()
+    tolerance = FILTER_TOLERANCE[found.sizes["state"]]
+    deviation = np.sqrt(np.diagonal(values(found, "covariance"), axis1=1, axis2=2))
+    assert np.max(np.abs(values(found, "mean") - known.mean) / known.deviation) <= tolerance
+    assert np.max(np.abs(deviation / known.deviation - 1)) <= tolerance
+    allowed = tolerance * (1 + np.arange(1, len(known.times) + 1) / 100)
+    assert np.max(np.abs(values(found, "log_likelihood") - known.log_likelihood) / allowed) <= 1
+
+
+@each_model(options)
+def test_price(tmp_path, model):
+    known = model()
+    grid = run_known(tmp_path, "price", known)["price/grid"]
+    exact = list(map(known.implied_vol, values(grid, "maturity"), values(grid, "strike")))
+    assert values(grid, "implied_vol") == pytest.approx(exact, abs=VOLATILITY_TOLERANCE)
