@@ -20,7 +20,9 @@ family.degree = 6
 sample.paths = 10000
 """
 PENDULUM = """
-model = { state = ["a", "w"], drift = ["w", "-0.8*w - sin(a) - 0.3*a"], noise = [[0.1, 0], [0, 0.6]] }
+model.state = ["a", "w"]
+model.drift = ["w", "-0.8*w - sin(a) - 0.3*a"]
+model.noise = [[0.1, 0], [0, 0.6]]
 initial = { mean = [1.5, 0], covariance = [[0.05, 0], [0, 0.05]] }
 time.end = 8
 family.degree = 12

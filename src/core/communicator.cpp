@@ -4,6 +4,7 @@
 #include <numeric>
 #include <thread>
 
+#include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/checkpoint.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -14,19 +15,22 @@ namespace {
 /// Seconds for which a rank that cannot go on waits for the others.
 constexpr double patience = 3.0;
 
-/// Whether any rank has a `failure`.
-bool any_has_failed(const Communicator& comm, const std::string& failure) {
-  if (comm.size() == 1) return !failure.empty();
+/// How a rank's share of some work ended.
+enum class Ending { done, bad_input, numerical_failure, other_failure, stopped };
+
+/// Whether any rank's work ended otherwise than `done`.
+bool any_has_failed(const Communicator& comm, Ending ending, const std::string& message) {
+  if (comm.size() == 1) return ending != Ending::done;
   // Static, since MPI keeps the address if the wait is given up.
   static int any = 0;
-  any = failure.empty() ? 0 : 1;
+  any = ending == Ending::done ? 0 : 1;
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, comm.raw(), &request);
   const Stopwatch waited;
-  for (int is_done = 0; failure.starts_with('o') && is_done == 0;) {
+  for (int is_done = 0; ending == Ending::other_failure && is_done == 0;) {
     // Higher ranks wait longer, so that if several fail, one reports and ends the others.
     if (waited.seconds() > patience + std::min(0.5 * comm.rank(), patience)) {
-      throw LoneFailure(failure.substr(1));
+      throw LoneFailure(message);
     }
     std::this_thread::sleep_for(std::chrono::microseconds(200));
     MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
@@ -88,28 +92,33 @@ std::string Communicator::broadcast(std::string bytes) const {
 }
 
 void Communicator::agree(const std::function<void()>& local_work) const {
-  // The first letter carries the error's type to the other ranks.
-  std::string failure;
+  Ending ending = Ending::done;
+  std::string message;
+  const auto note = [&](Ending kind, const char* cause) {
+    ending = kind;
+    message = cause;
+  };
   try {
     local_work();
   } catch (const InputError& error) {
-    failure = std::string("i") + error.what();
+    note(Ending::bad_input, error.what());
   } catch (const NumericalError& error) {
-    failure = std::string("n") + error.what();
+    note(Ending::numerical_failure, error.what());
   } catch (const LoneFailure&) {
     throw;
   } catch (const std::bad_alloc&) {
-    failure = std::string("o") + "out of memory";
+    note(Ending::other_failure, "out of memory");
   } catch (const std::exception& error) {
-    failure = std::string("o") + error.what();
+    note(Ending::other_failure, error.what());
   } catch (const Stopped&) {
-    failure.push_back('s');
+    ending = Ending::stopped;
   }
-  if (!any_has_failed(*this, failure)) return;
-  for (const std::string& first : all_gather(failure)) {
-    if (first.starts_with('i')) throw InputError(first.substr(1));
-    if (first.starts_with('n')) throw NumericalError(first.substr(1));
-    if (first.starts_with('o')) throw std::runtime_error(first.substr(1));
+  if (!any_has_failed(*this, ending, message)) return;
+  for (const std::string& bytes : all_gather(pack_bytes(ending, message))) {
+    unpack_bytes(bytes, ending, message);
+    if (ending == Ending::bad_input) throw InputError(message);
+    if (ending == Ending::numerical_failure) throw NumericalError(message);
+    if (ending == Ending::other_failure) throw std::runtime_error(message);
   }
   throw Stopped();
 }

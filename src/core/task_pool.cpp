@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <numeric>
+#include <utility>
+
+#include "fisherflow/core/bytes.hpp"
 
 namespace fisherflow {
 namespace {
@@ -47,26 +49,7 @@ class SharedCounter {
   MPI_Win window_ = MPI_WIN_NULL;
 };
 
-/// Stands before each result in a rank's message.
-struct Label {
-  std::size_t number = 0;
-  std::size_t length = 0;
-};
-
-void append(std::size_t number, const std::string& result, std::string& message) {
-  const Label label{.number = number, .length = result.size()};
-  message.resize(message.size() + sizeof label);
-  std::memcpy(&message[message.size() - sizeof label], &label, sizeof label);
-  message += result;
-}
-
-void unpack(const std::string& message, std::vector<std::string>& results) {
-  Label label;
-  for (std::size_t at = 0; at < message.size(); at += sizeof label + label.length) {
-    std::memcpy(static_cast<void*>(&label), &message[at], sizeof label);
-    results[label.number] = message.substr(at + sizeof label, label.length);
-  }
-}
+using NumberedResults = std::vector<std::pair<std::size_t, std::string>>;
 
 }  // namespace
 
@@ -79,11 +62,11 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
 
   // Each rank's first task is fixed, so rank 0, which reports progress, has the longest.
   SharedCounter taken(comm, comm.size());
-  std::string message;
+  NumberedResults own;
   const auto work = [&] {
     try {
       for (std::size_t turn = comm.rank(); turn < count; turn = taken.add(1)) {
-        append(order[turn], task(order[turn]), message);
+        own.emplace_back(order[turn], task(order[turn]));
       }
     } catch (...) {
       taken.add(count);
@@ -97,7 +80,11 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
     throw;
   }
   std::vector<std::string> results(count);
-  for (const std::string& part : comm.all_gather(message)) unpack(part, results);
+  for (const std::string& part : comm.all_gather(pack_bytes(std::exchange(own, {})))) {
+    NumberedResults theirs;
+    unpack_bytes(part, theirs);
+    for (auto& [number, result] : theirs) results[number] = std::move(result);
+  }
   return results;
 }
 
