@@ -10,6 +10,7 @@ from fisherflow.families.formula import evaluate
 
 WALLS = "domain.x={lower=-1.5,upper=1.5,boundary=['reflecting','absorbing']}"
 POSITIVE = ["domain.x={lower=0,boundary='reflecting'}", "initial={point=[0.5]}"]
+SQUARE_ROOT = ["model.drift=['1 - x']", "model.noise=[['0.9*sqrt(x)']]", "initial={point=[0.4]}"]
 
 
 def assert_matches_sketches(member, tolerance=1e-10):
@@ -54,6 +55,7 @@ def test_a_tamed_member_matches_the_program(tmp_path, case, assignments):
         ),
         ("double_well", ["family={kind='eigenfunctions',degree=3}"]),
         ("double_well", [WALLS, "family={kind='polynomial',degree=4}"]),
+        ("double_well", [*SQUARE_ROOT, "family={kind='eigenfunctions',degree=2}"]),
         ("mixture", []),
         ("pearson", []),
     ],

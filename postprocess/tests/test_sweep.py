@@ -69,3 +69,20 @@ def test_a_swept_study_shows_its_error_and_no_value_of_a_failed_point(tmp_path):
     path = compute(tmp_path, "sample", tmp_path / "case.toml", *settings, status=3)
     (drawn,) = panels(figure_of(path), "sample: mean x")[0].lines
     assert np.isnan(drawn.get_ydata()).tolist() == [False, True]
+
+
+def test_a_star_stands_for_the_member_that_each_point_chose(tmp_path):
+    settings = [
+        "family.degree=auto",
+        "sweep.parameters.sigma=[1.5,0.6]",
+        "model.drift='-x - (sigma - 0.6)*x^3'",
+    ]
+    path = compute(tmp_path, "project", "double_well", *settings)
+    with fisherflow.open(path) as tree:
+        (a,), (b,) = (tree[f"sweep/point_{k}/projection"].children.values() for k in range(2))
+        assert a.name != b.name
+        for source in (tree, path):
+            means = fisherflow.sweep(source, "projection/*/mean")
+            np.testing.assert_array_equal(means, [a["mean"], b["mean"]])
+    (drawn,) = panels(figure_of(path), "projection: mean x")[0].lines
+    np.testing.assert_array_equal(drawn.get_ydata(), means[::-1, -1, 0])

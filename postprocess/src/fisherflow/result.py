@@ -68,6 +68,16 @@ def _decoded(value: Any) -> Any:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
 
 
+def _dimensions(name: str, dataset: h5py.Dataset, scales: dict[Any, str]) -> tuple[str, ...]:
+    """Asking a scale for its name would make HDF5 search the whole file, so `scales` has them.
+
+    A dataset that a user has added may have none.
+    """
+    links = dataset.attrs.get("DIMENSION_LIST", [()] * dataset.ndim)
+    found = [h5py.h5r.dereference(link[0], dataset.id) if len(link) else None for link in links]
+    return tuple(scales.get(scale, f"{name}_axis_{k}") for k, scale in enumerate(found))
+
+
 class Group:
     """One group of a result. The name of a dataset may be a path below it."""
 
@@ -113,7 +123,11 @@ class Group:
         return float(self._group.attrs.get(name, np.nan))
 
     def group(self, path: str) -> "Group | None":
-        found = self._group.get(path)
+        """A step `*` in the path stands for the only group there, whatever its name."""
+        above, star, below = path.partition("/*")
+        found = self._group.get(above)
+        if star and isinstance(found, h5py.Group):
+            found = found.get(next(iter(found)) + below) if len(found) == 1 else None
         return Group(found) if isinstance(found, h5py.Group) else None
 
     def groups(self) -> list["Group"]:
@@ -131,14 +145,12 @@ class Group:
         layouts = {}
         for name, item in items.items():
             if item.id not in scales:
-                # Asking a scale for its name would make HDF5 search the whole file.
-                links = item.attrs["DIMENSION_LIST"] if item.shape else ()
-                dimensions = tuple(scales[h5py.h5r.dereference(link[0], item.id)] for link in links)
+                dimensions = _dimensions(name, item, scales)
             elif h5py.h5ds.get_scale_name(item.id).startswith(_BARE_DIMENSION):
                 continue
             else:
                 dimensions = (name,)
-            long_name = _decoded(item.attrs["long_name"]) if "%" in name else None
+            long_name = _decoded(item.attrs.get("long_name")) if "%" in name else None
             layouts[name] = Layout(dimensions, item.shape, item.dtype, long_name)
         return layouts
 

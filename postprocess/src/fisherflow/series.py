@@ -36,6 +36,8 @@ class Series:
         if not self.times.size:
             raise ResultError("this result holds no density")
         self.states = methods[0].strings("state")
+        if self.stored and f"axis_{self.states[0]}" not in self.stored:
+            raise ResultError("a law of spins cannot be put on a mesh")
         if len(self.states) not in NODES:
             raise ResultError(f"a density of {len(self.states)} states cannot be put on a mesh")
         # Of several observations at one time, the last counts.

@@ -5,7 +5,10 @@ import numpy as np
 from fisherflow.families.formula import evaluate
 from fisherflow.families.interpolation import interpolate
 from fisherflow.families.snapshot import Snapshot
-from fisherflow.result import Array
+from fisherflow.result import Array, ResultError
+
+# It cancels against the exponent, and beyond this leaves the density fewer than six digits.
+_LARGEST_NORMALISER = 1e9
 
 
 def _variables(member: Snapshot, x: Array) -> tuple[dict[str, Array], Array]:
@@ -24,7 +27,9 @@ def _variables(member: Snapshot, x: Array) -> tuple[dict[str, Array], Array]:
 
 def exponential(member: Snapshot, x: Array) -> Array:
     variables, inside = _variables(member, x)
-    theta = member["theta"]
+    theta, normaliser = member["theta"], member["log_normaliser"]
+    if abs(normaliser) > _LARGEST_NORMALISER:
+        raise ResultError("this density lies too far from zero to be evaluated from its theta")
     if "table_statistics" in member:
         table = np.tensordot(theta, member["table_statistics"], 1)
         axes = [member[f"table_axis_{name}"] for name in variables]
@@ -32,8 +37,9 @@ def exponential(member: Snapshot, x: Array) -> Array:
         exponent = interpolate(axes, table + member["table_log_background"], points)
     else:
         statistics = [evaluate(text, variables) for text in member["statistics"]]
-        exponent = theta @ statistics + np.log(evaluate(member.attrs["background"], variables))
-    values = member["mass"] * np.exp(exponent - member["log_normaliser"])
+        exponent = theta @ statistics
+    background = evaluate(member.attrs["background"], variables)
+    values = member["mass"] * np.exp(exponent + np.log(background) - normaliser)
     return np.where(inside, values, 0.0)
 
 

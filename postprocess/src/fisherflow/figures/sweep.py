@@ -60,10 +60,13 @@ def _quantities(group: Group, path: str) -> dict[str, _Quantity]:
             found[_AVERAGES[name]] = _Quantity(path, name)
     if group.name == "ensemble":
         found = {}  # Its datasets are over methods, each of which has a group.
-    found = {f"{group.name}: {title}": quantity for title, quantity in found.items()}
-    for inner in group.groups():
-        if inner.name not in ("expectations", "standard_error"):
-            found |= _quantities(inner, f"{path}/{inner.name}")
+    name = "projection" if path == "projection/*" else group.name
+    found = {f"{name}: {title}": quantity for title, quantity in found.items()}
+    for inner in (inners := group.groups()):
+        # An automatic degree, and so its member's name, differs from point to point.
+        step = "*" if path == "projection" and len(inners) == 1 else inner.name
+        if inner.name not in ("expectations", "standard_error", "smoothed"):
+            found |= _quantities(inner, f"{path}/{step}")
     return found
 
 

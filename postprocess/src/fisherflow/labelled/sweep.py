@@ -20,7 +20,11 @@ def _from_tree(tree: xr.DataTree, path: str) -> _Points:
     arrays = {}
     for number in np.asarray(tree["sweep/point"]):
         with suppress(KeyError):
-            if isinstance(found := tree[f"sweep/point_{number}/{path}"], xr.DataArray):
+            above, star, below = path.partition("/*")
+            found = tree[f"sweep/point_{number}/{above}"]
+            if star and isinstance(found, xr.DataTree) and len(found.children) == 1:
+                found = found[next(iter(found.children)) + below]
+            if isinstance(found, xr.DataArray):
                 arrays[int(number)] = found.drop_vars("point", errors="ignore")
     return arrays, tree["sweep"].children["parameters"].to_dataset()
 
@@ -51,7 +55,8 @@ def sweep(source: xr.DataTree | str | Path, path: str) -> xr.DataArray:
     """A dataset, such as "grid/mean", of every point: NaN where a point lacks it.
 
     `source` is a result's file, or its tree. A product of parameters gives a dimension to each.
-    Zipped ones, or a product with a repeated value, are coordinates along `point`.
+    Zipped ones, or a product with a repeated value, are coordinates along `point`. In
+    "projection/*/mean", the star stands for each point's only member, whatever its degree.
     """
     if isinstance(source, xr.DataTree):
         arrays, parameters = _from_tree(source, path)

@@ -1,5 +1,7 @@
 """A result file as a DataTree."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
