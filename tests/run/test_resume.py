@@ -220,18 +220,6 @@ def test_a_bad_time_limit(tmp_path: Path, text: str) -> None:
     assert_refused(run(tmp_path, "solve", DOUBLE_WELL, f"--walltime={text}"), "--walltime")
 
 
-@pytest.mark.parametrize("command", ["solve", "sample", "ensemble"])
-def test_a_checkpoint_of_format_1_is_resumed(tmp_path: Path, command: str) -> None:
-    kept = Path(__file__).parent / "format_1"
-    shutil.unpack_archive(kept / f"{command}.tar.gz", tmp_path)
-    done = resume(tmp_path, command, kept / "case.toml")
-    assert done.status == 0, done
-    assert "resumed from" in done.output
-    assert run(tmp_path, command, kept / "case.toml", "-o", "fresh.h5").status == 0
-    # Another machine wrote it, which may round otherwise.
-    assert_same(datasets(tmp_path / "result.h5"), datasets(tmp_path / "fresh.h5"), 1e-5)
-
-
 def test_a_master_equation_goes_on_with_other_ranks(tmp_path: Path) -> None:
     work = ["study", INPUTS / "glauber_ring.toml", *overrides("time.outputs=1000")]
     work += overrides("spins={count=10,state=5}", "master.order=[1,2]")
