@@ -14,6 +14,7 @@ endfunction()
 
 # One program for each topic folder: tests/grid/*.cpp becomes test_grid.
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+list(FILTER test_sources EXCLUDE REGEX "^fuzz/")
 foreach(source IN LISTS test_sources)
   get_filename_component(topic ${source} DIRECTORY)
   if(NOT TARGET test_${topic})
@@ -34,6 +35,8 @@ foreach(source IN LISTS test_sources)
     add_parallel_test(${topic} 4)
   endif()
 endforeach()
+
+add_subdirectory(fuzz)
 
 # The program is tested from outside, as its users run it and read its results.
 set(FISHERFLOW_PYTHON "" CACHE FILEPATH "A Python that has the package postprocess[dev]")

@@ -6,6 +6,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/parser.hpp"
 #include "fisherflow/formula/program.hpp"
+#include "fuzz/formula.hpp"
 
 namespace fisherflow {
 namespace {
@@ -50,7 +51,55 @@ TEST(Formula, FollowsTheUsualPrecedence) {
   EXPECT_EQ(value(read("x^-1*3"), 2, 0), 1.5);
   EXPECT_EQ(value(read("x/y/2 - t"), 8, 2, 0.5), 1.5);
   EXPECT_EQ(value(read("mod(x, 3) + sign(y) + step(0) + min(x, y)"), -1, -2), 0);
+  }
+
+TEST(Formula, TypesetTextReadsAsPlainText) {
   EXPECT_EQ(read("x \u2212 x\u00b3"), read("x - x**3"));
+  EXPECT_EQ(read("x\u00b2\u00b3"), read("x^23"));
+  EXPECT_EQ(read("2\u22c5\u03c0\u00d7x\u207b\u00b9\u2009\u00f7 y\u2074"), read("2*pi/x/y^4"));
+  EXPECT_THAT(names_in("1e3*\u03c3\u00b2\u2212k2 (?"), testing::ElementsAre("\u03c3", "k2"));
+}
+
+TEST(Formula, FurtherFunctionsMatchTheCLibrary) {
+  for (const double x : {0.01, 0.4, 0.999}) {
+    const std::vector<std::pair<std::string, double>> forms{
+        {"ln(x)", std::log(x)}, {"log2(x)", std::log2(x)}, {"log10(x)", std::log10(x)},
+        {"log1p(x)", std::log1p(x)}, {"expm1(x)", std::expm1(x)}, {"pow(x, y)", std::pow(x, 0.3)},
+        {"asin(-x)", std::asin(-x)}, {"arccos(x)", std::acos(x)}, {"asinh(x)", std::asinh(x)},
+        {"acosh(1/x)", std::acosh(1 / x)}, {"atanh(x)", std::atanh(x)}, {"cot(x)", 1 / std::tan(x)},
+        {"coth(x)", 1 / std::tanh(x)}, {"sech(x)", 1 / std::cosh(x)}, {"floor(-9*x)", std::floor(-9 * x)}};
+    for (const auto& [text, expected] : forms) {
+      EXPECT_NEAR(value(read(text), x, 0.3), expected, 1e-13 * std::abs(expected)) << text;
+    }
+  }
+  EXPECT_FALSE(is_reserved("floor"));
+  EXPECT_EQ(parse("2*floor", {.symbols = {{"floor", 3.0}}}).constant(), 6.0);
+}
+
+TEST(Formula, SteepSigmoidsDoNotOverflow) {
+  const Expr softplus = read("log(1 + exp(x))");
+  const Expr slope = derivative(read("1/(1 + exp(-x))"), Expr::variable(0));
+  for (const double x : {-2000.0, -400.0, -30.0, 0.0, 0.7, 30.0, 400.0, 2000.0}) {
+    const double small = std::exp(-std::abs(x));
+    const auto near = [](double exact) { return testing::DoubleNear(exact, 1e-14 * std::abs(exact)); };
+    const double bell = small / (1 + small) / (1 + small);
+    EXPECT_THAT(value(read("exp(x)/(1 + exp(x))"), x, 0), near((x > 0 ? 1 : small) / (1 + small)));
+    EXPECT_THAT(value(softplus, x, 0), near(std::max(x, 0.0) + std::log1p(small)));
+    EXPECT_THAT(value(slope, x, 0), near(bell));
+    EXPECT_NEAR(value(derivative(slope, Expr::variable(0)), x, 0), -bell * std::tanh(x / 2), 1e-15);
+  }
+  EXPECT_NEAR(value(read("log(2 + 3*exp(x))"), 0.5, 0), std::log(2 + 3 * std::exp(0.5)), 1e-15);
+  EXPECT_NEAR(value(read("x*exp(x)/(exp(x) - 1)^2"), 0.5, 0), 0.5 / std::pow(2 * std::sinh(0.25), 2), 1e-14);
+}
+
+TEST(Formula, AnyDamagedTextIsReadOrRefused) {
+  std::mt19937 random(3);
+  int accepted = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const std::string text = damaged(random_formula(random, 3, 0, 0).first, random);
+    EXPECT_NO_THROW(accepted += exercise_formula(text) ? 1 : 0) << text;
+  }
+  EXPECT_THAT(accepted, testing::AllOf(testing::Gt(50), testing::Lt(1950)));
 }
 
 TEST(Formula, SimplifiesOnlyWhatHoldsForEverySign) {

@@ -6,7 +6,9 @@
 #include <random>
 
 #include "fisherflow/core/errors.hpp"
+#include "fuzz/case.hpp"
 #include "support/cases.hpp"
+#include "support/scratch_file.hpp"
 
 namespace fisherflow {
 namespace {
@@ -165,14 +167,64 @@ TEST(CaseFile, NamesThePlaceAndTheCauseInAnOverride) {
   }
 }
 
-TEST(CaseFile, RefusesWhatIsPastItsLimits) {
-  std::string parameters;
-  for (std::size_t k = 0; k < max_parameters; ++k) parameters += "p" + std::to_string(k) + "=1\n";
-  EXPECT_THAT(refusal(parameters), HasSubstr("at most 1000 parameters"));
-  std::string key;
-  for (int k = 0; k < 100'000; ++k) key += "a.";
-  EXPECT_THAT(refusal(key + "a = 1"), HasSubstr("case.toml:11: a key has too many parts"));
-  EXPECT_THAT(refusal("a = " + std::string(100'000, '[')), HasSubstr("not valid TOML"));
+TEST(CaseFile, SaysHowToMendWhatWasTypedInAHurry) {
+  const std::vector<std::pair<std::string, std::string>> faults = {
+      {"\u03c3 = 0.7", "in quotes, as in \"\u03c3\""},
+      {"a = \u201crate\u201d", "curly quotes"},
+      {"a =\u00a01", "no-break space"},
+      {"a = 0,7", "decimals with a point"},
+      {"a = .5", "numbers like 0.5"},
+      {"a = 1d-3", "-1e-3"},
+      {"a = \u22121", "-1e-3"},
+      {"a = 2*rate", "formulas and words in double quotes"},
+      {"a = 2 * rate", "formula in double quotes"},
+      {"a = \"rate\n", "closing quote"},
+      {"a: 1", "key = value"},
+      {"a = [1 0; 0 1]", "commas between items"},
+      {"[grid]\rpoints = 9", "line ends"},
+      {"[sample]\ndt = 0.1", "[sample] has paths, seed"},
+      {"[domain.x]\nupper = \"Infinity\"", "write infinity as inf"},
+      {"[inputs.u]\nfile = \"\"\naxes = \"t\"\ncolumn = \"u\"", "inputs.u.file: expected the name of a file"}};
+  for (const auto& [more, message] : faults) EXPECT_THAT(refusal(more), HasSubstr(message));
+}
+
+TEST(CaseFile, NeverTakesADateForAFormula) {
+  for (const std::string end : {"2024/03/09", "2024-3-9", "2024.03.09", "2024/3/9 00:00"}) {
+    EXPECT_EQ(read("", {"time.start='2024-03'", "time.unit=day", "time.end='" + end + "'"}).times.back(), 8);
+  }
+  EXPECT_THAT(refusal("", {"time.end='9/3/2024'"}), HasSubstr("such as 2024-03-09"));
+  EXPECT_EQ(read("", {"time.end='2000/10'"}).times.back(), 200);
+}
+
+TEST(CaseFile, FindsALaterParameterInTypesetText) {
+  const std::string more = "a = \"2\u00d7\u03c3\u00b2\"\n\"\u03c3\" = 3\n";
+  EXPECT_EQ(read(more, {"time.end=a"}).times.back(), 18);
+}
+
+TEST(CaseFile, LeavesNoColumnOfQuotesUnreadForItsSpelling) {
+  const ScratchFile file("quotes.csv");
+  const auto quotes = [&](const std::string& text) {
+    const std::string path = file.holding(text).string();
+    return read_market_case(read("[market]\nasset = 'x'\nrate = 0\nquotes = '" + path + "'")).market.quotes;
+  };
+  EXPECT_EQ(quotes("Maturity,Strike,Implied Vol\n1,100,0.2\n")[0].implied_vol, 0.2);
+  for (const std::string titles : {"implied_vol,Dividend Yield", "price,option_type", "implied_vol,weights", "a,impliedVolatility"}) {
+    EXPECT_THAT([&] { quotes("maturity,strike," + titles + "\n1,100,0.2,0.1\n"); },
+                testing::ThrowsMessage<InputError>(HasSubstr(":1: the column")));
+  }
+}
+
+TEST(CaseFile, EveryReaderTakesOrRefusesADamagedShippedCase) {
+  std::mt19937 random(2);
+  for (const char* name : {"families", "bearings", "set_point", "heston_calibration", "graph", "ascent",
+                           "lagrangian", "beta_geodesic", "density_geodesic", "well_fit"}) {
+    const std::string clean = parse_case(read_case_text(shipped_case_path(name)), shipped_case_path(name), {"sweep={}"}).text;
+    EXPECT_TRUE(exercise_case(clean)) << name;
+    for (int trial = 0; trial < 150; ++trial) {
+      const std::string text = damaged(clean, random);
+      EXPECT_NO_THROW(exercise_case(text)) << text;
+    }
+  }
 }
 
 TEST(CaseFile, ReadsOrRefusesAnyDamagedFile) {

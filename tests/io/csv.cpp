@@ -1,14 +1,13 @@
 #include "fisherflow/io/csv.hpp"
 
-#include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <fstream>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/io/input_table.hpp"
+#include "fuzz/csv.hpp"
+#include "support/scratch_file.hpp"
 
 namespace fisherflow {
 namespace {
@@ -20,20 +19,18 @@ using testing::ThrowsMessage;
 
 class Csv : public testing::Test {
  protected:
-  void TearDown() override { std::filesystem::remove(file_); }
-
-  std::vector<double> column_u(const std::string& text) {
-    std::ofstream(file_, std::ios::binary) << text;
-    return CsvColumns(file_, std::vector<std::string>{"t", "u"}).numbers(1);
+  CsvColumns columns(const std::string& text) {
+    return {file_.holding(text), std::vector<std::string>{"t", "u"}};
   }
 
+  std::vector<double> column_u(const std::string& text) { return columns(text).numbers(1); }
+
   std::shared_ptr<const Table> table(const std::string& text, std::vector<std::string> axes) {
-    std::ofstream(file_, std::ios::binary) << text;
-    return read_input_table({"f", file_, std::move(axes), "u"});
+    return read_input_table({"f", file_.holding(text), std::move(axes), "u"});
   }
 
  private:
-  std::filesystem::path file_ = fmt::format("{}table_{}.csv", testing::TempDir(), getpid());
+  ScratchFile file_{"table.csv"};
 };
 
 TEST_F(Csv, FilesAsPeopleSaveThemReadAlike) {
@@ -49,6 +46,9 @@ TEST_F(Csv, FilesAsPeopleSaveThemReadAlike) {
            "note,u,t\n\"a, \"\"b\"\"\nc\",15e-1,0\n,-2,1\n",
            "# t,u\n0,1.5\n1,-2\n",
            "t,U,u\n0,7,1.5\n1,7,-2\n",
+           "# t u\n0.0e+00 1.5e+00\n1.0e+00 -2.0e+00\n",
+           "   t \t  u  note\n\n  0.0  0.15D+01 \"a b\"\n  1.0 -0.20D+01 c \n",
+           "t and u of run 7\nt,u\n0,1.5\n1,-2\n",
        }) {
     EXPECT_THAT(column_u(text), ElementsAre(1.5, -2.0)) << text;
   }
@@ -70,11 +70,36 @@ TEST_F(Csv, FaultsNameTheLineAndTheCause) {
       {"t,u\n0,1,5\n", ":2: this row has 3 cells"},
       {"t,u\n0,\"1\n1,2\n", ":2: a quotation mark"},
       {"t,u\n0,\"1,234\"\n", "thousands"},
+      {"t,u\n0,\"1,234.5\"\n", "no thousands separator"},
+      {"t x u\n0 1 2\n1   3\n", ":3: this row has 2 cells"},
+      {"0,1.5\n1,-2\n", "needs a row of names"},
       {"t;u\n0;1.234\n1;2,5\n", "thousands"},
       {std::string("t\0,\0u\0", 6), "UTF-8"}};
   for (const auto& fault : faults) {
     EXPECT_THAT([&] { column_u(fault.first); }, ThrowsMessage<InputError>(HasSubstr(fault.second)));
   }
+}
+
+TEST_F(Csv, EightDigitsAreDatesIfAllRowsAre) {
+  Calendar calendar{.unit = "day"};
+  EXPECT_THAT(columns("t,u\n20240228,1\n20240301,1\n").times(0, calendar), ElementsAre(0, 2));
+  EXPECT_THAT(columns("t,u\n20240228,1\n20240299,1\n").times(0, calendar), ElementsAre(20240228, 20240299));
+  calendar = {};
+  EXPECT_THAT([&] { return columns("t,u\n20240228,1\n").times(0, calendar); },
+              ThrowsMessage<InputError>(HasSubstr("time.unit")));
+}
+
+TEST_F(Csv, AnyDamagedFileIsReadOrRefused) {
+  std::mt19937 random(1);
+  int accepted = 0;
+  for (const char* clean : {"Run 7\nt;x;u\n0;0;1,5\n0;1;\"2\"\n1;0;-3e2\n1;1;4\n", "# t u\n0.5 1.0D-03\n1 NA\n",
+                            "t,u\n2024-03-09T14:05:30.25+01:00,1.5\n2024-03-10 00:00Z,2\n"}) {
+    for (int trial = 0; trial < 300; ++trial) {
+      const std::string text = damaged(clean, random);
+      EXPECT_NO_THROW(accepted += exercise_csv(text) ? 1 : 0) << text;
+    }
+  }
+  EXPECT_THAT(accepted, testing::AllOf(testing::Gt(100), testing::Lt(800)));
 }
 
 TEST_F(Csv, TableRowsMayComeInAnyOrder) {

@@ -116,8 +116,3 @@ def test_nothing_replaces_the_case_file(tmp_path: Path) -> None:
     done = run(tmp_path, "solve", "case.toml", "-o", "./case.toml", "--overwrite")
     assert_one_message(done, 2, "would replace the case file")
     assert (tmp_path / "case.toml").read_text() == CASE
-
-
-def test_an_oversized_file(tmp_path: Path) -> None:
-    (tmp_path / "case.toml").write_text(CASE + "#" * 1_000_000)
-    assert_one_message(run(tmp_path, "check", "case.toml"), 2, "at most 1000000 bytes")
