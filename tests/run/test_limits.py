@@ -64,7 +64,9 @@ def test_a_case_past_a_limit(tmp_path: Path, limit: str) -> None:
     (tmp_path / "case.toml").write_text(case)
     (tmp_path / "huge.csv").touch()
     os.truncate(tmp_path / "huge.csv", 2_000_000_001)  # Takes no room on the disk.
-    command = [*RESOURCES, *command_line("check", "case.toml")]
+    # Only a method that needs the derivative refuses it.
+    verb = "project" if limit == "derivative" else "check"
+    command = [*RESOURCES, *command_line(verb, "case.toml")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     (tmp_path / "huge.csv").unlink()
     assert done.returncode == 2, done.stderr
