@@ -8,7 +8,7 @@
 
 #include "filter/kinds.hpp"
 #include "filter/pace.hpp"
-#include "filter/smoothable.hpp"
+#include "filter/smoothing/smoothable.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"

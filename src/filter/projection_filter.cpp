@@ -1,5 +1,5 @@
 // The choice between the projection filter's two predictors.
-#include "filter/flow_filter.hpp"
+#include "filter/flow/filter.hpp"
 #include "filter/kinds.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/filter/predictor.hpp"

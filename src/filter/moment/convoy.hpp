@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "filter/moment/kicks.hpp"
-#include "filter/moment/statistics.hpp"
-#include "filter/moment/transition.hpp"
+#include "filter/moment/prediction/kicks.hpp"
+#include "filter/moment/member/statistics.hpp"
+#include "filter/moment/prediction/transition.hpp"
 
 namespace fisherflow::moment {
 

@@ -4,7 +4,7 @@
 #include "filter/moment/convoy.hpp"
 #include "filter/moment/residual.hpp"
 #include "filter/moment/slices.hpp"
-#include "filter/moment/transition.hpp"
+#include "filter/moment/prediction/transition.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"

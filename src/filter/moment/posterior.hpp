@@ -1,9 +1,9 @@
 #pragma once
 
-#include "filter/moment/dynamics.hpp"
-#include "filter/moment/fit.hpp"
+#include "filter/moment/prediction/dynamics.hpp"
+#include "filter/moment/member/fit.hpp"
 #include "filter/moment/sensing.hpp"
-#include "filter/moment/splitting.hpp"
+#include "filter/moment/prediction/splitting.hpp"
 
 namespace fisherflow::moment {
 

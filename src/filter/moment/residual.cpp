@@ -1,6 +1,6 @@
 #include "filter/moment/residual.hpp"
 
-#include "filter/moment/gram.hpp"
+#include "filter/moment/member/gram.hpp"
 
 namespace fisherflow::moment {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 #include <xsimd/xsimd.hpp>
 
-#include "filter/moment/small.hpp"
+#include "filter/moment/small_matrix.hpp"
 
 // Arrays over nodes, and the SIMD loops that run along them. All lanes belong to one path.
 namespace fisherflow::moment {

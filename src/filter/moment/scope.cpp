@@ -1,9 +1,9 @@
 // Which problems the moment-matching filter takes, and at what cost.
 #include <fmt/format.h>
 
-#include "filter/moment/dynamics.hpp"
-#include "filter/moment/monomials.hpp"
-#include "filter/moment/motion.hpp"
+#include "filter/moment/prediction/dynamics.hpp"
+#include "filter/moment/member/monomials.hpp"
+#include "filter/moment/prediction/motion.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/formula/program.hpp"

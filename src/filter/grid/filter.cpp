@@ -1,0 +1,265 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "filter/grid/steps.hpp"
+#include "filter/kinds.hpp"
+#include "filter/marginal.hpp"
+#include "filter/smoothing/smoothable.hpp"
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/errors.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// By the number of states: the highest care, and how many data lie between two anchors.
+constexpr std::array<int, max_grid_filter_dimension> most_care{5, 3, 1};
+constexpr std::array<std::size_t, max_grid_filter_dimension> window{1024, 256, 32};
+
+/// A posterior with a larger error estimate is a failure.
+constexpr double hopeless_error = 0.1;
+
+/// The sum of `values` times the product of the weights of each axis from `state` on.
+double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const double* values,
+                std::size_t state) {
+  const NodeWeights& own = weights[state];
+  const std::size_t stride = mesh.stride(state);
+  double sum = 0.0;
+  for (int k = 0; k < own.count; ++k) {
+    const double* const line = values + mesh.axis(state).node_at(own.first + k) * stride;
+    sum += own.weights[k] *
+           (state + 1 == weights.size() ? *line : contract(mesh, weights, line, state + 1));
+  }
+  return sum;
+}
+
+/// Solves the filtering equations on meshes that follow the posterior.
+///
+/// Data can magnify an error of the distant past, such as a tail that was cut off. So the filter
+/// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it
+/// goes back to the older anchor and takes the same data again with more care.
+class GridFilter final : public Filter, public MarginalSource, public TailFollower {
+ public:
+  GridFilter(const FilterProblem& problem, double tolerance)
+      : steps_(problem),
+        tolerance_(tolerance),
+        states_(problem.signal.model.dimension()),
+        channels_(problem.observation.channels()),
+        first_(steps_.start(targets())) {
+    restart(0);
+  }
+
+  void restart(std::uint64_t /*path*/) override {
+    state_ = older_ = newer_ = first_;
+    log_.clear();
+    book_ = {.care = least_care_};
+  }
+
+  void keep_most_care() override {
+    book_.care = least_care_ = book_.highest_care;
+    first_ = steps_.start(targets());
+  }
+
+  void predict(double t) override { steps_.predict(state_, t, targets()); }
+
+  Correction correct(const Datum& datum) override {
+    append(log_, datum);
+    Outcome outcome = attempt([&] { return take(state_, datum); });
+    if (outcome.error > std::max(10.0 * tolerance_, 3.0 * book_.endured)) outcome = redo(outcome);
+    if (!outcome.failure.empty()) throw NumericalError(outcome.failure);
+    const bool is_outlier = outcome.surprise > 15.0;
+    if (outcome.error > hopeless_error) {
+      throw NumericalError(fmt::format(
+          "the datum at t = {:g} {}", datum.time,
+          is_outlier ? "lies too far from what the model allows, or is too sharp, for any grid"
+                     : "leaves a posterior that the largest grid does not resolve"));
+    }
+    Correction result{state_.log_likelihood - book_.reported};
+    if (outcome.error > std::max(100.0 * tolerance_, 1e-3)) {
+      result.flags = bit(is_outlier ? FilterFlag::tail : FilterFlag::unresolved);
+    }
+    book_.reported = state_.log_likelihood;
+    book_.error = outcome.error;
+    book_.endured = std::min(book_.endured, 10.0 * outcome.error);
+    state_.leaked = 0.0;
+    if (log_.size() - book_.newer_at >= window.at(states_ - 1) * (channels_ + 2)) move_anchors();
+    return result;
+  }
+
+  [[nodiscard]] Moments moments() const override {
+    if (state_.extents.empty()) return steps_.model().initial.moments;
+    return cloud_moments(steps_.meshes(state_)->fine.points(), state_.fine);
+  }
+
+  /// Leaves out the nodes whose weight is negative or negligible.
+  void fill_cloud(Cloud& cloud) const override {
+    cloud.log_density.clear();
+    if (state_.extents.empty()) {
+      cloud.points.reshape(states_, 1);
+      std::ranges::copy(moments().mean, cloud.points.values().begin());
+      cloud.weights = {1.0};
+      return;
+    }
+    const auto pair = steps_.meshes(state_);
+    const auto counts = [](double weight) { return weight > 1e-18; };
+    cloud.points.reshape(states_, std::ranges::count_if(state_.fine, counts));
+    cloud.weights.clear();
+    for (std::size_t k = 0; k < state_.fine.size(); ++k) {
+      if (!counts(state_.fine[k])) continue;
+      for (std::size_t i = 0; i < states_; ++i) {
+        cloud.points(i, cloud.weights.size()) = pair->fine.points()(i, k);
+      }
+      cloud.weights.push_back(state_.fine[k]);
+      cloud.log_density.push_back(std::log(state_.fine[k] / pair->fine.volumes()[k]));
+    }
+    const double sum = std::reduce(cloud.weights.begin(), cloud.weights.end());
+    for (double& weight : cloud.weights) weight /= sum;
+  }
+
+  [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override {
+    if (state_.extents.empty()) return {};
+    const auto pair = steps_.meshes(state_);
+    std::vector<NodeWeights> weights(states_);
+    std::vector<double> logs;
+    for (std::size_t k = 0; k < points.columns(); ++k) {
+      for (std::size_t i = 0; i < states_; ++i) {
+        if (k == 0 || points(i, k) != points(i, k - 1))
+          weights[i] = pair->fine.density_at(i, points(i, k));
+      }
+      logs.push_back(std::log(std::max(contract(pair->fine, weights, state_.fine.data(), 0), 0.0)));
+    }
+    return logs;
+  }
+
+  [[nodiscard]] std::vector<double> marginal_density(std::size_t state,
+                                                     std::span<const double> x) const override {
+    const auto pair = steps_.meshes(state_);
+    std::vector<double> sums;
+    pair->fine.marginal(state_.fine, state, false, sums);
+    std::vector<double> density(x.size());
+    for (std::size_t k = 0; k < x.size(); ++k) {
+      const NodeWeights weights = pair->fine.density_at(state, x[k]);
+      for (int j = 0; j < weights.count; ++j) {
+        density[k] += weights.weights[j] * sums[pair->fine.axis(state).node_at(weights.first + j)];
+      }
+    }
+    return density;
+  }
+
+  [[nodiscard]] double residual() const override { return book_.error; }
+
+  [[nodiscard]] std::string save() const override {
+    return pack_bytes(state_, older_, newer_, log_, book_);
+  }
+  void load(std::string_view bytes) override {
+    unpack_bytes(bytes, state_, older_, newer_, log_, book_);
+  }
+
+ private:
+  struct Outcome {
+    double error = 1.0;
+    double surprise = 0.0;
+    std::string failure{};
+  };
+
+  [[nodiscard]] MeshTargets targets() const { return {tolerance_, static_cast<int>(book_.care)}; }
+
+  Outcome take(GridState& state, const Datum& datum) {
+    const double surprise = datum.present() == 0 ? 0.0 : steps_.correct(state, datum, targets());
+    return {steps_.error_estimate(state), surprise};
+  }
+
+  template <class Work>
+  static Outcome attempt(const Work& work) {
+    try {
+      return work();
+    } catch (const NumericalError& error) {
+      return {.failure = error.what()};
+    }
+  }
+
+  /// Takes the data since the older anchor again, and leaves `newer` at the newer one's place.
+  Outcome replay(GridState& state, GridState& newer) {
+    newer = state = book_.older_is_start ? steps_.start(targets()) : older_;
+    for (std::size_t first = 0;; first += channels_ + 2) {
+      if (first == book_.newer_at) newer = state;
+      const Datum datum = datum_at(log_, first, channels_);
+      steps_.predict(state, datum.time, targets());
+      if (first + channels_ + 2 == log_.size()) return take(state, datum);
+      if (datum.present() != 0) steps_.correct(state, datum, targets());
+      state.leaked = 0.0;
+    }
+  }
+
+  /// Raises the care for as long as that helps.
+  Outcome redo(Outcome best) {
+    std::int64_t best_care = book_.care;
+    while (best.error > 10.0 * tolerance_ && book_.care < most_care.at(states_ - 1) &&
+           has_room(state_.extents)) {
+      ++book_.care;
+      GridState state;
+      GridState newer;
+      const Outcome outcome = attempt([&] { return replay(state, newer); });
+      if (outcome.error < 0.5 * best.error) {
+        best = outcome;
+        best_care = book_.care;
+        state_ = std::move(state);
+        newer_ = std::move(newer);
+      } else if (best.error < 0.1 * hopeless_error) {
+        break;
+      }
+    }
+    book_.care = best_care;
+    book_.highest_care = std::max(book_.highest_care, best_care);
+    book_.endured = best.error > 10.0 * tolerance_ ? best.error : 0.0;
+    book_.was_redone = 1;
+    return best;
+  }
+
+  void move_anchors() {
+    log_.erase(log_.begin(), log_.begin() + static_cast<std::ptrdiff_t>(book_.newer_at));
+    book_.older_is_start = book_.newer_at == 0 ? 1 : 0;
+    book_.newer_at = log_.size();
+    older_ = std::exchange(newer_, state_);
+    if (std::exchange(book_.was_redone, 0) == 0 && book_.care > least_care_) --book_.care;
+  }
+
+  /// What the filter remembers beside its posteriors.
+  struct Book {
+    std::int64_t care = 0;
+    std::int64_t highest_care = 0;
+    std::size_t newer_at = 0;  ///< The place in the log of the first datum after the newer anchor.
+    double reported = 0.0;     ///< The log-likelihood that the corrections so far add up to.
+    double error = 0.0;
+    double endured = 0.0;  ///< An error that more care has failed to cure.
+    std::int32_t older_is_start = 1;
+    std::int32_t was_redone = 0;
+  };
+
+  mutable GridSteps steps_;  ///< Its store of meshes is a cache.
+  double tolerance_;
+  std::size_t states_;
+  std::size_t channels_;
+  std::int64_t least_care_ = 0;
+  Book book_;
+  GridState first_;
+  GridState state_;
+  GridState older_;
+  GridState newer_;
+  DataLog log_;
+};
+
+}  // namespace
+
+std::unique_ptr<Filter> make_grid_filter(const FilterProblem& problem, const FilterMethod& method) {
+  if (problem.signal.model.dimension() > max_grid_filter_dimension) {
+    throw InputError(
+        fmt::format("the grid filter takes up to {} states", max_grid_filter_dimension));
+  }
+  return std::make_unique<GridFilter>(problem, method.tolerance);
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,304 @@
+#include "filter/grid/mesh.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fisherflow/formula/expr_matrix.hpp"
+#include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/initial_law.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The twin stops this many cells, about a standard deviation, short of each far end.
+constexpr double twin_inset = 4.0;
+
+/// Beyond this ratio of drift to diffusion within a cell, the shortest waves need damping.
+constexpr double undamped_peclet = 4.0;
+
+End end_of(const Range& range, const Extent& extent, int side) {
+  if (range.is_periodic()) return End::periodic;
+  if (is_far(range, extent, side)) return End::far;
+  const bool absorbs = side_of(range, side).boundary == Boundary::absorbing;
+  if (Coordinate(range).mirror_power(side) == 0.0) return absorbs ? End::absorbing_wall : End::wall;
+  return absorbs ? End::absorbing_mirror : End::mirror;
+}
+
+/// A periodic axis has its first node on its lower end. Half a cell further on, the nodes are those
+/// of the midpoint rule, which gives the moments of the state itself to second order.
+double shift_of(const Range& range, const Extent& extent) {
+  return range.is_periodic() ? 0.5 * extent.cell() : 0.0;
+}
+
+/// Applies `taps` along the middle index of an array of the shape outer x axis.size() x inner.
+void apply_along(const Axis& axis, const Taps& taps, std::size_t inner, std::span<const double> in,
+                 std::vector<double>& out) {
+  const int n = axis.size();
+  const std::size_t outer = in.size() / (inner * n);
+  out.assign(outer * taps.size() * inner, 0.0);
+  double* to = out.data();
+  for (std::size_t block = 0; block < outer; ++block) {
+    const double* const line = in.data() + block * n * inner;
+    for (const NodeWeights& row : taps) {
+      if (inner == 1 && row.first >= 0 && row.first + NodeWeights::most <= n) {
+        *to++ =
+            std::transform_reduce(row.weights.begin(), row.weights.end(), line + row.first, 0.0);
+        continue;
+      }
+      for (int k = 0; k < row.count; ++k) {
+        const double* const from = line + axis.node_at(row.first + k) * inner;
+        const double weight = row.weights[k];
+#pragma omp simd
+        for (std::size_t j = 0; j < inner; ++j) to[j] += weight * from[j];
+      }
+      to += inner;
+    }
+  }
+}
+
+Extents twin_extents(const Model& model, Extents extents) {
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    Extent& extent = extents[i];
+    const double cell = extent.cell();
+    if (is_far(model.domain[i], extent, 0)) extent.lower += twin_inset * cell;
+    if (is_far(model.domain[i], extent, 1)) extent.upper -= twin_inset * cell;
+    extent.points = std::lround(0.75 * (extent.upper - extent.lower) / cell);
+  }
+  return extents;
+}
+
+}  // namespace
+
+bool is_far(const Range& range, const Extent& extent, int side) {
+  if (side_of(range, side).boundary == Boundary::open) return true;
+  return (side == 0 ? extent.lower : extent.upper) != Coordinate(range).end(side);
+}
+
+Extent lay_extent(const Range& range, double lower, double upper, double cell) {
+  constexpr double least_points = 32.0;
+  constexpr double steps_in_octave = 4.0;
+  cell = std::exp2(std::round(steps_in_octave * std::log2(cell)) / steps_in_octave);
+  const double block = 4.0 * cell;
+  const Coordinate coordinate(range);
+  lower = std::floor(lower / block) * block;
+  upper = std::ceil(upper / block) * block;
+  // A far end a few cells from a bound saves nothing, and may sit on a singularity.
+  if (range.is_periodic() || lower < coordinate.end(0) + block) lower = coordinate.end(0);
+  if (range.is_periodic() || upper > coordinate.end(1) - block) upper = coordinate.end(1);
+  const double points = std::clamp(std::round((upper - lower) / cell), least_points, 1e9);
+  return {lower, upper, static_cast<std::size_t>(points)};
+}
+
+Mesh::Mesh(const Model& model, const Extents& extents) : model_(model), extents_(extents) {
+  solver_ = std::make_unique<GridSolver>(Communicator::self(), model, plan(), TimeBudget{});
+  const Layout& layout = solver_->layout();
+  points_ = layout.points(layout.whole());
+  layout.whole().for_each([&](const Index& node) {
+    quadrature_.push_back(1.0);
+    volumes_.push_back(1.0);
+    for (std::size_t i = 0; i < extents.size(); ++i) {
+      quadrature_.back() *= axis(i).quadrature(node[layout.slot(i)]);
+      volumes_.back() *= axis(i).weight(node[layout.slot(i)]);
+    }
+  });
+  constexpr double error_per_difference = 1.0 / 300.0;
+  for (std::size_t i = 0; i < extents.size(); ++i) {
+    Taps& taps = differences_.emplace_back();
+    for (int k = 0; k < axis(i).size(); ++k) {
+      taps.push_back(on_weights(i, axis(i).roughness_weights(k), error_per_difference));
+    }
+  }
+}
+
+GridPlan Mesh::plan() const {
+  const std::size_t d = extents_.size();
+  GridPlan plan;
+  for (std::size_t i = 0; i < d; ++i) {
+    const Range& range = model_.domain[i];
+    const Extent& extent = extents_[i];
+    const double shift = shift_of(range, extent);
+    plan.push_back({{extent.lower + shift, extent.upper + shift},
+                    {end_of(range, extent, 0), end_of(range, extent, 1)},
+                    extent.points,
+                    model_.depends_on_time()});
+  }
+  // The Peclet number at the corners, edges and centre of the box.
+  const Program coefficients(entries_of({{model_.drift}, model_.diffusion}));
+  for (std::size_t place = 0; place < static_cast<std::size_t>(std::pow(3, d)); ++place) {
+    std::vector<double> x;
+    std::vector<double> cells;
+    for (std::size_t i = 0, rest = place; i < d; ++i, rest /= 3) {
+      const double y = std::lerp(extents_[i].lower, extents_[i].upper,
+                                 0.05 + 0.45 * static_cast<double>(rest % 3));
+      const Jet jet = Coordinate(model_.domain[i]).state(y);
+      x.push_back(jet[0]);
+      cells.push_back(jet[1] * extents_[i].cell());
+    }
+    const std::vector<double> values = coefficients.at(model_.start, x);
+    for (std::size_t i = 0; i < d; ++i) {
+      plan[i].damped |=
+          2.0 * std::abs(values[i]) * cells[i] > undamped_peclet * values[d + i * d + i];
+    }
+  }
+  return plan;
+}
+
+std::size_t Mesh::stride(std::size_t state) const {
+  std::size_t stride = 1;
+  for (std::size_t i = state + 1; i < extents_.size(); ++i) stride *= extents_[i].points;
+  return stride;
+}
+
+double Mesh::spacing(std::size_t state) const {
+  return (extents_[state].upper - extents_[state].lower) /
+         (axis(state).end_position(1) - axis(state).end_position(0));
+}
+
+std::vector<double> Mesh::initial_weights(const InitialLaw& law, bool weakly) const {
+  std::vector<double> weights(size());
+  if (weakly) {
+    Model started = model_;
+    started.initial = law;
+    const GridSolver start(Communicator::self(), started, plan(), TimeBudget{});
+    start.layout().pack(start.masses(), weights);
+    std::ranges::transform(weights, quadrature_, weights.begin(), std::multiplies());
+    return weights;
+  }
+  Matrix density;
+  Program({law.density}).evaluate(model_.start, points_, density);
+  for (std::size_t k = 0; k < size(); ++k) {
+    weights[k] = std::isfinite(density(0, k)) ? density(0, k) * volumes_[k] : 0.0;
+  }
+  return weights;
+}
+
+double Mesh::advance(std::vector<double>& weights, double from, double to, double error,
+                     int steps) {
+  const Layout& layout = solver_->layout();
+  if (model_.absorbs()) {
+    for (std::size_t k = 0; k < size(); ++k) weights[k] /= std::max(quadrature_[k], 1e-3);
+  }
+  const double before = std::reduce(weights.begin(), weights.end());
+  layout.unpack(weights, solver_->masses());
+  solver_->restart(from, {error, (to - from) / steps});
+  for (int step = 1; step <= steps; ++step) {
+    solver_->advance_to(std::lerp(from, to, static_cast<double>(step) / steps));
+  }
+  layout.pack(solver_->masses(), weights);
+  for (const auto& [node, t] : solver_->generator()->invalid_nodes()) {
+    const std::size_t k = layout.whole().place(node);
+    if (!(std::abs(weights[k]) > 1e-6)) continue;
+    std::vector<double> point;
+    for (std::size_t i = 0; i < points_.rows(); ++i) point.push_back(points_(i, k));
+    model_.reject_coefficients_at(t, point);
+  }
+  const double lost = before - std::reduce(weights.begin(), weights.end());
+  if (model_.absorbs()) {
+    std::ranges::transform(weights, quadrature_, weights.begin(), std::multiplies());
+  }
+  return model_.killing.is_zero() ? lost : 0.0;
+}
+
+void Mesh::marginal(std::span<const double> values, std::size_t state, bool magnitudes,
+                    std::vector<double>& sums) const {
+  const std::size_t n = extents_[state].points;
+  const std::size_t inner = stride(state);
+  const double sign = magnitudes ? -1.0 : 1.0;
+  sums.assign(n, 0.0);
+  for (const double* block = values.data(); block != values.data() + size(); block += n * inner) {
+    if (inner == 1) {
+#pragma omp simd
+      for (std::size_t k = 0; k < n; ++k) sums[k] += std::max(block[k], sign * block[k]);
+      continue;
+    }
+    for (std::size_t k = 0; k < n; ++k) {
+      double sum = 0.0;
+#pragma omp simd reduction(+ : sum)
+      for (std::size_t j = k * inner; j < (k + 1) * inner; ++j) {
+        sum += std::max(block[j], sign * block[j]);
+      }
+      sums[k] += sum;
+    }
+  }
+}
+
+double Mesh::roughness(std::span<const double> weights, std::size_t state) const {
+  thread_local std::vector<double> differences;
+  apply_along(axis(state), differences_[state], stride(state), weights, differences);
+  return std::transform_reduce(differences.begin(), differences.end(), 0.0, std::plus(),
+                               [](double value) { return std::abs(value); });
+}
+
+NodeWeights Mesh::on_weights(std::size_t state, NodeWeights on_masses, double factor) const {
+  for (int k = 0; k < on_masses.count; ++k) {
+    const double quadrature = axis(state).quadrature(axis(state).node_at(on_masses.first + k));
+    on_masses.weights[k] *= quadrature > 0.0 ? factor / quadrature : 0.0;
+  }
+  return on_masses;
+}
+
+NodeWeights Mesh::density_in_coordinate(std::size_t state, double y, double factor) const {
+  const Extent& extent = extents_[state];
+  const double slack = 1e-6 * extent.cell();
+  if (!(y >= extent.lower - slack && y <= extent.upper + slack)) return {};
+  const double origin = extent.lower + shift_of(model_.domain[state], extent);
+  const double position = axis(state).end_position(0) + (y - origin) / spacing(state);
+  return on_weights(state, axis(state).density_weights(position), factor / spacing(state));
+}
+
+NodeWeights Mesh::density_at(std::size_t state, double x) const {
+  const Range& range = model_.domain[state];
+  if (!(x >= range.lower.at && x <= range.upper.at)) return {};
+  const Coordinate coordinate(range);
+  const double y = coordinate.of_state(x);
+  const double slope = coordinate.state(y)[1];
+  return slope > 0.0 ? density_in_coordinate(state, y, 1.0 / slope) : NodeWeights{};
+}
+
+std::vector<Taps> Mesh::interpolation_to(const Mesh& other) const {
+  std::vector<Taps> maps(extents_.size());
+  for (std::size_t i = 0; i < maps.size(); ++i) {
+    if (other.extents_[i] == extents_[i]) continue;
+    const Axis& target = other.axis(i);
+    for (int k = 0; k < target.size(); ++k) {
+      maps[i].push_back(density_in_coordinate(
+          i, target.coordinate_at(k), other.spacing(i) * target.norm(k) * target.quadrature(k)));
+    }
+  }
+  return maps;
+}
+
+std::vector<double> Mesh::apply(const std::vector<Taps>& maps, std::vector<double> weights) const {
+  std::vector<double> next;
+  for (std::size_t i = 0; i < maps.size(); ++i) {
+    if (maps[i].empty()) continue;
+    apply_along(axis(i), maps[i], stride(i), weights, next);
+    std::swap(weights, next);
+  }
+  return weights;
+}
+
+MeshPair::MeshPair(const Model& model, const Extents& extents)
+    : fine(model, extents),
+      twin(model, twin_extents(model, extents)),
+      to_twin(fine.interpolation_to(twin)) {}
+
+MeshStore::MeshStore(Model model) : model_(std::move(model)) {
+  model_.initial = point_law(model_.initial.moments.mean);
+}
+
+std::shared_ptr<MeshPair> MeshStore::find(const Extents& extents) {
+  // A node takes about 200 bytes in the plane, and ten times that on a line.
+  constexpr std::size_t most_nodes = 400'000;
+  if (const auto found = pairs_.find(extents); found != pairs_.end()) return found->second;
+  if (nodes_ > most_nodes) {
+    pairs_.clear();
+    nodes_ = 0;
+  }
+  const auto pair = pairs_[extents] = std::make_shared<MeshPair>(model_, extents);
+  nodes_ += pair->fine.size() * (extents.size() == 1 ? 4 : 1);
+  return pair;
+}
+
+}  // namespace fisherflow

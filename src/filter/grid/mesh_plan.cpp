@@ -1,0 +1,137 @@
+#include "filter/grid/mesh_plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace fisherflow {
+namespace {
+
+/// The most nodes of a mesh, by its number of states.
+constexpr std::array<double, 3> most_nodes{3e4, 5e5, 2.5e6};
+
+/// A jump or a kink is never resolved. Past this many cells across the density, cells shrink only
+/// for a roughness above `gross_roughness`.
+constexpr std::array<double, 3> ample_cells{3000.0, 400.0, 120.0};
+constexpr double gross_roughness = 1e-3;
+
+/// The factor on an axis's cells that brings its roughness, of order 8, well within the target.
+double cell_factor(const Extents& extents, std::size_t state, const AxisSurvey& found,
+                   const MeshTargets& targets) {
+  if (!(found.roughness < 0.02)) return 0.25;  // The order has not set in.
+  const double factor =
+      std::clamp(std::pow(0.2 * targets.roughness / found.roughness, 0.125), 0.25, 2.5);
+  const double least =
+      (found.upper - found.lower) / (ample_cells.at(extents.size() - 1) * extents[state].cell());
+  if (factor >= 1.0 || factor >= least) return factor;
+  return found.roughness > gross_roughness ? std::min(least, 0.7) : std::min(least, 1.0);
+}
+
+}  // namespace
+
+MeshTargets::MeshTargets(double tolerance, int care)
+    : roughness(std::max(tolerance * std::pow(32.0, -care), 1e-14)),
+      // Under the model, data multiply a lost weight by a million in one case of a million.
+      depth(std::min(std::log(1e6 / tolerance) * std::pow(1.8, care), 650.0)),
+      negligible(std::exp(-depth)),
+      step_error(care == 0 ? 1e-3 * tolerance : std::min(1e-3 * tolerance, 1e-13)),
+      steps(1 << care) {}
+
+MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshTargets& targets) {
+  thread_local std::vector<double> sums;
+  MeshSurvey found(mesh.extents().size());
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Axis& axis = mesh.axis(i);
+    mesh.marginal(weights, i, true, sums);
+    int first = 0;
+    int last = axis.size() - 1;
+    while (first < last && sums[first] < targets.negligible) ++first;
+    while (last > first && sums[last] < targets.negligible) --last;
+    const auto peak = std::ranges::max_element(sums) - sums.begin();
+    found[i] = {axis.coordinate_at(first), axis.coordinate_at(last),
+                axis.coordinate_at(static_cast<double>(peak)), mesh.roughness(weights, i)};
+    for (const int side : {0, 1}) {
+      if (axis.end(side) != End::far) continue;
+      for (int k = 0; k < 3; ++k)
+        found[i].edge.at(side) += sums[side == 0 ? k : axis.size() - 1 - k];
+    }
+  }
+  return found;
+}
+
+void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<const double> logs,
+                  const MeshTargets& targets, MeshSurvey& found) {
+  std::vector<double> bounds(mesh.size());
+  double top = -std::numeric_limits<double>::infinity();
+  for (std::size_t k = 0; k < mesh.size(); ++k) {
+    bounds[k] = std::log(std::abs(prior[k])) + logs[k];
+    top = std::max(top, bounds[k]);
+  }
+  // Beside a node, the log-likelihood rises by less than it differs from a neighbour's.
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const std::size_t stride = mesh.stride(i);
+    const std::size_t n = mesh.extents()[i].points;
+    for (std::size_t k = 0; k < mesh.size(); ++k) {
+      const std::size_t place = k / stride % n;
+      double rise = 0.0;
+      for (const std::size_t other : {place > 0 ? k - stride : k, place + 1 < n ? k + stride : k}) {
+        if (std::isfinite(logs[other])) rise = std::max(rise, logs[k] - logs[other]);
+      }
+      bounds[k] += rise;
+    }
+  }
+  for (double& bound : bounds) bound = bound >= top - targets.depth ? 1.0 : 0.0;
+  const MeshSurvey possible = survey(mesh, bounds, targets);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    found[i].lower = possible[i].lower - mesh.extents()[i].cell();
+    found[i].upper = possible[i].upper + mesh.extents()[i].cell();
+  }
+}
+
+bool is_too_coarse(const Extents& extents, const MeshSurvey& found, const MeshTargets& targets) {
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (found[i].roughness <= targets.roughness) continue;
+    if (cell_factor(extents, i, found[i], targets) < 0.85) return true;
+  }
+  return false;
+}
+
+bool is_snug(const Model& model, const Extents& extents, const MeshSurvey& found,
+             const MeshTargets& targets) {
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Range& range = model.domain[i];
+    const Extent& extent = extents[i];
+    const double room = 2.0 * extent.cell();
+    if (found[i].lower < extent.lower + room && is_far(range, extent, 0)) return false;
+    if (found[i].upper > extent.upper - room && is_far(range, extent, 1)) return false;
+    if (extent.points <= 40) continue;
+    const double used = (found[i].upper - found[i].lower) / (extent.upper - extent.lower);
+    if (used < 0.5 && !range.is_periodic()) return false;
+    if (found[i].roughness < 2e-3 * targets.roughness) return false;
+  }
+  return true;
+}
+
+bool has_room(const Extents& extents) {
+  double nodes = 1.0;
+  for (const Extent& extent : extents) nodes *= static_cast<double>(extent.points);
+  return extents.size() <= 1 || 4.0 * nodes < most_nodes.at(extents.size() - 1);
+}
+
+Extents lay_extents(const Model& model, const Extents& extents, const MeshSurvey& found,
+                    const MeshTargets& targets) {
+  const std::size_t d = found.size();
+  Extents laid(d);
+  for (double stretch = 1.0;; stretch *= 1.19) {
+    double nodes = 1.0;
+    for (std::size_t i = 0; i < d; ++i) {
+      const double cell = stretch * extents[i].cell() * cell_factor(extents, i, found[i], targets);
+      const double room = std::max(5.0 * cell, 0.06 * (found[i].upper - found[i].lower));
+      laid[i] = lay_extent(model.domain[i], found[i].lower - room, found[i].upper + room, cell);
+      nodes *= static_cast<double>(laid[i].points);
+    }
+    if (!(nodes > most_nodes.at(d - 1))) return laid;
+  }
+}
+
+}  // namespace fisherflow

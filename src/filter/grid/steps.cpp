@@ -1,0 +1,420 @@
+#include "filter/grid/steps.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "filter/kalman/gaussian_flow.hpp"
+#include "filter/weights.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/affine.hpp"
+#include "fisherflow/model/initial_law.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Meshes that are tried for one stage or one datum. The last is taken as it is.
+constexpr int most_tries = 16;
+
+/// A Gaussian has a roughness near 1e-6 with this many cells in a standard deviation.
+constexpr double cells_in_deviation = 5.0;
+
+std::vector<Expr> drift_and_variances(const Model& model) {
+  std::vector<Expr> formulas = model.drift;
+  for (std::size_t i = 0; i < model.dimension(); ++i) formulas.push_back(model.diffusion[i][i]);
+  return formulas;
+}
+
+/// Whether a point spreads into a Gaussian, though some state has no noise of its own. On a mesh,
+/// nothing would smooth the point along that state.
+bool spreads_only_by_a_linear_drift(const Model& model) {
+  bool lacks_noise = false;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    if (std::isfinite(range.lower.at) || std::isfinite(range.upper.at) ||
+        !is_affine(model.drift[i], model.dimension()) ||
+        std::ranges::any_of(model.diffusion[i], &Expr::depends_on_variables)) {
+      return false;
+    }
+    lacks_noise = lacks_noise || model.diffusion[i][i].is_zero();
+  }
+  return lacks_noise && model.killing.is_zero();
+}
+
+double first_cell(double deviation, const MeshTargets& targets) {
+  return deviation / cells_in_deviation * std::pow(targets.roughness / 1e-6, 0.125);
+}
+
+/// Scales the weights to sum to 1.
+/// @return their sum before
+double normalise(std::vector<double>& weights) {
+  const double sum = std::reduce(weights.begin(), weights.end());
+  for (double& weight : weights) weight *= 1.0 / sum;
+  return sum;
+}
+
+double distance(std::span<const double> a, std::span<const double> b) {
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                               [](double u, double v) { return std::abs(u - v); });
+}
+
+/// Extents for intervals whose cells are known, and not yet their roughness.
+Extents first_extents(const Model& model, MeshSurvey found, std::span<const double> cells,
+                      const MeshTargets& targets) {
+  Extents unit;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (!(cells[i] > 1e-14 * std::abs(found[i].upper) &&
+          std::isfinite(found[i].upper - found[i].lower))) {
+      throw NumericalError(
+          fmt::format("a grid cannot hold {}: it needs some noise or some initial "
+                      "spread, and a finite variance",
+                      model.state[i]));
+    }
+    unit.push_back({0.0, cells[i], 1});
+    found[i].roughness = 0.2 * targets.roughness;
+  }
+  return lay_extents(model, unit, found, targets);
+}
+
+}  // namespace
+
+void append(DataLog& log, const Datum& datum) {
+  log.insert(log.end(), {datum.time, datum.interval});
+  log.insert(log.end(), datum.values.begin(), datum.values.end());
+}
+
+Datum datum_at(const DataLog& log, std::size_t first, std::size_t channels) {
+  return {log[first], std::span(log).subspan(first + 2, channels), log[first + 1]};
+}
+
+GridSteps::GridSteps(const FilterProblem& problem)
+    : problem_(problem.signal),
+      model_(problem_.model),
+      channels_(problem.observation.channels()),
+      start_is_smooth_(switches(model_.initial.density).empty()),
+      coefficients_(drift_and_variances(model_)),
+      likelihood_(problem.observation),
+      store_(model_) {}
+
+GridState GridSteps::start(const MeshTargets& targets) {
+  const InitialLaw& law = model_.initial;
+  GridState state{.time = model_.start};
+  if (law.kind == InitialLaw::Kind::point) {
+    for (std::size_t i = 0; i < model_.dimension(); ++i) {
+      const double y = Coordinate(model_.domain[i]).of_state(law.moments.mean[i]);
+      state.found.push_back({y, y, y});
+    }
+    return state;
+  }
+  constexpr double measured_depth = 25.0;  // The law's panels end not far beyond.
+  MeshSurvey found(model_.dimension());
+  std::vector<double> cells;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Coordinate coordinate(model_.domain[i]);
+    const double mean = law.moments.mean[i];
+    const double centre = coordinate.of_state(mean);
+    double deviation = std::sqrt(law.moments.covariance(i, i));
+    for (const Moments& bump : law.bumps) {
+      deviation = std::min(deviation, std::sqrt(bump.covariance(i, i)));
+    }
+    deviation /= coordinate.state(centre)[1];
+    const double half = std::sqrt(2.0 * measured_depth * law.moments.covariance(i, i));
+    const auto [lower, upper] = law.kind == InitialLaw::Kind::gaussian
+                                    ? std::pair{mean - half, mean + half}
+                                    : initial_extent(law, i, std::exp(-measured_depth));
+    const double stretch = std::sqrt(std::max(targets.depth / measured_depth, 1.0));
+    const auto reach = [&](double x, double side) {
+      const double y = coordinate.of_state(x);
+      return centre + stretch * (std::isfinite(y) ? y - centre : side * measured_depth);
+    };
+    found[i] = {reach(lower, -1.0), reach(upper, 1.0)};
+    cells.push_back(first_cell(deviation, targets));
+  }
+  state.extents = first_extents(model_, found, cells, targets);
+  for (int tries = 1;; ++tries) {
+    const auto pair = meshes(state);
+    state.fine = weights_on(state, pair->fine, false);
+    state.twin = weights_on(state, pair->twin, true);
+    state.found = survey(pair->fine, state.fine, targets);
+    if (tries == most_tries || !is_too_coarse(state.extents, state.found, targets)) return state;
+    const Extents finer = lay_extents(model_, state.extents, state.found, targets);
+    if (finer == state.extents) return state;
+    state.extents = finer;
+  }
+}
+
+std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& mesh, bool twin) {
+  if (state.extents.empty()) return mesh.initial_weights(model_.initial, true);
+  if (!state.at_start) {
+    const auto pair = meshes(state);
+    const Mesh& own = twin ? pair->twin : pair->fine;
+    return own.apply(own.interpolation_to(mesh), twin ? state.twin : state.fine);
+  }
+  bool weakly = !start_is_smooth_;
+  for (std::size_t i = 0; i < model_.dimension() && weakly; ++i) {
+    const Axis& axis = mesh.axis(i);
+    const auto [lower, upper] = initial_extent(model_.initial, i, 1e-9);
+    weakly = (axis.end(0) != End::far || axis.node(0)[0] <= lower) &&
+             (axis.end(1) != End::far || axis.node(axis.size() - 1)[0] >= upper);
+  }
+  std::vector<double> weights = mesh.initial_weights(model_.initial, weakly);
+  double log_sum = -state.log_likelihood;
+  logs_.resize(mesh.size());
+  for (std::size_t first = 0; first < state.start_data.size(); first += channels_ + 2) {
+    likelihood_.evaluate(datum_at(state.start_data, first, channels_), mesh.points(), logs_);
+    log_sum += reweigh(logs_, weights);
+  }
+  for (double& weight : weights) weight *= std::exp(log_sum);
+  return weights;
+}
+
+GridSteps::Stage GridSteps::first_stage_from_point(double most, const MeshTargets& targets) {
+  const std::vector<double>& point = model_.initial.moments.mean;
+  Matrix place(point.size(), 1);
+  std::ranges::copy(point, place.values().begin());
+  const double length = std::min(most, 0.5 / Pace(model_).rate(model_.start, most, place));
+  Moments forecast = model_.initial.moments;
+  GaussianFlow({model_, {model_.start, model_.start + length}}, true)
+      .advance(forecast, model_.start, model_.start + length);
+  MeshSurvey found;
+  std::vector<double> cells;
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    const Coordinate coordinate(model_.domain[i]);
+    const double from = coordinate.of_state(point[i]);
+    const double to = coordinate.of_state(forecast.mean[i]);
+    const double deviation = std::sqrt(forecast.covariance(i, i)) / coordinate.state(to)[1];
+    const double reach = std::sqrt(2.0 * targets.depth) * deviation;
+    found.push_back({std::min(from, to) - reach, std::max(from, to) + reach});
+    cells.push_back(first_cell(deviation, targets));
+  }
+  return {length, first_extents(model_, found, cells, targets)};
+}
+
+std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state, double t) const {
+  // Place 0 is the peak, and then come the corners of the density's box, the lower side first.
+  const std::size_t d = model_.dimension();
+  const std::size_t places = 1 + (std::size_t{1} << d);
+  const auto is_upper = [](std::size_t place, std::size_t i) {
+    return ((place - 1) >> i & 1U) != 0;
+  };
+  Matrix points(d, places);
+  std::vector<Jet> jets;
+  for (std::size_t i = 0; i < d; ++i) {
+    const Coordinate coordinate(model_.domain[i]);
+    const AxisSurvey& axis = state.found[i];
+    for (std::size_t k = 0; k < places; ++k) {
+      jets.push_back(coordinate.state(k == 0           ? axis.peak
+                                      : is_upper(k, i) ? axis.upper
+                                                       : axis.lower));
+      points(i, k) = jets.back()[0];
+    }
+  }
+  Matrix values;
+  coefficients_.evaluate(t, points, values);
+  std::vector<AxisMotion> motions(d);
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < places; ++k) {
+      // By Ito's formula.
+      const auto [x, slope, bend] = jets[i * places + k];
+      const double variance = values(d + i, k) / (slope * slope);
+      const double speed = (values(i, k) - 0.5 * variance * bend) / slope;
+      if (!std::isfinite(speed)) continue;
+      if (k == 0) motions[i].variance = variance;
+      const int side = is_upper(k, i) ? 1 : 0;
+      if (k == 0 || !is_far(model_.domain[i], state.extents[i], side)) continue;
+      double& outward = side == 1 ? motions[i].up : motions[i].down;
+      outward = std::max(outward, side == 1 ? speed : -speed);
+    }
+  }
+  return motions;
+}
+
+GridSteps::Stage GridSteps::plan_stage(const GridState& state, double most, double boost,
+                                       const MeshTargets& targets) const {
+  const std::vector<AxisMotion> motions = motions_of(state, state.time + 1e-6 * most);
+  double length = most;
+  for (std::size_t i = 0; i < motions.size(); ++i) {
+    // A stage about doubles the finest detail, or moves an end by the density's width.
+    const auto [down, up, variance] = motions[i];
+    const double cell = state.extents[i].cell();
+    const double width = std::max(60.0 * cell, 0.3 * (state.found[i].upper - state.found[i].lower));
+    length = std::min({length, 100.0 * cell * cell / variance, width / std::max(down, up)});
+  }
+  MeshSurvey ahead = state.found;
+  for (std::size_t i = 0; i < motions.size(); ++i) {
+    // Each end spreads as does a Gaussian with the density's roughness, which is (cell / sd)^8 / 2.
+    const double reach = std::sqrt(2.0 * targets.depth);
+    const double deviation = state.extents[i].cell() * std::pow(2.0 * ahead[i].roughness, -0.125);
+    const double half = std::min(0.5 * (ahead[i].upper - ahead[i].lower), reach * deviation);
+    const double growth = std::hypot(half, reach * std::sqrt(motions[i].variance * length)) - half;
+    ahead[i].lower -= motions[i].down * length + growth;
+    ahead[i].upper += motions[i].up * length + growth;
+  }
+  length = most / std::ceil(most / std::min(most, boost * length));
+  if (is_snug(model_, state.extents, ahead, targets)) return {length, state.extents};
+  return {length, lay_extents(model_, state.extents, ahead, targets)};
+}
+
+bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_try,
+                          const MeshTargets& targets) {
+  const double to = stage.length < 0.999999 * (end - state.time) ? state.time + stage.length : end;
+  const auto pair = store_.find(stage.extents);
+  const bool stays = stage.extents == state.extents;
+  std::vector<double> fine = stays ? state.fine : weights_on(state, pair->fine, false);
+  // Without time in the coefficients, more digits cost little, and they keep the tails clean.
+  const double error = targets.step_error * (model_.depends_on_time() ? 1.0 : 0.01);
+  const double lost = std::abs(pair->fine.advance(fine, state.time, to, error, targets.steps));
+  const double mass = normalise(fine);
+  if (!(mass > 1e-12)) {
+    if (last_try) throw NumericalError(fmt::format("no mass is left on the grid at t = {:g}", to));
+    stage.length /= 4.0;
+    return false;
+  }
+  const MeshSurvey found = survey(pair->fine, fine, targets);
+
+  MeshSurvey wanted = found;
+  bool leaks = false;
+  const double leak_limit = std::max(0.05 * targets.roughness, 1e-11 * targets.steps);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Extent& extent = stage.extents[i];
+    wanted[i].lower = std::min(wanted[i].lower, state.found[i].lower);
+    wanted[i].upper = std::max(wanted[i].upper, state.found[i].upper);
+    const double more = 0.3 * (extent.upper - extent.lower);
+    const double limit = lost > leak_limit ? 0.0 : 30.0 * targets.negligible;
+    if (found[i].edge[0] > limit) wanted[i].lower = extent.lower - more;
+    if (found[i].edge[1] > limit) wanted[i].upper = extent.upper + more;
+    leaks = leaks || std::ranges::max(found[i].edge) > limit;
+    // The start of the stage must stay resolved too.
+    wanted[i].roughness = std::max(wanted[i].roughness, 0.2 * targets.roughness);
+  }
+  if (!last_try && (leaks || is_too_coarse(stage.extents, wanted, targets))) {
+    const Extents better = lay_extents(model_, stage.extents, wanted, targets);
+    if (better != stage.extents) {
+      if (lost > 1e-3) stage.length /= 2.0;
+      stage.extents = better;
+      return false;
+    }
+  }
+  if (!stays) state.twin = weights_on(state, pair->twin, true);
+  pair->twin.advance(state.twin, state.time, to, error, targets.steps);
+  normalise(state.twin);
+  state.time = to;
+  state.log_likelihood += std::log(mass);
+  state.leaked += lost;
+  state.extents = stage.extents;
+  state.fine = std::move(fine);
+  state.found = found;
+  state.at_start = false;
+  state.start_data.clear();
+  return true;
+}
+
+void GridSteps::leap_from_point(GridState& state, double t, const MeshTargets& targets) {
+  Moments gaussian = model_.initial.moments;
+  GaussianFlow({model_, {state.time, t}}, true).advance(gaussian, state.time, t);
+  InitialLaw& initial = problem_.model.initial;
+  const InitialLaw point = initial;
+  const double log_likelihood = state.log_likelihood;
+  try {
+    initial = gaussian_law({}, gaussian, model_.domain);
+    state = start(targets);
+  } catch (const InputError&) {
+    initial = point;
+    throw NumericalError("from a point, the grid needs noise that reaches every state");
+  }
+  initial = point;
+  state.time = t;
+  state.log_likelihood = log_likelihood;
+  state.at_start = false;
+}
+
+void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) {
+  if (state.extents.empty() && t > state.time && spreads_only_by_a_linear_drift(model_)) {
+    return leap_from_point(state, t, targets);
+  }
+  constexpr int most_stages = 100'000;
+  double boost = 1.0;
+  for (int stages = 0; state.time < t; ++stages) {
+    const Extents before = state.extents;
+    const double began = state.time;
+    const std::vector<double> resting = boost > 1.0 ? state.fine : std::vector<double>{};
+    Stage stage = before.empty() ? first_stage_from_point(t - state.time, targets)
+                                 : plan_stage(state, t - state.time, boost, targets);
+    for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
+    if (stages == most_stages || state.leaked > 0.1) {
+      throw NumericalError(fmt::format(
+          "no grid keeps up with the density at t = {:g}; the model may explode", state.time));
+    }
+    // A density that stays on its mesh is coming to rest. As the equation contracts L1 distances,
+    // no later stretch of the same length changes it by more than this stage did.
+    const bool stays = state.extents == before;
+    if (stays && boost > 1.0 && !model_.depends_on_time() && !model_.absorbs()) {
+      const double stretches = std::ceil((t - state.time) / (state.time - began));
+      if (stretches * distance(resting, state.fine) < 0.01 * targets.roughness) state.time = t;
+    }
+    boost = stays ? 3.0 * boost : 1.0;
+  }
+}
+
+double GridSteps::correct(GridState& state, const Datum& datum, const MeshTargets& targets) {
+  if (state.extents.empty()) {
+    Matrix point(model_.dimension(), 1);
+    std::ranges::copy(model_.initial.moments.mean, point.values().begin());
+    double log_evidence = 0.0;
+    likelihood_.evaluate(datum, point, {&log_evidence, 1});
+    if (!std::isfinite(log_evidence)) reject_datum(datum.time, "the initial point");
+    state.log_likelihood += log_evidence;
+    return 0.0;
+  }
+  Extents extents = state.extents;
+  for (int tries = 1;; ++tries) {
+    const auto pair = store_.find(extents);
+    const Mesh& mesh = pair->fine;
+    const bool stays = extents == state.extents;
+    const std::vector<double> prior = stays ? state.fine : weights_on(state, mesh, false);
+    std::vector<double> logs(mesh.size());
+    likelihood_.evaluate(datum, mesh.points(), logs);
+    std::vector<double> fine = prior;
+    logs_ = logs;
+    const double log_evidence = reweigh(logs_, fine);
+    const double top = std::ranges::max(logs);
+    // A likelihood that is zero at every node may hide between them.
+    const bool is_seen = std::isfinite(top);
+    const MeshSurvey found = survey(mesh, is_seen ? fine : prior, targets);
+    MeshSurvey wanted = found;
+    for (AxisSurvey& axis : wanted) axis.roughness = is_seen ? axis.roughness : 1.0;
+    if (tries < most_tries && is_too_coarse(extents, wanted, targets)) {
+      if (is_seen) locate_peaks(mesh, prior, logs, targets, wanted);
+      for (AxisSurvey& axis : wanted)
+        axis.roughness = std::max(axis.roughness, 0.2 * targets.roughness);
+      const Extents finer = lay_extents(model_, extents, wanted, targets);
+      if (std::exchange(extents, finer) != finer) continue;
+    }
+    if (!std::isfinite(log_evidence)) reject_datum(datum.time, "every node that has weight");
+    if (!stays) state.twin = weights_on(state, pair->twin, true);
+    logs_.resize(pair->twin.size());
+    likelihood_.evaluate(datum, pair->twin.points(), logs_);
+    reweigh(logs_, state.twin);
+    state.log_likelihood += log_evidence;
+    state.extents = extents;
+    state.fine = std::move(fine);
+    state.found = found;
+    if (state.at_start) append(state.start_data, datum);
+    return top - log_evidence;
+  }
+}
+
+double GridSteps::error_estimate(const GridState& state) {
+  // The twin's error is (4/3)^order times as large, and the order is from 5.5 to 8.
+  constexpr double error_per_distance = 0.25;
+  if (state.extents.empty() || (state.at_start && !start_is_smooth_)) return 0.0;
+  const auto pair = meshes(state);
+  double gap = distance(pair->fine.apply(pair->to_twin, state.fine), state.twin);
+  for (const AxisSurvey& axis : state.found) gap += axis.edge[0] + axis.edge[1];
+  return std::isfinite(gap) ? error_per_distance * gap + state.leaked : 1.0;
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <tuple>
+#include <vector>
+
+#include "filter/grid/mesh_plan.hpp"
+#include "filter/pace.hpp"
+#include "fisherflow/filter/filter.hpp"
+#include "fisherflow/model/likelihood.hpp"
+
+namespace fisherflow {
+
+/// Data end to end, each as its time, its interval and its values.
+using DataLog = std::vector<double>;
+
+void append(DataLog& log, const Datum& datum);
+[[nodiscard]] Datum datum_at(const DataLog& log, std::size_t first, std::size_t channels);
+
+/// The grid filter's posterior.
+struct GridState {
+  double time = 0.0;
+  double log_likelihood = 0.0;  ///< Of all the data so far.
+  double leaked = 0.0;          ///< Through the far ends, since the last datum.
+
+  Extents extents{};  ///< Empty for a point mass.
+  std::vector<double> fine{};
+  std::vector<double> twin{};
+  MeshSurvey found{};  ///< Of `fine`.
+
+  /// Until the first prediction, every mesh gets its weights from the initial law and these data.
+  bool at_start = true;
+  DataLog start_data{};
+};
+
+inline auto members_of(GridState& state) {
+  return std::tie(state.time, state.log_likelihood, state.leaked, state.extents, state.fine,
+                  state.twin, state.found, state.at_start, state.start_data);
+}
+
+/// Moves a `GridState` on, and moves, grows and refines its meshes as the density asks.
+class GridSteps {
+ public:
+  explicit GridSteps(const FilterProblem& problem);
+  GridSteps(const GridSteps&) = delete;
+  GridSteps& operator=(const GridSteps&) = delete;
+  ~GridSteps() = default;
+
+  [[nodiscard]] GridState start(const MeshTargets& targets);
+  void predict(GridState& state, double t, const MeshTargets& targets);
+
+  /// @return by how much the log-evidence falls short of the largest log-likelihood
+  double correct(GridState& state, const Datum& datum, const MeshTargets& targets);
+
+  /// The L1 error of `state.fine`, from its distance to the twin.
+  [[nodiscard]] double error_estimate(const GridState& state);
+
+  [[nodiscard]] std::shared_ptr<MeshPair> meshes(const GridState& state) {
+    return store_.find(state.extents);
+  }
+  [[nodiscard]] const Model& model() const { return model_; }
+
+ private:
+  /// A stretch of a prediction that one mesh serves.
+  struct Stage {
+    double length = 0.0;
+    Extents extents;
+  };
+
+  /// How a density moves along one coordinate, in a unit of time.
+  struct AxisMotion {
+    double down = 0.0;  ///< The most that its lower end falls.
+    double up = 0.0;
+    double variance = 0.0;  ///< That the noise adds at its peak.
+  };
+
+  [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
+  [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
+  void leap_from_point(GridState& state, double t, const MeshTargets& targets);
+  [[nodiscard]] Stage first_stage_from_point(double most, const MeshTargets& targets);
+  [[nodiscard]] Stage plan_stage(const GridState& state, double most, double boost,
+                                 const MeshTargets& targets) const;
+
+  /// Takes the stage, or changes it and returns false.
+  bool try_stage(GridState& state, Stage& stage, double end, bool last_try,
+                 const MeshTargets& targets);
+
+  Problem problem_;
+  const Model& model_;
+  std::size_t channels_;
+  bool start_is_smooth_;
+  Program coefficients_;  ///< The drift, and the diagonal of the diffusion.
+  Likelihood likelihood_;
+  MeshStore store_;
+  std::vector<double> logs_;
+};
+
+}  // namespace fisherflow

@@ -1,0 +1,234 @@
+#include "filter/kalman/gaussian_flow.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/numeric/odeint/stepper/runge_kutta_cash_karp54.hpp>
+#include <cmath>
+
+#include "filter/marginal.hpp"
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/expr_matrix.hpp"
+#include "fisherflow/numerics/cvode.hpp"
+#include "fisherflow/sampling/paths.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The error of a step, in standard deviations.
+constexpr double tolerance = 1e-9;
+
+/// After this many explicit steps in one span, the equations count as stiff.
+constexpr int most_explicit_steps = 300;
+
+bool all_finite(std::span<const double> values) {
+  return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+}
+
+}  // namespace
+
+Linearisation::Linearisation(const Model& model, bool unscented, const std::vector<Expr>& functions,
+                             const std::vector<Expr>& others, std::vector<double> periods)
+    : domain_(model.domain),
+      unscented_(unscented),
+      functions_(functions.size()),
+      outputs_(functions.size() + others.size()),
+      periods_(std::move(periods)),
+      program_(entries_of({{functions, others}, jacobian_of(functions, model.dimension())})),
+      result_{std::vector<double>(outputs_), Matrix(functions_, model.dimension())} {
+  for (Range& range : domain_) {
+    if (range.is_periodic()) range = {};
+  }
+  periods_.resize(outputs_);
+}
+
+double Linearisation::slope(std::size_t function, std::size_t state) const {
+  return values_(outputs_ + function * domain_.size() + state, values_.columns() - 1);
+}
+
+// Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further out,
+// so that no weight is negative.
+
+double Linearisation::weight(std::size_t point) const {
+  const auto d = static_cast<double>(domain_.size());
+  if (!unscented_) return 1.0;
+  return (point + 1 < points_.columns() ? 0.5 : std::max(3.0 - d, 0.0)) / std::max(3.0, d);
+}
+
+double Linearisation::offset(std::size_t state, std::size_t point) const {
+  const std::size_t d = domain_.size();
+  if (point + 1 == points_.columns()) return 0.0;
+  const double reach = std::sqrt(std::max(3.0, static_cast<double>(d)));
+  return point < d ? reach * root_(state, point) : -reach * root_(state, point - d);
+}
+
+void Linearisation::centre_values() {
+  for (std::size_t a = 0; a < outputs_; ++a) {
+    const std::span<double> row = values_.row(a);
+    const double centre = row.back();
+    double shift = 0.0;
+    for (std::size_t k = 0; k < row.size(); ++k) {
+      row[k] = periods_[a] > 0.0 ? std::remainder(row[k] - centre, periods_[a]) : row[k] - centre;
+      shift += weight(k) * row[k];
+    }
+    for (double& value : row) value -= shift;
+    result_.mean[a] = centre + shift;
+  }
+}
+
+const Regression& Linearisation::regress(double t, const Moments& gaussian) {
+  const std::size_t d = domain_.size();
+  if (unscented_) root_ = covariance_root(gaussian.covariance);
+  points_.reshape(d, unscented_ ? 2 * d + 1 : 1);
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < points_.columns(); ++k)
+      points_(i, k) = gaussian.mean[i] + offset(i, k);
+  }
+  fold_into(domain_, points_);
+  program_.evaluate(t, points_, values_);
+  centre_values();
+  for (std::size_t a = 0; a < functions_; ++a) {
+    for (std::size_t i = 0; i < d; ++i) {
+      double& entry = result_.with_state(a, i) = 0.0;
+      for (std::size_t k = 0; k + 1 < points_.columns(); ++k) {
+        entry += weight(k) * values_(a, k) * offset(i, k);
+      }
+      // The tangent takes what the points do not hold, as while a covariance grows out of a point.
+      for (std::size_t j = 0; j < d; ++j) {
+        double rest = gaussian.covariance(j, i);
+        if (unscented_ && root_(i, i) > 0.0 && root_(j, j) > 0.0) continue;
+        for (std::size_t k = 0; k < d && unscented_; ++k) rest -= root_(i, k) * root_(j, k);
+        if (rest != 0.0) entry += slope(a, j) * rest;
+      }
+    }
+  }
+  return result_;
+}
+
+Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) const {
+  const std::size_t d = domain_.size();
+  const std::size_t count = unscented_ ? points_.columns() : d;
+  const Matrix root = covariance_root(gaussian.covariance);
+  Matrix factor(functions_ + d, count + spare);
+  for (std::size_t k = 0; k < count; ++k) {
+    const double scale = std::sqrt(weight(k));
+    for (std::size_t i = 0; i < d; ++i) {
+      factor(functions_ + i, k) = unscented_ ? scale * offset(i, k) : root(i, k);
+      for (std::size_t a = 0; a < functions_; ++a) {
+        factor(a, k) = unscented_ ? scale * values_(a, k) : factor(a, k) + slope(a, i) * root(i, k);
+      }
+    }
+  }
+  return factor;
+}
+
+GaussianFlow::GaussianFlow(const Problem& problem, bool unscented)
+    : states_(problem.model.dimension()),
+      timeline_(problem),
+      plain_(problem.model, unscented, problem.model.drift, entries_of({problem.model.diffusion})),
+      with_jacobian_(
+          problem.model, unscented, problem.model.drift,
+          entries_of({problem.model.diffusion, jacobian_of(problem.model.drift, states_)})),
+      trial_(problem.model.initial.moments) {}
+
+void GaussianFlow::rate(double t, std::span<const double> y, std::span<double> change) {
+  const std::size_t d = states_;
+  const std::size_t plain = d + d * d;
+  std::copy_n(y.data(), d, trial_.mean.begin());
+  std::copy_n(y.data() + d, d * d, trial_.covariance.values().begin());
+  const Regression& drift = (y.size() > plain ? with_jacobian_ : plain_)
+                                .regress(std::clamp(t, earliest_, latest_), trial_);
+  std::copy_n(drift.mean.begin(), plain, change.begin());
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t j = 0; j < d; ++j) {
+      change[d + i * d + j] += drift.with_state(i, j) + drift.with_state(j, i);
+      if (y.size() == plain) continue;
+      double& entry = change[plain + i * d + j] = 0.0;
+      for (std::size_t k = 0; k < d; ++k) {
+        entry += drift.mean[plain + i * d + k] * y[plain + k * d + j];
+      }
+    }
+  }
+}
+
+void GaussianFlow::allowances(std::span<const double> y, std::span<double> allowed) const {
+  const std::size_t d = states_;
+  // Below this width the rounding of the mean would count as an error.
+  for (std::size_t i = 0; i < d; ++i) {
+    allowed[i] = std::sqrt(std::abs(y[d + i * d + i])) + 1e-5 * std::abs(y[i]) + 1e-100;
+  }
+  for (std::size_t k = d; k < y.size(); ++k) {
+    const double row = allowed[(k - d) / d % d];
+    const double column = allowed[k % d];
+    allowed[k] = tolerance * (k < d + d * d ? row * column : row / column + std::abs(y[k]));
+  }
+  for (std::size_t i = 0; i < d; ++i) allowed[i] *= tolerance;
+}
+
+void GaussianFlow::advance(Moments& gaussian, double from, double to, Matrix* slope) {
+  const std::span<double> covariance = gaussian.covariance.values();
+  y_ = gaussian.mean;
+  y_.insert(y_.end(), covariance.begin(), covariance.end());
+  if (slope != nullptr) y_.insert(y_.end(), slope->values().begin(), slope->values().end());
+  for (Vector* work : {&next_, &error_, &allowed_}) work->resize(y_.size());
+  while (from < to) {
+    const double stop = timeline_.next(from, to);
+    earliest_ = std::nextafter(from, stop);
+    latest_ = std::max(earliest_, std::nextafter(stop, from));
+    cross(from, stop);
+    from = stop;
+  }
+  std::copy_n(y_.data(), states_, gaussian.mean.begin());
+  std::copy_n(y_.data() + states_, covariance.size(), covariance.begin());
+  if (slope == nullptr) return;
+  std::copy_n(y_.data() + states_ + covariance.size(), covariance.size(), slope->values().begin());
+}
+
+void GaussianFlow::cross(double from, double to) {
+  namespace odeint = boost::numeric::odeint;
+  thread_local odeint::runge_kutta_cash_karp54<Vector, double, Vector, double,
+                                               odeint::range_algebra, odeint::default_operations,
+                                               odeint::always_resizer>
+      stepper;
+  const auto system = [this](const Vector& y, Vector& change, double t) { rate(t, y, change); };
+  double left = to - from;
+  double h = left;
+  for (int steps = 0; left > 0.0 && steps < most_explicit_steps; ++steps) {
+    h = std::min(h, left);
+    stepper.do_step(system, y_, to - left, next_, h, error_);
+    allowances(next_, allowed_);
+    double error = 1e-10;
+    for (std::size_t k = 0; k < y_.size(); ++k) {
+      error = std::max(error, std::abs(error_[k]) / allowed_[k]);
+    }
+    if (!all_finite(next_)) error = 1e10;
+    // From a point, a variance may grow as so high a power of t that no first step is accurate.
+    if (error <= 1.0 || (h < 1e-9 * (to - from) && all_finite(next_))) {
+      std::swap(y_, next_);
+      left -= h;
+    }
+    if (left > 0.0) h *= std::clamp(0.9 * std::pow(error, -0.2), 0.1, 5.0);
+  }
+  if (left > 0.0) cross_stiffly(to - left, to);
+}
+
+void GaussianFlow::cross_stiffly(double from, double to) {
+  const OdeSystem system{
+      .rate =
+          [&](double t, std::span<const double> y, std::span<double> change) {
+            rate(from + t, y, change);
+            return all_finite(change);
+          },
+      .tolerances = [this](std::span<const double> y,
+                           std::span<double> allowed) { allowances(y, allowed); }};
+  try {
+    OdeSolver solver(system, 0.0, y_, {});
+    solver.advance_to(to - from);
+    std::ranges::copy(solver.state(), y_.begin());
+  } catch (const NumericalError&) {
+    throw NumericalError(
+        fmt::format("the mean and covariance cannot be followed from t = {:g} to {:g}", from, to));
+  }
+}
+
+}  // namespace fisherflow

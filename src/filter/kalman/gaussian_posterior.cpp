@@ -1,0 +1,93 @@
+#include "filter/kalman/gaussian_posterior.hpp"
+
+#include <array>
+#include <boost/math/special_functions/erf.hpp>
+#include <cmath>
+#include <map>
+#include <numbers>
+
+#include "fisherflow/numerics/quadrature.hpp"
+
+namespace fisherflow {
+namespace {
+
+const double log_root_two_pi = 0.5 * std::log(2.0 * std::numbers::pi);
+
+/// For the standard normal law: a product of Gauss rules, or in many states one of degree 3.
+Rule standard_rule(std::size_t d) {
+  constexpr std::array<std::size_t, 7> orders{32, 14, 8, 6, 4, 3, 3};
+  if (d <= orders.size()) return tensor_product(std::vector(d, gauss_hermite(orders.at(d - 1))));
+  Rule rule{Matrix(d, 2 * d), std::vector<double>(2 * d, 0.5 / static_cast<double>(d))};
+  for (std::size_t i = 0; i < d; ++i) {
+    rule.nodes(i, i) = std::sqrt(static_cast<double>(d));
+    rule.nodes(i, d + i) = -rule.nodes(i, i);
+  }
+  return rule;
+}
+
+}  // namespace
+
+template <class Base>
+void GaussianPosterior<Base>::fill_cloud(Cloud& cloud) const {
+  const std::size_t d = gaussian.mean.size();
+  thread_local std::map<std::size_t, Rule> rules;
+  if (!rules.contains(d)) rules.emplace(d, standard_rule(d));
+  const Rule& rule = rules.at(d);
+  const Matrix root = covariance_root(gaussian.covariance);
+  cloud.weights = rule.weights;
+  cloud.points.reshape(d, rule.weights.size());
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < rule.weights.size(); ++k) {
+      cloud.points(i, k) = gaussian.mean[i];
+      for (std::size_t j = 0; j <= i; ++j) cloud.points(i, k) += root(i, j) * rule.nodes(j, k);
+    }
+  }
+  cloud.log_density = log_density(cloud.points);
+}
+
+template <class Base>
+std::vector<double> GaussianPosterior<Base>::log_density(const Matrix& points) const {
+  const Matrix root = covariance_root(gaussian.covariance);
+  std::vector<double> logs(points.columns());
+  Matrix z = points;
+  for (std::size_t i = 0; i < z.rows(); ++i) {
+    if (root(i, i) == 0.0) return {};
+    const double log_scale = std::log(root(i, i)) + log_root_two_pi;
+    for (std::size_t k = 0; k < z.columns(); ++k) {
+      z(i, k) -= gaussian.mean[i];
+      for (std::size_t j = 0; j < i; ++j) z(i, k) -= root(i, j) * z(j, k);
+      z(i, k) /= root(i, i);
+      logs[k] -= 0.5 * z(i, k) * z(i, k) + log_scale;
+    }
+  }
+  return logs;
+}
+
+template <class Base>
+Matrix GaussianPosterior<Base>::quantiles(std::span<const double> levels) const {
+  Matrix result(gaussian.mean.size(), levels.size());
+  for (std::size_t k = 0; k < levels.size(); ++k) {
+    const double z = -std::numbers::sqrt2 * boost::math::erfc_inv(2.0 * levels[k]);
+    for (std::size_t i = 0; i < result.rows(); ++i) {
+      result(i, k) = gaussian.mean[i] + z * std::sqrt(std::max(gaussian.covariance(i, i), 0.0));
+    }
+  }
+  return result;
+}
+
+template <class Base>
+std::vector<double> GaussianPosterior<Base>::marginal_density(std::size_t state,
+                                                              std::span<const double> x) const {
+  const double width = std::sqrt(gaussian.covariance(state, state));
+  std::vector<double> density;
+  for (const double value : x) {
+    const double z = (value - gaussian.mean[state]) / width;
+    density.push_back(std::exp(-0.5 * z * z - log_root_two_pi) / width);
+  }
+  return density;
+}
+
+template class GaussianPosterior<Posterior>;
+template class GaussianPosterior<Filter>;
+
+}  // namespace fisherflow

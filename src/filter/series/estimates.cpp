@@ -1,0 +1,221 @@
+#include "filter/series/estimates.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
+#include "fisherflow/model/initial_law.hpp"
+
+namespace fisherflow {
+namespace {
+
+std::vector<Expr> formulas_of(const FilterProblem& problem) {
+  std::vector<Expr> formulas;
+  for (const Expectation& wanted : problem.signal.expectations)
+    formulas.push_back(wanted.formula.expr);
+  std::ranges::copy(problem.observation.sensor, std::back_inserter(formulas));
+  return formulas;
+}
+
+/// Points of next to no weight have no say, so a formula may be undefined there.
+double weighted_mean(std::span<const double> values, std::span<const double> weights) {
+  double sum = 0.0;
+  double total = 0.0;
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    if (!std::isfinite(values[k]) && std::abs(weights[k]) < 1e-12) continue;
+    sum += weights[k] * values[k];
+    total += weights[k];
+  }
+  return sum / total;
+}
+
+std::vector<double> first_rows(const Matrix& matrix, std::size_t rows) {
+  const auto values = matrix.values().first(rows * matrix.columns());
+  return {values.begin(), values.end()};
+}
+
+std::vector<double> columns_of(const Matrix& matrix, std::size_t rows, std::size_t first,
+                               std::size_t count) {
+  std::vector<double> values;
+  for (std::size_t k = 0; k < rows; ++k) {
+    std::ranges::copy(matrix.row(k).subspan(first, count), std::back_inserter(values));
+  }
+  return values;
+}
+
+/// The cloud's density, by cells that are centred on the points of `axes`.
+void histogram(const Cloud& cloud, const std::vector<Rule>& axes, std::span<double> density) {
+  std::ranges::fill(density, 0.0);
+  for (std::size_t k = 0; k < cloud.weights.size(); ++k) {
+    double place = 0.0;
+    double height = cloud.weights[k];
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      const auto count = static_cast<double>(axes[i].weights.size());
+      const double cell = axes[i].weights[0];
+      const double index = std::round((cloud.points(i, k) - axes[i].nodes(0, 0)) / cell);
+      place = index >= 0.0 && index < count ? place * count + index : NAN;
+      height /= cell;
+    }
+    if (!std::isnan(place)) density[static_cast<std::size_t>(place)] += height;
+  }
+}
+
+}  // namespace
+
+Summary Estimates::summary(std::size_t row) const {
+  const std::size_t d = means.columns();
+  Summary result{times[row], 1.0, {{means.row(row).begin(), means.row(row).end()}, Matrix(d, d)}};
+  std::ranges::copy(covariances.row(row), result.moments.covariance.values().begin());
+  result.expectations.assign(expectations.row(row).begin(), expectations.row(row).end());
+  return result;
+}
+
+Estimator::Estimator(const FilterProblem& problem, const FilterOutputs& outputs)
+    : problem_(problem),
+      outputs_(outputs),
+      states_(problem.signal.model.dimension()),
+      formulas_(formulas_of(problem)) {
+  for (const Expectation& wanted : problem.signal.expectations) {
+    has_kinks_.push_back(
+        std::ranges::any_of(switches(wanted.formula.expr), &Expr::depends_on_variables));
+  }
+}
+
+Estimates Estimator::blank(std::vector<double> times) const {
+  const auto rows = [count = times.size()](std::size_t columns) {
+    return Matrix(count, columns, std::numeric_limits<double>::quiet_NaN());
+  };
+  const std::size_t sensors = problem_.observation.sensor.size();
+  return {std::move(times),
+          rows(states_),
+          rows(states_ * states_),
+          rows(states_ * outputs_.levels.size()),
+          rows(has_kinks_.size()),
+          rows(sensors),
+          rows(sensors),
+          rows(states_ * outputs_.density_points),
+          rows(static_cast<std::size_t>(std::pow(outputs_.density_points, states_)))};
+}
+
+void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& all) {
+  const double t = all.times[row];
+  const Moments moments = posterior.moments();
+  const auto covariance = moments.covariance.values();
+  if (!std::isfinite(std::reduce(covariance.begin(), covariance.end(), moments.mean[0]))) {
+    throw NumericalError(fmt::format("the posterior's moments are not finite at t = {:g}", t));
+  }
+  std::ranges::copy(moments.mean, all.means.row(row).begin());
+  std::ranges::copy(covariance, all.covariances.row(row).begin());
+  if (!outputs_.levels.empty()) {
+    std::ranges::copy(posterior.quantiles(outputs_.levels).values(),
+                      all.quantiles.row(row).begin());
+  }
+  if (formulas_.outputs() == 0 && outputs_.density_points == 0) return;
+
+  posterior.fill_cloud(cloud_);
+  formulas_.evaluate(t, cloud_.points, values_);
+  for (std::size_t j = 0; j < has_kinks_.size(); ++j) {
+    const Expr& formula = problem_.signal.expectations[j].formula.expr;
+    const bool splits = has_kinks_[j] && !cloud_.log_density.empty() &&
+                        (states_ <= 3 || std::has_single_bit(formula.node().variables));
+    all.expectations(row, j) =
+        splits ? kinked_mean(posterior, formula, t) : weighted_mean(values_.row(j), cloud_.weights);
+  }
+  measure_sensors(row, all);
+  if (outputs_.density_points > 0) tabulate(posterior, row, all);
+}
+
+/// A cloud integrates only smooth formulas well, so this one gets panels that end at its kinks.
+double Estimator::kinked_mean(const Posterior& posterior, const Expr& formula, double t) const {
+  Rule rule;
+  Expr integrand = formula;
+  if (const std::uint64_t used = formula.node().variables; std::has_single_bit(used)) {
+    const Marginal marginal(posterior, cloud_, std::countr_zero(used));
+    integrand = substitute(formula, std::vector(states_, Expr::variable(0)));
+    rule = piecewise_rule({marginal.edges()}, Marginal::order, surfaces_of(integrand, t));
+    for (std::size_t k = 0; k < rule.weights.size(); ++k) {
+      rule.weights[k] *= marginal.density(rule.nodes(0, k));
+    }
+  } else {
+    std::vector<std::vector<double>> edges;
+    for (std::size_t i = 0; i < states_; ++i)
+      edges.push_back(Marginal(posterior, cloud_, i).edges());
+    rule = piecewise_rule(edges, states_ == 2 ? Marginal::order : 4, surfaces_of(formula, t));
+    const std::vector<double> logs = posterior.log_density(rule.nodes);
+    for (std::size_t k = 0; k < logs.size(); ++k) rule.weights[k] *= std::exp(logs[k]);
+  }
+  Matrix values;
+  Program({integrand}).evaluate(t, rule.nodes, values);
+  return weighted_mean(values.values(), rule.weights);
+}
+
+void Estimator::measure_sensors(std::size_t row, Estimates& all) {
+  for (std::size_t j = 0; j < all.sensor_means.columns(); ++j) {
+    const std::span<double> values = values_.row(has_kinks_.size() + j);
+    if (const double period = problem_.observation.period[j]; period > 0.0) {
+      const double centre =
+          values[std::ranges::max_element(cloud_.weights) - cloud_.weights.begin()];
+      for (double& value : values) value -= period * std::rint((value - centre) / period);
+    }
+    const double mean = all.sensor_means(row, j) = weighted_mean(values, cloud_.weights);
+    for (double& value : values) value = (value - mean) * (value - mean);
+    all.sensor_deviations(row, j) = std::sqrt(weighted_mean(values, cloud_.weights));
+  }
+}
+
+void Estimator::tabulate(const Posterior& posterior, std::size_t row, Estimates& all) const {
+  constexpr double tail = 1e-6;
+  const std::size_t count = outputs_.density_points;
+  const Matrix ends = posterior.quantiles(std::array{tail, 1.0 - tail});
+  std::vector<Rule> axes;
+  for (std::size_t i = 0; i < states_; ++i) {
+    axes.push_back(equal_steps(ends(i, 0), ends(i, 1), count));
+    std::ranges::copy(axes.back().nodes.values(), &all.axes(row, i * count));
+    if (ends(i, 0) == ends(i, 1)) return;  // A point mass has no density.
+  }
+  const std::span<double> density = all.densities.row(row);
+  if (cloud_.log_density.empty()) {
+    histogram(cloud_, axes, density);
+    return;
+  }
+  std::ranges::transform(posterior.log_density(tensor_product(axes).nodes), density.begin(),
+                         [](double log) { return std::exp(log); });
+}
+
+Record Estimator::record(std::string name, const Estimates& all, std::size_t rows) const {
+  const Model& model = problem_.signal.model;
+  std::vector<Summary> summaries;
+  for (std::size_t k = 0; k < rows; ++k) summaries.push_back(all.summary(k));
+  Record record = summary_record(std::move(name), problem_.signal, summaries);
+  const auto add = [&](Dataset dataset) { record.datasets.push_back(std::move(dataset)); };
+  const Dimension time{"time", rows};
+  if (const Dimension level{"level", outputs_.levels.size()}; level.size > 0) {
+    add({"level", {level}, outputs_.levels});
+    add({"quantiles", {time, {"state", states_}, level}, first_rows(all.quantiles, rows)});
+  }
+  if (const Dimension channel{"channel", all.sensor_means.columns()}; channel.size > 0) {
+    add({"channel", {channel}, problem_.observation.columns});
+    add({"sensor_mean", {time, channel}, first_rows(all.sensor_means, rows)});
+    add({"sensor_deviation", {time, channel}, first_rows(all.sensor_deviations, rows)});
+  }
+  const std::size_t count = outputs_.density_points;
+  if (count == 0) return record;
+  std::vector<std::int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::vector<Dimension> shape{time};
+  for (std::size_t i = 0; i < states_; ++i) {
+    const Dimension point = shape.emplace_back(Dimension{"point_" + model.state[i], count});
+    add({point.name, {point}, numbers});
+    add({"axis_" + model.state[i], {time, point}, columns_of(all.axes, rows, i * count, count)});
+  }
+  add({"density", shape, first_rows(all.densities, rows)});
+  return record;
+}
+
+}  // namespace fisherflow
