@@ -26,7 +26,7 @@ std::string predictor_name(PredictorKind predictor) {
 }
 
 std::string describe_flags(FilterFlags flags) {
-  constexpr std::array names{"tail", "unresolved", "unfitted", "depleted"};
+  constexpr std::array names{"tail", "unresolved", "unfitted", "depleted", "coarse"};
   std::vector<std::string_view> raised;
   for (std::size_t k = 0; k < names.size(); ++k) {
     if ((flags >> k & 1U) != 0) raised.emplace_back(names.at(k));

@@ -3,6 +3,7 @@
 #include "filter/kinds.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/filter/predictor.hpp"
+#include "filter/traits.hpp"
 
 namespace fisherflow {
 
@@ -19,8 +20,10 @@ PredictorKind chosen_predictor(const FilterProblem& problem, const FilterMethod&
 
 std::unique_ptr<Filter> make_projection_filter(const FilterProblem& problem,
                                                const FilterMethod& method) {
-  return chosen_predictor(problem, method) == PredictorKind::moments
-             ? make_moment_filter(problem, method)
+  if (reduces_to_kalman(problem, method)) {
+ return make_kalman_filter(problem, {.kind = FilterKind::ekf});}
+ return chosen_predictor(problem, method) == PredictorKind::moments
+             ? make_moment_filter(problem, method, {.tolerance = method.step_tolerance})
              : make_flow_filter(problem, method.family);
 }
 

@@ -24,7 +24,7 @@ std::string report_of(const EstimationProblem& problem, const ParameterEstimate&
   }
   return format_table(rows) +
          fmt::format("log-likelihood {:.6f} by {}, after {} evaluations, {:.3g} s\n\n",
-                     estimate.log_likelihood, method_name(problem.method), estimate.evaluations,
+                     estimate.log_likelihood, estimate.method, estimate.evaluations,
                      estimate.compute_seconds);
 }
 

@@ -101,7 +101,7 @@ TextRow method_row(const Problem& signal, const std::string& name, const SeriesR
   return join_cells(
       {{name},
        last,
-       {std::isnan(report.largest_residual) ? "" : format_error(report.largest_residual),
+       {std::isnan(report.largest_error) ? "" : format_error(report.largest_error),
         fmt::format("{}", report.flagged.size()), fmt::format("{:.2g}", report.compute_seconds),
         report.failure.empty() ? "" : "failed"}});
 }
@@ -117,6 +117,16 @@ std::string flag_notice(const Posed& posed, const SeriesReport& report) {
   const std::size_t more = report.flagged.size() - std::min(report.flagged.size(), most_shown);
   return fmt::format("flagged ({}) at {}{}", describe_flags(report.flags), fmt::join(places, ", "),
                      more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+/// Says so if the numbers of a group are those of another filter.
+std::string substitute_notice(const Record& record) {
+  const auto found = std::ranges::find(record.attributes, "answered_by", &Attribute::name);
+  if (found == record.attributes.end()) return {};
+  const auto& substitute = std::get<std::string>(found->value);
+  if (substitute == record.name) return {};
+  return fmt::format("{0}: this degree misses filter.tolerance, so its results are those of {1}\n",
+                     record.name, substitute);
 }
 
 /// These flags mark a posterior that may be wrong. A particle filter is noisy by nature, and a fit
@@ -143,7 +153,7 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
   std::vector<TextRow> rows{
       join_cells({{"method", "t"},
                   summary_titles(signal),
-                  {"log-likelihood", "residual or error", "flagged", "seconds"}})};
+                  {"log-likelihood", "error", "flagged", "seconds"}})};
   std::string notices;
   std::vector<std::string> failures;
   for (std::size_t number = 0; number < results.size(); ++number) {
@@ -158,9 +168,11 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
     }
     rows.push_back(method_row(signal, record.name, report));
     if (!report.failure.empty()) failures.push_back(record.name + ": " + report.failure);
-    if (report.flags == 0) continue;
+    notices += substitute_notice(record);
+ if (report.flags == 0) continue;
     const std::string notice = record.name + ": " + flag_notice(posed, report);
-    notices += notice + '\n';
+    const bool is_coarse = (report.flags & bit(FilterFlag::coarse)) != 0;
+ notices += notice + (is_coarse ? "; a higher degree may help\n" : "\n");
     if ((report.flags & grave_flags) != 0) failures.push_back(notice);
   }
   return {format_table(rows) + notices, fmt::format("{}", fmt::join(failures, "; "))};

@@ -30,6 +30,7 @@ struct ParameterEstimate {
   Matrix covariance{};
   std::vector<bool> on_bound{};
 
+  std::string method{};  ///< Whose likelihood this is: the problem's, or a substitute for it.
   double log_likelihood = 0.0;
   std::vector<double> history{};  ///< The log-likelihood at each iterate.
   std::size_t evaluations = 0;
@@ -40,6 +41,7 @@ struct ParameterEstimate {
 };
 
 /// Maximises the filter's likelihood. The points of its differences are shared among the ranks.
+/// If the method misses its tolerance at the estimate, its substitute searches on from there.
 /// Collective.
 /// @throws InputError or NumericalError, on every rank, if the start has no likelihood.
 [[nodiscard]] ParameterEstimate maximise_likelihood(const Communicator& comm,

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -21,17 +22,27 @@ enum class PredictorKind {
   moments     ///< Moves the nodes and matches their moments.
 };
 
+/// The accuracy to which `filter_series` checks a projection filter, as docs/filter.md defines it.
+struct FilterCheck {
+  double tolerance = std::numeric_limits<double>::infinity();  ///< Infinite for no check.
+  bool may_substitute = false;  ///< Whether a better filter may answer in place of one that misses.
+  bool is_binding = false;      ///< Whether a miss is a failure, and not only flagged.
+};
+
 /// One filter and its settings. Each kind reads only its own.
 struct FilterMethod {
   FilterKind kind = FilterKind::projection;
 
   FamilyOptions family{};
   PredictorKind predictor = PredictorKind::automatic;
+  double step_tolerance = 0.0;  ///< Of the substeps of moment matching; 0 for that of the degree.
 
   double tolerance = 1e-6;  ///< Of the grid: the L1 error that one step may add.
 
   std::size_t particles = 1000;
   std::uint64_t seed = 1;
+
+  FilterCheck check{};
 };
 
 /// What is wanted of a filter beside moments, expectations and the likelihood.

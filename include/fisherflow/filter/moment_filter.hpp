@@ -15,6 +15,9 @@ struct MomentFilterOptions {
   double tolerance = 0.0;  ///< Of a substep, relative to the variance that its noise adds.
 };
 
+/// The default tolerance of a substep: well below the error of the family.
+[[nodiscard]] double moment_step_tolerance(std::size_t degree);
+
 /// Why `make_moment_filter` cannot take the problem or the method's family; nothing if it can.
 [[nodiscard]] std::optional<std::string> moment_filter_obstacle(const FilterProblem& problem,
                                                                 const FilterMethod& method);

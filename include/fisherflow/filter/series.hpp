@@ -17,7 +17,7 @@ struct SeriesReport {
   std::size_t done = 0;  ///< How many data were filtered.
   Summary last{};        ///< After the last of those.
   double log_likelihood = 0.0;
-  double largest_residual = 0.0;  ///< NaN for a method that has none.
+  double largest_error = 0.0;  ///< NaN for a method that has none.
 
   FilterFlags flags = 0;               ///< All that were raised.
   std::vector<std::size_t> flagged{};  ///< The numbers of the data that raised one.
@@ -29,7 +29,7 @@ struct SeriesReport {
 inline auto members_of(SeriesReport& report) {
   Summary& last = report.last;
   return std::tie(report.done, last.time, last.moments.mean, last.moments.covariance,
-                  last.expectations, report.log_likelihood, report.largest_residual, report.flags,
+                  last.expectations, report.log_likelihood, report.largest_error, report.flags,
                   report.flagged, report.compute_seconds, report.failure);
 }
 
@@ -41,12 +41,20 @@ struct FilteredSeries {
   SeriesReport report;
 };
 
-/// Filters the data, forecasts to the problem's times that lie past them, and smooths if asked to.
+/// Filters the data, forecasts to the problem's times that lie past them, checks a projection filter
+/// as `method.check` asks, and smooths if asked to.
 /// After a numerical failure it returns what was reached. Never communicates.
 /// @throws InputError if the method cannot take the problem.
 [[nodiscard]] FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& method,
                                            const Observations& data, const FilterOutputs& outputs,
                                            const Progress& progress = ignore_progress,
                                            const Checkpoint& checkpoint = {});
+
+/// The filter whose numbers `filter_series` would give: `method`, or a substitute for it.
+/// Collective.
+[[nodiscard]] FilterMethod answering_method(const Communicator& comm, const FilterProblem& problem,
+                                            const FilterMethod& method, const Observations& data,
+                                            const Progress& progress = ignore_progress,
+                                            const Checkpoint& checkpoint = {});
 
 }  // namespace fisherflow

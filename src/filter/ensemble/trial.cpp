@@ -7,6 +7,8 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/filter/ensemble_measures.hpp"
+#include "filter/kalman/gaussian_posterior.hpp"
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
 namespace {
@@ -184,12 +186,12 @@ void EnsembleTrial::count_coverage(FilterKind kind, const Posterior& posterior,
     }
   };
   ++sums.stops;
-  if (kind == FilterKind::ekf || kind == FilterKind::ukf) {
+  if (dynamic_cast<const GaussianPosterior<Filter>*>(&posterior) != nullptr) {
     const Moments moments = posterior.moments();
     for (std::size_t i = 0; i < state.size(); ++i) {
       const double error = shortest_difference(experiment_.believed.signal.model.domain[i],
                                                state[i] - moments.mean[i]);
-      count(0.5 * std::erfc(-error / std::sqrt(2.0 * moments.covariance(i, i))));
+      count(normal_cdf(error / std::sqrt(moments.covariance(i, i))));
     }
   } else if (kind == FilterKind::particle || state.size() == 1) {
     posterior.fill_cloud(cloud_);

@@ -19,6 +19,7 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/likelihood.hpp"
 #include "fisherflow/sampling/paths.hpp"
+#include "filter/traits.hpp"
 
 namespace fisherflow {
 namespace {
@@ -46,33 +47,13 @@ bool agree(const Cubature& a, const Cubature& b, double tolerance) {
   return true;
 }
 
-/// Whether every posterior is Gaussian, as in Kalman's filter.
-bool stays_gaussian(const Model& model, const ObservationModel& observation) {
-  const auto is_fixed = [](const Expr& formula) { return !formula.depends_on_variables(); };
-  const auto is_linear = [&](const Expr& formula) {
-    for (std::size_t i = 0; i < model.dimension(); ++i) {
-      if (!is_fixed(derivative(formula, Expr::variable(i)))) return false;
-    }
-    return !surfaces_of(formula);
-  };
-  const auto are_fixed = [&](const std::vector<Expr>& row) {
-    return std::ranges::all_of(row, is_fixed);
-  };
-  return model.initial.kind != InitialLaw::Kind::density && observation.is_gaussian() &&
-         observation.terms.empty() && bounds_of(model).empty() && is_fixed(model.killing) &&
-         std::ranges::none_of(model.domain, &Range::is_periodic) &&
-         std::ranges::all_of(model.drift, is_linear) &&
-         std::ranges::all_of(observation.sensor, is_linear) &&
-         std::ranges::all_of(model.diffusion, are_fixed) &&
-         std::ranges::all_of(observation.covariance, are_fixed);
-}
-
 class FlowFilter final : public Filter {
  public:
   FlowFilter(const FilterProblem& problem, FamilyOptions family)
       : signal_{problem.signal.model, problem.signal.times},
         observation_(problem.observation),
         family_(std::move(family)),
+ is_exact_(family_.kind == FamilyKind::tamed && stays_gaussian(problem)),
         likelihood_(observation_),
         flow_(make_flow(signal_, family_)),
         fresh_(flow_->remedies()),
@@ -329,11 +310,10 @@ class FlowFilter final : public Filter {
     const bool wraps =
         std::ranges::any_of(observation_.period, [](double period) { return period > 0.0; });
     if (!wraps && surfaces_of(sum)) return false;
-    const bool is_exact =
-        family_.kind == FamilyKind::tamed && stays_gaussian(model(), observation_);
+    
     const std::optional<Tempered> result =
         temper(signal_, family_, anchor_, time_, sum,
-               posterior_.law.weights.empty() ? prior_nodes_ : posterior_.law, is_exact);
+               posterior_.law.weights.empty() ? prior_nodes_ : posterior_.law, is_exact_);
     if (!result) return false;
     prior_ = result->density;
     prior_nodes_ = nodes(1.0);
@@ -347,6 +327,7 @@ class FlowFilter final : public Filter {
   double end_ = signal_.times.back();
   ObservationModel observation_;
   FamilyOptions family_;
+  bool is_exact_;  ///< Whether the family holds every posterior.
   mutable Likelihood likelihood_;
   std::unique_ptr<Flow> flow_;
   std::string fresh_;  ///< The flow before any remedy. Each prediction starts from it.

@@ -7,10 +7,10 @@
 #include <numeric>
 #include <utility>
 
-#include "filter/kalman/gaussian_flow.hpp"
+
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/formula/affine.hpp"
+
 #include "fisherflow/model/initial_law.hpp"
 
 namespace fisherflow {
@@ -19,33 +19,10 @@ namespace {
 /// Meshes that are tried for one stage or one datum. The last is taken as it is.
 constexpr int most_tries = 16;
 
-/// A Gaussian has a roughness near 1e-6 with this many cells in a standard deviation.
-constexpr double cells_in_deviation = 5.0;
-
 std::vector<Expr> drift_and_variances(const Model& model) {
   std::vector<Expr> formulas = model.drift;
   for (std::size_t i = 0; i < model.dimension(); ++i) formulas.push_back(model.diffusion[i][i]);
   return formulas;
-}
-
-/// Whether a point spreads into a Gaussian, though some state has no noise of its own. On a mesh,
-/// nothing would smooth the point along that state.
-bool spreads_only_by_a_linear_drift(const Model& model) {
-  bool lacks_noise = false;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const Range& range = model.domain[i];
-    if (std::isfinite(range.lower.at) || std::isfinite(range.upper.at) ||
-        !is_affine(model.drift[i], model.dimension()) ||
-        std::ranges::any_of(model.diffusion[i], &Expr::depends_on_variables)) {
-      return false;
-    }
-    lacks_noise = lacks_noise || model.diffusion[i][i].is_zero();
-  }
-  return lacks_noise && model.killing.is_zero();
-}
-
-double first_cell(double deviation, const MeshTargets& targets) {
-  return deviation / cells_in_deviation * std::pow(targets.roughness / 1e-6, 0.125);
 }
 
 /// Scales the weights to sum to 1.
@@ -56,27 +33,21 @@ double normalise(std::vector<double>& weights) {
   return sum;
 }
 
+/// A law with a jump or a kink keeps its moments rather than its values, if the mesh holds it.
+std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh) {
+  bool weakly = !switches(law.density).empty();
+  for (std::size_t i = 0; i < mesh.extents().size() && weakly; ++i) {
+    const Axis& axis = mesh.axis(i);
+    const auto [lower, upper] = initial_extent(law, i, 1e-9);
+    weakly = (axis.end(0) != End::far || axis.node(0)[0] <= lower) &&
+             (axis.end(1) != End::far || axis.node(axis.size() - 1)[0] >= upper);
+  }
+  return mesh.initial_weights(law, weakly);
+}
+
 double distance(std::span<const double> a, std::span<const double> b) {
   return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
                                [](double u, double v) { return std::abs(u - v); });
-}
-
-/// Extents for intervals whose cells are known, and not yet their roughness.
-Extents first_extents(const Model& model, MeshSurvey found, std::span<const double> cells,
-                      const MeshTargets& targets) {
-  Extents unit;
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    if (!(cells[i] > 1e-14 * std::abs(found[i].upper) &&
-          std::isfinite(found[i].upper - found[i].lower))) {
-      throw NumericalError(
-          fmt::format("a grid cannot hold {}: it needs some noise or some initial "
-                      "spread, and a finite variance",
-                      model.state[i]));
-    }
-    unit.push_back({0.0, cells[i], 1});
-    found[i].roughness = 0.2 * targets.roughness;
-  }
-  return lay_extents(model, unit, found, targets);
 }
 
 }  // namespace
@@ -91,8 +62,7 @@ Datum datum_at(const DataLog& log, std::size_t first, std::size_t channels) {
 }
 
 GridSteps::GridSteps(const FilterProblem& problem)
-    : problem_(problem.signal),
-      model_(problem_.model),
+    : model_(problem.signal.model),
       channels_(problem.observation.channels()),
       start_is_smooth_(switches(model_.initial.density).empty()),
       coefficients_(drift_and_variances(model_)),
@@ -101,43 +71,21 @@ GridSteps::GridSteps(const FilterProblem& problem)
 
 GridState GridSteps::start(const MeshTargets& targets) {
   const InitialLaw& law = model_.initial;
+  if (law.kind != InitialLaw::Kind::point) return start_from(law, model_.start, targets);
   GridState state{.time = model_.start};
-  if (law.kind == InitialLaw::Kind::point) {
-    for (std::size_t i = 0; i < model_.dimension(); ++i) {
-      const double y = Coordinate(model_.domain[i]).of_state(law.moments.mean[i]);
-      state.found.push_back({y, y, y});
-    }
-    return state;
+  for (std::size_t i = 0; i < model_.dimension(); ++i) {
+    const double y = Coordinate(model_.domain[i]).of_state(law.moments.mean[i]);
+    state.found.push_back({y, y, y});
   }
-  constexpr double measured_depth = 25.0;  // The law's panels end not far beyond.
-  MeshSurvey found(model_.dimension());
-  std::vector<double> cells;
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    const Coordinate coordinate(model_.domain[i]);
-    const double mean = law.moments.mean[i];
-    const double centre = coordinate.of_state(mean);
-    double deviation = std::sqrt(law.moments.covariance(i, i));
-    for (const Moments& bump : law.bumps) {
-      deviation = std::min(deviation, std::sqrt(bump.covariance(i, i)));
-    }
-    deviation /= coordinate.state(centre)[1];
-    const double half = std::sqrt(2.0 * measured_depth * law.moments.covariance(i, i));
-    const auto [lower, upper] = law.kind == InitialLaw::Kind::gaussian
-                                    ? std::pair{mean - half, mean + half}
-                                    : initial_extent(law, i, std::exp(-measured_depth));
-    const double stretch = std::sqrt(std::max(targets.depth / measured_depth, 1.0));
-    const auto reach = [&](double x, double side) {
-      const double y = coordinate.of_state(x);
-      return centre + stretch * (std::isfinite(y) ? y - centre : side * measured_depth);
-    };
-    found[i] = {reach(lower, -1.0), reach(upper, 1.0)};
-    cells.push_back(first_cell(deviation, targets));
-  }
-  state.extents = first_extents(model_, found, cells, targets);
+  return state;
+}
+
+GridState GridSteps::start_from(const InitialLaw& law, double t, const MeshTargets& targets) {
+  GridState state{.time = t, .extents = extents_for(model_, law, targets)};
   for (int tries = 1;; ++tries) {
     const auto pair = meshes(state);
-    state.fine = weights_on(state, pair->fine, false);
-    state.twin = weights_on(state, pair->twin, true);
+    state.fine = weights_of(law, pair->fine);
+    state.twin = weights_of(law, pair->twin);
     state.found = survey(pair->fine, state.fine, targets);
     if (tries == most_tries || !is_too_coarse(state.extents, state.found, targets)) return state;
     const Extents finer = lay_extents(model_, state.extents, state.found, targets);
@@ -153,15 +101,8 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
     const Mesh& own = twin ? pair->twin : pair->fine;
     return own.apply(own.interpolation_to(mesh), twin ? state.twin : state.fine);
   }
-  bool weakly = !start_is_smooth_;
-  for (std::size_t i = 0; i < model_.dimension() && weakly; ++i) {
-    const Axis& axis = mesh.axis(i);
-    const auto [lower, upper] = initial_extent(model_.initial, i, 1e-9);
-    weakly = (axis.end(0) != End::far || axis.node(0)[0] <= lower) &&
-             (axis.end(1) != End::far || axis.node(axis.size() - 1)[0] >= upper);
-  }
-  std::vector<double> weights = mesh.initial_weights(model_.initial, weakly);
-  double log_sum = -state.log_likelihood;
+  std::vector<double> weights = weights_of(model_.initial, mesh);
+double log_sum = -state.log_likelihood;
   logs_.resize(mesh.size());
   for (std::size_t first = 0; first < state.start_data.size(); first += channels_ + 2) {
     likelihood_.evaluate(datum_at(state.start_data, first, channels_), mesh.points(), logs_);
@@ -169,28 +110,6 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
   }
   for (double& weight : weights) weight *= std::exp(log_sum);
   return weights;
-}
-
-GridSteps::Stage GridSteps::first_stage_from_point(double most, const MeshTargets& targets) {
-  const std::vector<double>& point = model_.initial.moments.mean;
-  Matrix place(point.size(), 1);
-  std::ranges::copy(point, place.values().begin());
-  const double length = std::min(most, 0.5 / Pace(model_).rate(model_.start, most, place));
-  Moments forecast = model_.initial.moments;
-  GaussianFlow({model_, {model_.start, model_.start + length}}, true)
-      .advance(forecast, model_.start, model_.start + length);
-  MeshSurvey found;
-  std::vector<double> cells;
-  for (std::size_t i = 0; i < point.size(); ++i) {
-    const Coordinate coordinate(model_.domain[i]);
-    const double from = coordinate.of_state(point[i]);
-    const double to = coordinate.of_state(forecast.mean[i]);
-    const double deviation = std::sqrt(forecast.covariance(i, i)) / coordinate.state(to)[1];
-    const double reach = std::sqrt(2.0 * targets.depth) * deviation;
-    found.push_back({std::min(from, to) - reach, std::max(from, to) + reach});
-    cells.push_back(first_cell(deviation, targets));
-  }
-  return {length, first_extents(model_, found, cells, targets)};
 }
 
 std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state, double t) const {
@@ -232,7 +151,7 @@ std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state,
   return motions;
 }
 
-GridSteps::Stage GridSteps::plan_stage(const GridState& state, double most, double boost,
+GridStage GridSteps::plan_stage(const GridState& state, double most, double boost,
                                        const MeshTargets& targets) const {
   const std::vector<AxisMotion> motions = motions_of(state, state.time + 1e-6 * most);
   double length = most;
@@ -258,7 +177,7 @@ GridSteps::Stage GridSteps::plan_stage(const GridState& state, double most, doub
   return {length, lay_extents(model_, state.extents, ahead, targets)};
 }
 
-bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_try,
+bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool last_try,
                           const MeshTargets& targets) {
   const double to = stage.length < 0.999999 * (end - state.time) ? state.time + stage.length : end;
   const auto pair = store_.find(stage.extents);
@@ -312,28 +231,15 @@ bool GridSteps::try_stage(GridState& state, Stage& stage, double end, bool last_
   return true;
 }
 
-void GridSteps::leap_from_point(GridState& state, double t, const MeshTargets& targets) {
-  Moments gaussian = model_.initial.moments;
-  GaussianFlow({model_, {state.time, t}}, true).advance(gaussian, state.time, t);
-  InitialLaw& initial = problem_.model.initial;
-  const InitialLaw point = initial;
-  const double log_likelihood = state.log_likelihood;
-  try {
-    initial = gaussian_law({}, gaussian, model_.domain);
-    state = start(targets);
-  } catch (const InputError&) {
-    initial = point;
-    throw NumericalError("from a point, the grid needs noise that reaches every state");
-  }
-  initial = point;
-  state.time = t;
-  state.log_likelihood = log_likelihood;
-  state.at_start = false;
-}
-
 void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) {
-  if (state.extents.empty() && t > state.time && spreads_only_by_a_linear_drift(model_)) {
-    return leap_from_point(state, t, targets);
+  if (state.extents.empty() && t > state.time) {
+    if (const std::optional<Leap> leap = leap_from_point(model_, t, targets)) {
+      const double log_likelihood = state.log_likelihood;
+      state = start_from(leap->law, leap->time, targets);
+      state.log_likelihood = log_likelihood;
+      state.leaked = leap->error;
+      state.at_start = false;
+    }
   }
   constexpr int most_stages = 100'000;
   double boost = 1.0;
@@ -341,7 +247,7 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
     const Extents before = state.extents;
     const double began = state.time;
     const std::vector<double> resting = boost > 1.0 ? state.fine : std::vector<double>{};
-    Stage stage = before.empty() ? first_stage_from_point(t - state.time, targets)
+    GridStage stage = before.empty() ? first_stage_from_point(model_, t - state.time, targets)
                                  : plan_stage(state, t - state.time, boost, targets);
     for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
     if (stages == most_stages || state.leaked > 0.1) {

@@ -3,8 +3,7 @@
 #include <tuple>
 #include <vector>
 
-#include "filter/grid/mesh_plan.hpp"
-#include "filter/pace.hpp"
+#include "filter/grid/start.hpp"
 #include "fisherflow/filter/filter.hpp"
 #include "fisherflow/model/likelihood.hpp"
 
@@ -60,12 +59,6 @@ class GridSteps {
   [[nodiscard]] const Model& model() const { return model_; }
 
  private:
-  /// A stretch of a prediction that one mesh serves.
-  struct Stage {
-    double length = 0.0;
-    Extents extents;
-  };
-
   /// How a density moves along one coordinate, in a unit of time.
   struct AxisMotion {
     double down = 0.0;  ///< The most that its lower end falls.
@@ -75,17 +68,15 @@ class GridSteps {
 
   [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
   [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
-  void leap_from_point(GridState& state, double t, const MeshTargets& targets);
-  [[nodiscard]] Stage first_stage_from_point(double most, const MeshTargets& targets);
-  [[nodiscard]] Stage plan_stage(const GridState& state, double most, double boost,
+  [[nodiscard]] GridState start_from(const InitialLaw& law, double t, const MeshTargets& targets);
+[[nodiscard]] GridStage plan_stage(const GridState& state, double most, double boost,
                                  const MeshTargets& targets) const;
 
   /// Takes the stage, or changes it and returns false.
-  bool try_stage(GridState& state, Stage& stage, double end, bool last_try,
+  bool try_stage(GridState& state, GridStage& stage, double end, bool last_try,
                  const MeshTargets& targets);
 
-  Problem problem_;
-  const Model& model_;
+  Model model_;
   std::size_t channels_;
   bool start_is_smooth_;
   Program coefficients_;  ///< The drift, and the diagonal of the diffusion.

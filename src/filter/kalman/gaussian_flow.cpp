@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "filter/marginal.hpp"
+#include "filter/traits.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/numerics/cvode.hpp"
@@ -129,7 +130,32 @@ GaussianFlow::GaussianFlow(const Problem& problem, bool unscented)
       with_jacobian_(
           problem.model, unscented, problem.model.drift,
           entries_of({problem.model.diffusion, jacobian_of(problem.model.drift, states_)})),
-      trial_(problem.model.initial.moments) {}
+      trial_(problem.model.initial.moments) {
+  const Model& model = problem.model;
+  if (states_ <= max_filter_dimension && keeps_gaussians(model) && !model.depends_on_time()) {
+    if (!dynamics_.emplace(problem).is_charted) linear_.emplace(*dynamics_, moment::Point{});
+  }
+}
+
+void GaussianFlow::advance_exactly(Moments& gaussian, double from, double to, Matrix* slope) {
+  const moment::Transition& transition = linear_->over(from, to, {});
+  moment::with_dimension(states_, [&](auto d) {
+    const auto small = [&](const Matrix& matrix) { return moment::matrix_of(d, matrix); };
+    const auto store = [&](const moment::SmallMatrix& from_small, Matrix& matrix) {
+      for (std::size_t i = 0; i < d; ++i)
+        std::copy_n(from_small[i].begin(), +d, matrix.row(i).begin());
+    };
+    moment::MeanAndCovariance law{.covariance = small(gaussian.covariance)};
+    std::copy_n(gaussian.mean.begin(), +d, law.mean.begin());
+    law = transition.carry(d, law);
+    std::copy_n(law.mean.begin(), +d, gaussian.mean.begin());
+    store(law.covariance, gaussian.covariance);
+    if (slope != nullptr) store(moment::times(d, transition.map, small(*slope)), *slope);
+  });
+  if (!all_finite(gaussian.mean) || !all_finite(gaussian.covariance.values())) {
+    throw NumericalError(fmt::format("the mean or the covariance overflows after t = {:g}", from));
+  }
+}
 
 void GaussianFlow::rate(double t, std::span<const double> y, std::span<double> change) {
   const std::size_t d = states_;
@@ -166,6 +192,7 @@ void GaussianFlow::allowances(std::span<const double> y, std::span<double> allow
 }
 
 void GaussianFlow::advance(Moments& gaussian, double from, double to, Matrix* slope) {
+  if (linear_) return advance_exactly(gaussian, from, to, slope);
   const std::span<double> covariance = gaussian.covariance.values();
   y_ = gaussian.mean;
   y_.insert(y_.end(), covariance.begin(), covariance.end());

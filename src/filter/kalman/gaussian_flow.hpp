@@ -6,6 +6,7 @@
 
 #include "filter/pace.hpp"
 #include "fisherflow/formula/program.hpp"
+#include "filter/moment/prediction/transition.hpp"
 
 namespace fisherflow {
 
@@ -56,6 +57,9 @@ class Linearisation {
 class GaussianFlow {
  public:
   GaussianFlow(const Problem& problem, bool unscented);
+  GaussianFlow(const GaussianFlow&) = delete;
+  GaussianFlow& operator=(const GaussianFlow&) = delete;
+  ~GaussianFlow() = default;
 
   /// @param slope  if not null, is multiplied by the flow's Jacobian
   /// @throws NumericalError if the moments do not stay finite.
@@ -66,13 +70,19 @@ class GaussianFlow {
 
   void rate(double t, std::span<const double> y, std::span<double> change);
   void allowances(std::span<const double> y, std::span<double> allowed) const;
-  void cross(double from, double to);
+  void advance_exactly(Moments& gaussian, double from, double to, Matrix* slope);
+ void cross(double from, double to);
   void cross_stiffly(double from, double to);
 
   std::size_t states_;
   Timeline timeline_;
   Linearisation plain_;
   Linearisation with_jacobian_;
+  
+  // A linear model of a few states, free of time, has its transitions in closed form.
+  std::optional<moment::Dynamics> dynamics_;
+  std::optional<moment::LinearFlow> linear_;
+
   Moments trial_;
   double earliest_ = 0.0;  ///< Coefficients are read inside a span, as they may jump at its ends.
   double latest_ = 0.0;

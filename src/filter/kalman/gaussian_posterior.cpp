@@ -1,12 +1,14 @@
 #include "filter/kalman/gaussian_posterior.hpp"
 
+#include <algorithm>
 #include <array>
-#include <boost/math/special_functions/erf.hpp>
+
 #include <cmath>
 #include <map>
 #include <numbers>
 
 #include "fisherflow/numerics/quadrature.hpp"
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
 namespace {
@@ -66,8 +68,12 @@ std::vector<double> GaussianPosterior<Base>::log_density(const Matrix& points) c
 template <class Base>
 Matrix GaussianPosterior<Base>::quantiles(std::span<const double> levels) const {
   Matrix result(gaussian.mean.size(), levels.size());
-  for (std::size_t k = 0; k < levels.size(); ++k) {
-    const double z = -std::numbers::sqrt2 * boost::math::erfc_inv(2.0 * levels[k]);
+  if (!std::ranges::equal(levels, levels_)) {
+    levels_.assign(levels.begin(), levels.end());
+    scores_.resize(levels.size());
+    std::ranges::transform(levels, scores_.begin(), normal_quantile);
+  }
+  for (std::size_t k = 0; k < levels.size(); ++k) { const double z = scores_[k];
     for (std::size_t i = 0; i < result.rows(); ++i) {
       result(i, k) = gaussian.mean[i] + z * std::sqrt(std::max(gaussian.covariance(i, i), 0.0));
     }
@@ -81,8 +87,7 @@ std::vector<double> GaussianPosterior<Base>::marginal_density(std::size_t state,
   const double width = std::sqrt(gaussian.covariance(state, state));
   std::vector<double> density;
   for (const double value : x) {
-    const double z = (value - gaussian.mean[state]) / width;
-    density.push_back(std::exp(-0.5 * z * z - log_root_two_pi) / width);
+    density.push_back(normal_density((value - gaussian.mean[state]) / width) / width);
   }
   return density;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -15,11 +16,16 @@ class GaussianPosterior : public Base, public MarginalSource {
   Moments gaussian;
 
   [[nodiscard]] Moments moments() const override { return gaussian; }
-  void fill_cloud(Cloud& cloud) const override;
+  void write_mean(std::span<double> mean) const override { std::ranges::copy(gaussian.mean, mean.begin()); }
+void fill_cloud(Cloud& cloud) const override;
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
   [[nodiscard]] Matrix quantiles(std::span<const double> levels) const override;
   [[nodiscard]] std::vector<double> marginal_density(std::size_t state,
                                                      std::span<const double> x) const override;
+
+ private:
+  mutable std::vector<double> levels_;  ///< Those last asked for.
+  mutable std::vector<double> scores_;  ///< Their quantiles under N(0, 1).
 };
 
 extern template class GaussianPosterior<Posterior>;

@@ -2,33 +2,17 @@
 
 #include "filter/marginal.hpp"
 #include "filter/moment/convoy.hpp"
+#include "filter/moment/prediction/transition.hpp"
 #include "filter/moment/residual.hpp"
 #include "filter/moment/slices.hpp"
-#include "filter/moment/prediction/transition.hpp"
+#include "filter/traits.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
-#include "fisherflow/formula/affine.hpp"
 
 namespace fisherflow {
 namespace moment {
 namespace {
-
-/// Whether the start, the signal and the sensors keep every posterior Gaussian. All members of the
-/// family then give the same answer, and that of degree 2 gives it exactly.
-bool stays_gaussian(const FilterProblem& problem, const Dynamics& dynamics) {
-  const ObservationModel& observation = problem.observation;
-  const auto is_linear = [&](const Expr& sensor) { return is_affine(sensor, dynamics.states); };
-  const auto varies = [](const std::vector<Expr>& row) {
-    return std::ranges::any_of(row, &Expr::depends_on_variables);
-  };
-  return dynamics.is_linear && !dynamics.is_charted &&
-         problem.signal.model.initial.kind != InitialLaw::Kind::density &&
-         observation.is_gaussian() && observation.terms.empty() &&
-         std::ranges::all_of(observation.sensor, is_linear) &&
-         std::ranges::none_of(observation.covariance, varies) &&
-         std::ranges::all_of(observation.period, [](double period) { return period == 0.0; });
-}
 
 MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t states,
                                   std::size_t degree) {
@@ -36,9 +20,8 @@ MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t state
   if (options.taming == 0.0) options.taming = degree <= 4 ? 7.0 : degree == 6 ? 4.0 : 3.0;
   if (options.reach == 0.0)
     options.reach = states > 2 ? 7.5 : states == 2 && degree == 4 ? 8.0 : 10.0;
-  // Well below the error of the family.
-  if (options.tolerance == 0.0) options.tolerance = degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
-  return options;
+  if (options.tolerance == 0.0) options.tolerance = moment_step_tolerance(degree);
+return options;
 }
 
 class MomentFilter final : public SoloFilter, public MarginalSource {
@@ -47,7 +30,7 @@ class MomentFilter final : public SoloFilter, public MarginalSource {
       : problem_(std::move(problem)),
         dynamics_(problem_.signal),
         states_(dynamics_.states),
-        is_gaussian_(stays_gaussian(problem_, dynamics_)),
+        is_gaussian_(stays_gaussian(problem_)),
         options_(with_defaults(options, states_, is_gaussian_ ? 2 : degree)),
         statistics_(states_, is_gaussian_ ? 2 : degree, options_.taming, options_.reach),
         rules_(states_, degree, options_.taming, options_.tolerance),
@@ -92,6 +75,7 @@ class MomentFilter final : public SoloFilter, public MarginalSource {
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
   [[nodiscard]] std::vector<double> marginal_density(std::size_t state,
                                                      std::span<const double> x) const override;
+  [[nodiscard]] Matrix quantiles(std::span<const double> levels) const override;
   [[nodiscard]] double residual() const override;
 
   [[nodiscard]] std::string save() const override {
@@ -345,6 +329,15 @@ std::vector<double> MomentFilter::marginal_density(std::size_t state,
   }
   for (std::size_t n = 0; n < x.size(); ++n) densities[n] *= std::exp(logs[n]);
   return densities;
+}
+
+Matrix MomentFilter::quantiles(std::span<const double> levels) const {
+  Matrix result(1, levels.size());
+  if (clock_.is_point || !posterior_.quick_quantiles(levels, result.values())) {
+    return Filter::quantiles(levels);
+  }
+
+  return result;
 }
 
 double MomentFilter::residual() const {

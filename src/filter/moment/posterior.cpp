@@ -1,5 +1,6 @@
 #include "filter/moment/posterior.hpp"
 
+#include "filter/moment/quantiles.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/initial_law.hpp"
 
@@ -318,6 +319,17 @@ void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) c
     out[n] =
         out[n] > 0.5 * log_zero ? out[n] - log_integral : -std::numeric_limits<double>::infinity();
   }
+}
+
+bool NodePosterior::quick_quantiles(std::span<const double> levels, std::span<double> y) const {
+  const bool is_smooth = states_ == 1 && state_.has_member && kink_share_ == 1.0 && !data_.empty();
+  if (!is_smooth || !node_quantiles(nodes(), density_, state_.roughness, levels, y)) return false;
+  const Frame& frame = state_.nodes.frame;
+  points_.reserve(1, y.size());
+  for (std::size_t k = 0; k < y.size(); ++k)
+    points_[0][k] = frame.origin[0] + frame.lower[0][0] * y[k];
+  std::copy_n(states_at(points_, y.size())[0], y.size(), y.begin());
+  return true;
 }
 
 std::string NodePosterior::save() const {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "filter/moment/prediction/dynamics.hpp"
 #include "filter/moment/member/fit.hpp"
-#include "filter/moment/sensing.hpp"
+#include "filter/moment/prediction/dynamics.hpp"
 #include "filter/moment/prediction/splitting.hpp"
+#include "filter/moment/sensing.hpp"
 
 namespace fisherflow::moment {
 
@@ -49,6 +49,9 @@ class NodePosterior {
 
   /// The logarithm of the density of y, at `count` points that are padded to whole lanes.
   void log_density(const Rows& y, std::size_t count, double* out) const;
+
+  /// With one state: writes its quantile at each level, if the nodes alone can tell them.
+  [[nodiscard]] bool quick_quantiles(std::span<const double> levels, std::span<double> y) const;
 
   /// The member that the last prediction ended on; null if the prior is the initial density.
   [[nodiscard]] const NodePlace* member() const {

@@ -47,6 +47,10 @@ std::optional<std::string> moment_filter_obstacle(const FilterProblem& problem,
   return std::nullopt;
 }
 
+double moment_step_tolerance(std::size_t degree) {
+ return degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
+}
+
 double moment_substeps(const FilterProblem& problem) {
   constexpr double turn = 0.05;  // What the drift's fastest rate does in a substep.
   const moment::Dynamics dynamics(problem.signal);

@@ -9,6 +9,8 @@
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/affine.hpp"
+#include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/model/initial_law.hpp"
 
@@ -76,14 +78,18 @@ Summary Estimates::summary(std::size_t row) const {
   return result;
 }
 
-Estimator::Estimator(const FilterProblem& problem, const FilterOutputs& outputs)
-    : problem_(problem),
-      outputs_(outputs),
+Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs) : problem_(problem), outputs_(std::move(outputs)),
       states_(problem.signal.model.dimension()),
       formulas_(formulas_of(problem)) {
   for (const Expectation& wanted : problem.signal.expectations) {
     has_kinks_.push_back(
         std::ranges::any_of(switches(wanted.formula.expr), &Expr::depends_on_variables));
+  }
+  const std::vector<Expr>& sensors = problem.observation.sensor;
+  if (has_kinks_.empty() && outputs_.density_points == 0 &&
+      std::ranges::all_of(sensors, [&](const Expr& sensor) { return is_affine(sensor, states_); }) &&
+      std::ranges::all_of(problem.observation.period, [](double period) { return period == 0.0; })) {
+    tangents_.emplace(entries_of({{sensors}, jacobian_of(sensors, states_)}));
   }
 }
 
@@ -103,7 +109,7 @@ Estimates Estimator::blank(std::vector<double> times) const {
           rows(static_cast<std::size_t>(std::pow(outputs_.density_points, states_)))};
 }
 
-void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& all) {
+void Estimator::measure_moments(const Posterior& posterior, std::size_t row, Estimates& all) {
   const double t = all.times[row];
   const Moments moments = posterior.moments();
   const auto covariance = moments.covariance.values();
@@ -112,11 +118,16 @@ void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& 
   }
   std::ranges::copy(moments.mean, all.means.row(row).begin());
   std::ranges::copy(covariance, all.covariances.row(row).begin());
+}
+
+void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& all) {
+  const double t = all.times[row];
+  measure_moments(posterior, row, all);
   if (!outputs_.levels.empty()) {
     std::ranges::copy(posterior.quantiles(outputs_.levels).values(),
                       all.quantiles.row(row).begin());
   }
-  if (formulas_.outputs() == 0 && outputs_.density_points == 0) return;
+  if (tangents_) return measure_affine_sensors(row, all);
 
   posterior.fill_cloud(cloud_);
   formulas_.evaluate(t, cloud_.points, values_);
@@ -153,6 +164,25 @@ double Estimator::kinked_mean(const Posterior& posterior, const Expr& formula, d
   Matrix values;
   Program({integrand}).evaluate(t, rule.nodes, values);
   return weighted_mean(values.values(), rule.weights);
+}
+
+void Estimator::measure_affine_sensors(std::size_t row, Estimates& all) {
+  const std::size_t sensors = all.sensor_means.columns();
+  if (sensors == 0) return;
+  cloud_.points.reshape(states_, 1);
+  std::ranges::copy(all.means.row(row), cloud_.points.values().begin());
+  tangents_->evaluate(all.times[row], cloud_.points, values_);
+  for (std::size_t j = 0; j < sensors; ++j) {
+    const auto slope = values_.values().subspan(sensors + j * states_, states_);
+    double variance = 0.0;
+    for (std::size_t a = 0; a < states_; ++a) {
+      for (std::size_t b = 0; b < states_; ++b) {
+        variance += slope[a] * all.covariances(row, a * states_ + b) * slope[b];
+      }
+    }
+    all.sensor_means(row, j) = values_(j, 0);
+    all.sensor_deviations(row, j) = std::sqrt(std::max(variance, 0.0));
+  }
 }
 
 void Estimator::measure_sensors(std::size_t row, Estimates& all) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -34,13 +35,16 @@ inline auto members_of(Estimates& all) {
 /// Takes `Estimates` from posteriors.
 class Estimator {
  public:
-  /// Both arguments must outlive it.
-  Estimator(const FilterProblem& problem, const FilterOutputs& outputs);
+  /// The problem must outlive it.
+  Estimator(const FilterProblem& problem, FilterOutputs outputs);
 
   /// Room for these times, filled with NaN.
   [[nodiscard]] Estimates blank(std::vector<double> times) const;
 
+  /// The first part of `measure`.
   /// @throws NumericalError if the moments are not finite.
+  static void measure_moments(const Posterior& posterior, std::size_t row, Estimates& all);
+
   void measure(const Posterior& posterior, std::size_t row, Estimates& all);
 
   /// The first `rows` as a group of a result.
@@ -48,14 +52,19 @@ class Estimator {
 
  private:
   [[nodiscard]] double kinked_mean(const Posterior& posterior, const Expr& formula, double t) const;
+  void measure_affine_sensors(std::size_t row, Estimates& all);
   void measure_sensors(std::size_t row, Estimates& all);
   void tabulate(const Posterior& posterior, std::size_t row, Estimates& all) const;
 
   const FilterProblem& problem_;
-  const FilterOutputs& outputs_;
+  FilterOutputs outputs_;
   std::size_t states_;
   Program formulas_;  ///< The expectations, then the sensors.
   std::vector<bool> has_kinks_;
+
+  /// The sensors and then their gradients, if they are affine and nothing else needs a cloud.
+  std::optional<Program> tangents_;
+
   Cloud cloud_;
   Matrix values_;
 };

@@ -141,7 +141,7 @@ std::vector<FamilyOptions> filter_members(const Case& input) {
   std::vector<FamilyOptions> members;
   for (const FamilyOptions& member : input.members) {
     if (member.tolerance && !member.has_default_degree) {
-      Value{.origin = member.place}.reject(R"(a filter needs a fixed degree, not "auto")");
+      Value{.origin = member.place}.reject(R"(a filter takes no degree "auto"; without a degree it chooses its own, to filter.tolerance)");
     }
     const FamilyOptions fixed = member.has_default_degree ? with_degree(member, degree) : member;
     if (std::ranges::count(members, member_name(fixed), member_name) == 0) members.push_back(fixed);
@@ -172,13 +172,28 @@ void check_suits(const Value& name, FilterKind kind, const Case& input,
   }
 }
 
+/// A member of a given degree is never replaced, and fails only by a tolerance that is given too.
+FilterCheck read_check(const Section& section, const Case& input) {
+  constexpr std::array<double, max_filter_dimension> usual{0.01, 0.02, 0.1, 0.1};
+  const bool is_default = std::ranges::all_of(input.members, [](const FamilyOptions& member) {
+    return member.has_default_degree && member.kind == FamilyKind::tamed;
+  });
+  const Value* given = section.find("tolerance");
+  const double tolerance = given != nullptr
+                               ? input.source->names.extended_number(*given)
+                               : usual.at(std::min(input.model.state.size(), usual.size()) - 1);
+  if (!(tolerance >= 1e-6)) given->reject_for("at least 1e-6, or inf for no check");
+  return {tolerance, is_default, is_default || given != nullptr};
+}
+
 std::vector<FilterMethod> read_methods(const Section& section, const Case& input,
                                        const ObservationSpec& observation) {
   const Names& names = input.source->names;
   FilterMethod method{.predictor = static_cast<PredictorKind>(
                           section.get("predictor").choice({"auto", "cvode", "moments"})),
                       .tolerance = input.grid.tolerance,
-                      .seed = names.count(section.get("seed"), 0, std::size_t{1} << 62U)};
+                      .seed = names.count(section.get("seed"), 0, std::size_t{1} << 62U),
+ .check = read_check(section, input)};
   std::vector<FilterMethod> methods;
   const auto add = [&](const Value& where) {
     if (std::ranges::count(methods, method_name(method), method_name) > 0) {
@@ -279,6 +294,7 @@ std::vector<KeyTable> filter_keys() {
   {"filter", "The filters to run, and what they write.", {
     {"methods", "list of texts", R"(["projection"])", R"(any of "projection", "grid", "particle", "ekf" and "ukf")"},
     {"predictor", "text", R"("auto")", R"(of the projection filter: "cvode", "moments", or "auto" for the cheaper)"},
+    {"tolerance", "number", "", "the error to which the projection filter is checked, in standard deviations; by default 0.01 with one state, 0.02 with two and 0.1 with more; inf for no check"},
     {"particles", "count, or list of counts", "1000", "a particle filter runs for each"},
     {"seed", "count", "1", "of the particles' random numbers"},
     {"quantiles", "list of numbers", "[0.025, 0.25, 0.5, 0.75, 0.975]", "the levels of each state's quantiles; [] for none"},

@@ -42,6 +42,12 @@ void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std
 
 }  // namespace
 
+double NodeSet::z_at(double cells) const {
+  const double stretch = stretch_of(1);
+  const double growth = std::exp((cells - 0.5 * static_cast<double>(count)) * spacing / stretch);
+  return 0.5 * stretch * (growth - 1.0 / growth);
+}
+
 NodeLadder::NodeLadder(std::size_t states, std::size_t degree, double reach)
     : states_(states), reach_(reach) {
   constexpr std::array largest_cube{1.7e4, 1.1e5, 3e5, 2e5};

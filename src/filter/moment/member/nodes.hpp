@@ -28,6 +28,9 @@ struct NodeSet {
 
   /// For each axis, the nodes that have both neighbours on it.
   std::vector<std::vector<NodeRun>> runs;
+
+  /// With one state: the z that lies so many cells from the lower end.
+  [[nodiscard]] double z_at(double cells) const;
 };
 
 /// Ever finer sets of nodes, each built when first asked for.

@@ -52,17 +52,4 @@ double Dynamics::span_end(double from, double to) const {
   return next != stops.end() && *next < to - slack ? *next : to;
 }
 
-std::vector<bool> Dynamics::stirred_states() const {
-  std::vector<bool> stirred(states);
-  for (std::size_t round = 0; round < states; ++round) {
-    for (std::size_t i = 0; i < states; ++i) {
-      if (!chart.diffusion[i][i].is_zero()) stirred[i] = true;
-      for (std::size_t j = 0; j < states; ++j) {
-        if (stirred[j] && chart.drift[i].depends_on(j)) stirred[i] = true;
-      }
-    }
-  }
-  return stirred;
-}
-
 }  // namespace fisherflow::moment

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "fisherflow/core/errors.hpp"
+#include "filter/traits.hpp"
 
 namespace fisherflow::moment {
 namespace {
@@ -194,7 +195,7 @@ Spread spread_point(const Dynamics& dynamics, const Point& point, double from, d
   if (dynamics.is_linear) return {to, flow.over(from, to, start).carry(d, start)};
 
   const Program rests = remainders(dynamics, point);
-  const std::vector<bool> stirred = dynamics.stirred_states();
+  const std::vector<bool> stirred = stirred_states(dynamics.chart.drift, dynamics.chart.diffusion);
   for (double share = 1e-2;; share *= 0.1) {
     const double end = std::max(std::lerp(from, to, share), std::nextafter(from, to));
     MeanAndCovariance law = flow.over(from, end, start).carry(d, start);

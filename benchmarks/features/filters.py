@@ -1,0 +1,213 @@
+"""`filter`, `ensemble` and estimation, beside filters that are written for one model with Numba.
+
+A reference reads the same file, and writes its means, covariances and likelihoods to HDF5. It has
+no quantiles, no residual and no check of its own error, which all count in our time.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import filter_references as plain
+import h5py
+import numpy as np
+import pandas as pd
+from filter_references import Array, Track
+from harness import Bench, Comparison, Growth, Row, Run, require
+from scipy.optimize import minimize
+
+Size = Literal["small", "large"]
+
+TAIL = """
+time = { start = 0 }
+[observation]
+mode = "discrete"
+file = "data.csv"
+"""
+
+# A rate of events whose logarithm is pulled back to zero, seen through counts.
+COUNTS = f"""
+parameters = {{ pull = 0.5, sigma = 0.6 }}
+model = {{ state = "x", drift = "-pull*x", noise = "sigma" }}
+initial = {{ mean = 0, covariance = 0.36 }}
+{TAIL}distribution = {{ kind = "poisson", rate = "2*exp(x)" }}
+"""
+
+# A queue that drains towards a reflecting wall.
+QUEUE = f"""
+model = {{ state = "x", drift = -0.5, noise = 1 }}
+domain.x = {{ lower = 0, boundary = "reflecting" }}
+initial = {{ mean = 2, covariance = 0.04 }}
+{TAIL}sensor = "x"
+noise = 0.5
+"""
+
+PENDULUM = f"""
+model = {{ state = ["x", "v"], drift = ["v", "-sin(x) - 0.5*v"], noise = [[0], [0.4]] }}
+initial = {{ mean = [1, 0], covariance = [[0.1, 0], [0, 0.1]] }}
+{TAIL}sensor = "x"
+noise = 0.2
+"""
+
+TRACKING = f"""
+model.state = ["x", "y", "u", "v"]
+model.drift = ["u", "v", "-0.1*u", "-0.1*v"]
+model.noise = [[0, 0], [0, 0], [1, 0], [0, 1]]
+initial.mean = [0, 0, 0, 0]
+initial.covariance = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+{TAIL}sensor = ["x", "y"]
+noise = [[1, 0], [0, 1]]
+"""
+
+
+def without_data(case: str) -> str:
+    return case.replace('file = "data.csv"', "")
+
+
+def simulate(bench: Bench, case: str, count: int) -> None:
+    """Writes the file of data, from a path of `ensemble`."""
+    settings = (f"time.end={count * plain.GAP}", f"ensemble.interval={plain.GAP}")
+    run = bench.run(
+        "ensemble", without_data(case), *settings, "ensemble.paths=1", "filter.methods=ekf"
+    )
+    data = run["ensemble/track/data"]
+    columns = ["y"] if data.shape[1] == 1 else ["y1", "y2"]
+    table = pd.DataFrame(data, columns=columns)
+    table.insert(0, "t", run["ensemble/track/time"])
+    table.to_csv(bench.folder / "data.csv", index=False, float_format="%.10g")
+
+
+def read_data(bench: Bench) -> Array:
+    return np.ascontiguousarray(pd.read_csv(bench.folder / "data.csv").to_numpy(float)[:, 1:])
+
+
+def timed(bench: Bench, reference: Callable[[Array], Track]) -> tuple[Track, float]:
+    def work() -> Track:
+        track = reference(read_data(bench))
+        with h5py.File(bench.folder / "reference.h5", "w") as file:
+            for name, values in zip(("mean", "covariance", "evidence"), track, strict=True):
+                file[name] = values
+        return track
+
+    return work(), bench.time(work)
+
+
+def distance(run: Run, group: str, track: Track, measure: Callable[[Any], Any] = np.max) -> float:
+    """Between the means, in standard deviations."""
+    deviation = np.sqrt(np.einsum("kii->ki", track[1]))
+    return float(measure(np.abs(run[f"filter/{group}/mean"] - track[0]) / deviation))
+
+
+def race(
+    bench: Bench,
+    size: Size,
+    feature: str,
+    ours: tuple[str, str, list[str]],
+    reference: tuple[str, Callable[[Array], Track]],
+    tolerance: float,
+) -> Comparison:
+    case, group, settings = ours
+    run = bench.run("filter", case, *settings)
+    track, seconds = timed(bench, reference[1])
+    # Two particle filters differ by their noise, whose largest value grows with the data.
+    gap = distance(run, group, track, np.mean if group.startswith("particle") else np.max)
+    require(gap < tolerance, f"{feature}: the means differ by {gap:.2g} deviations")
+    return Comparison(feature, size, run.cost, reference[0], seconds)
+
+
+def one_state(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    simulate(bench, COUNTS, count)
+    masses = "a point-mass filter"
+    coarse = masses, lambda y: plain.count_masses(y, 0.5, 0.6, 48)
+    yield race(bench, size, "filter, 1 state", (COUNTS, "tamed_8", []), coarse, 0.01)
+    grid = COUNTS, "grid", ["filter.methods=grid"]
+    fine = masses, lambda y: plain.count_masses(y, 0.5, 0.6, 96)
+    simulate(bench, COUNTS, count // 10)
+    yield race(bench, size, "filter, grid, 1 state", grid, fine, 1e-5)
+    smooth = COUNTS, "tamed_8/smoothed", ["filter.smooth=true"]
+    backward = "a point-mass smoother", lambda y: plain.count_masses(y, 0.5, 0.6, 48, smooth=True)
+    yield race(bench, size, "filter, smoothing, 1 state", smooth, backward, 0.01)
+    simulate(bench, QUEUE, count // 50)
+    wall = masses, plain.queue_masses
+    yield race(bench, size, "filter, at a wall", (QUEUE, "tamed_8", []), wall, 0.01)
+
+
+def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    simulate(bench, PENDULUM, count)
+    for name in ("ekf", "ukf"):
+        ours = PENDULUM, name, [f"filter.methods={name}"]
+        kalman = f"an {name.upper()} with RK4", lambda y, n=name: plain.pendulum(y, n == "ukf")
+        yield race(bench, size, f"filter, {name}", ours, kalman, 1e-3)
+    simulate(bench, PENDULUM, count // 100)
+    ours = PENDULUM, "particle_10000", ["filter.methods=particle", "filter.particles=10000"]
+    particles = "a bootstrap filter", lambda y: plain.pendulum_particles(y, 10_000)
+    yield race(bench, size, "filter, particles", ours, particles, 0.03)
+    run = bench.run("filter", PENDULUM)
+    track, seconds = timed(bench, particles[1])
+    require(distance(run, "tamed_8", track, np.mean) < 0.03, "the pendulum's filters differ")
+    yield Comparison("filter, 2 states", size, run.cost, "10,000 particles", seconds)
+
+
+def linear(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    simulate(bench, TRACKING, count)
+    kalman = "Kalman's filter", plain.tracking
+    yield race(bench, size, "filter, linear", (TRACKING, "tamed_4", []), kalman, 1e-6)
+    ours = TRACKING, "tamed_4/smoothed", ["filter.smooth=true"]
+    backward = "the RTS smoother", lambda y: plain.tracking(y, smooth=True)
+    yield race(bench, size, "filter, smoothing, linear", ours, backward, 1e-6)
+
+
+def estimation(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    simulate(bench, COUNTS, count)
+    run = bench.run("filter", COUNTS, 'estimation.parameters=["pull", "sigma"]')
+
+    def search() -> Any:
+        y = read_data(bench)
+        return minimize(
+            lambda p: -plain.count_masses(y, p[0], p[1], 48)[2].sum(),
+            [0.5, 0.6],
+            method="L-BFGS-B",
+            bounds=[(0.01, 5), (0.3, 2)],
+        ).x
+
+    for name, value in zip(("pull", "sigma"), search(), strict=True):
+        miss = abs(run[f"estimation/parameters/{name}"] - value)
+        require(miss < 0.05 * run[f"estimation/standard_error/{name}"], f"{name} is not {value}")
+    reference = "L-BFGS-B on a point-mass filter"
+    yield Comparison("filter, estimation", size, run.cost, reference, bench.time(search))
+
+
+def ensemble(bench: Bench, paths: int) -> Run:
+    settings = ("time.end=25", f"ensemble.interval={plain.GAP}", f"ensemble.paths={paths}")
+    return bench.run("ensemble", without_data(COUNTS), *settings)
+
+
+def ensembles(bench: Bench, size: Size, paths: int) -> Iterator[Row]:
+    run = ensemble(bench, paths)
+    miss = abs(plain.count_ensemble(paths, 100) - run["ensemble/rmse"][0])
+    require(miss < 6 * run["ensemble/rmse_standard_error"][0], "the ensembles' errors differ")
+    seconds = bench.time(lambda: plain.count_ensemble(paths, 100))
+    yield Comparison("ensemble", size, run.cost, "a point-mass filter on each path", seconds)
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    costs = []
+    for count in (30_000, 300_000):
+        simulate(bench, COUNTS, count)
+        costs.append(bench.run("filter", COUNTS).cost)
+    yield Growth("filter", "observations, from 30,000", *costs)
+    yield Growth("ensemble", "paths, from 1000", *(ensemble(bench, n).cost for n in (1000, 10_000)))
+    simulate(bench, PENDULUM, 100)
+    settings = [("filter.methods=particle", f"filter.particles={n}") for n in (30_000, 300_000)]
+    costs = [bench.run("filter", PENDULUM, *pair).cost for pair in settings]
+    yield Growth("filter, particles", "particles, from 30,000", *costs)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    sizes: tuple[tuple[Size, int], ...] = (("small", 5000), ("large", 100_000))
+    for size, count in sizes:
+        yield from one_state(bench, size, count)
+        yield from two_states(bench, size, count)
+        yield from linear(bench, size, count)
+        yield from estimation(bench, size, count // 10)
+        yield from ensembles(bench, size, count // 20)
+    yield from growth(bench)

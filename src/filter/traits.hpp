@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "fisherflow/filter/filter.hpp"
+
+// What the formulas of a problem say about its posteriors.
+namespace fisherflow {
+
+/// Whether the drift is affine, the noise free of the state, and the domain the whole space.
+[[nodiscard]] bool keeps_gaussians(const Model& model);
+
+/// Whether every posterior is Gaussian, so that Kalman's filter is exact.
+[[nodiscard]] bool stays_gaussian(const FilterProblem& problem);
+
+/// Whether the method is then Kalman's filter: every member of the tamed family is that Gaussian.
+[[nodiscard]] bool reduces_to_kalman(const FilterProblem& problem, const FilterMethod& method);
+
+/// Whether noise reaches each state, directly or through the drift.
+[[nodiscard]] std::vector<bool> stirred_states(const std::vector<Expr>& drift,
+                                               const ExprMatrix& diffusion);
+
+}  // namespace fisherflow
