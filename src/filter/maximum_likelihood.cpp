@@ -10,9 +10,9 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/core/task_pool.hpp"
+#include "fisherflow/filter/series.hpp"
 #include "fisherflow/numerics/differences.hpp"
 #include "fisherflow/numerics/optimise.hpp"
-#include "fisherflow/filter/series.hpp"
 
 namespace fisherflow {
 namespace {
@@ -124,7 +124,8 @@ Matrix settled_covariance(const PointBatch& objective, Optimum optimum,
   return narrower;
 }
 
-ParameterEstimate search(const Communicator& comm, const EstimationProblem& problem, const Progress& progress, const Checkpoint& checkpoint) {
+ParameterEstimate search(const Communicator& comm, const EstimationProblem& problem,
+                         const Progress& progress, const Checkpoint& checkpoint) {
   ParameterEstimate estimate;
   SearchOptions options{.lower = problem.free.lower, .upper = problem.free.upper};
   options.on_iterate = [&](std::span<const double> /*point*/, double value) {
@@ -161,15 +162,18 @@ double ParameterEstimate::standard_error(std::size_t i) const {
 }
 
 ParameterEstimate maximise_likelihood(const Communicator& comm, const EstimationProblem& problem,
- const Progress& progress, const Checkpoint& checkpoint) {
+                                      const Progress& progress, const Checkpoint& checkpoint) {
   const Stopwatch watch;
   ParameterEstimate estimate = search(comm, problem, progress, checkpoint);
   EstimationProblem again = problem;
   again.start = problem.free.into(problem.start, estimate.values);
-  again.method = answering_method(comm, problem.problem_at(again.start), problem.method, problem.data,
-                                  progress, checkpoint.within("at the estimate"));
+  again.method = answering_method(comm, problem.problem_at(again.start), problem.method,
+                                  problem.data, progress, checkpoint.within("at the estimate"));
   if (again.method.kind == FilterKind::particle) {
-    estimate.failure = fmt::format("at the estimate the likelihood of {} misses filter.tolerance, and that of particles is too rough to search", estimate.method);
+    estimate.failure = fmt::format(
+        "at the estimate the likelihood of {} misses filter.tolerance, and that of particles is "
+        "too rough to search",
+        estimate.method);
   } else if (method_name(again.method) != estimate.method) {
     const std::size_t evaluations = estimate.evaluations;
     estimate = search(comm, again, progress, checkpoint.within("substitute"));
@@ -194,8 +198,7 @@ Record estimate_record(const EstimationProblem& problem, const ParameterEstimate
       .name = "estimation",
       .attributes = {{"status",
                       estimate.failure.empty() ? "complete" : "failed: " + estimate.failure},
-                     {"method", method_name(problem.method)},
-{"answered_by", estimate.method},
+                     {"method", estimate.method},
                      {"evaluations", static_cast<std::int64_t>(estimate.evaluations)},
                      {"compute_seconds", estimate.compute_seconds}},
       .datasets = {{"parameter", {parameter}, names},

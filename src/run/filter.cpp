@@ -119,14 +119,14 @@ std::string flag_notice(const Posed& posed, const SeriesReport& report) {
                      more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-/// Says so if the numbers of a group are those of another filter.
-std::string substitute_notice(const Record& record) {
-  const auto found = std::ranges::find(record.attributes, "answered_by", &Attribute::name);
-  if (found == record.attributes.end()) return {};
-  const auto& substitute = std::get<std::string>(found->value);
-  if (substitute == record.name) return {};
-  return fmt::format("{0}: this degree misses filter.tolerance, so its results are those of {1}\n",
-                     record.name, substitute);
+/// The method that a script should read: the first, or the last of the members that come first.
+std::size_t leading_method(const std::vector<FilterMethod>& methods) {
+  const auto is_member = [](const FilterMethod& method) {
+    return method.kind == FilterKind::projection;
+  };
+  return std::max<std::ptrdiff_t>(std::ranges::find_if_not(methods, is_member) - methods.begin(),
+                                  1) -
+         1;
 }
 
 /// These flags mark a posterior that may be wrong. A particle filter is noisy by nature, and a fit
@@ -150,10 +150,9 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
       share_tasks(context.comm, costs, run_method, context.checkpoint.within("methods"));
 
   context.sink.write("/", data_record(posed));
-  std::vector<TextRow> rows{
-      join_cells({{"method", "t"},
-                  summary_titles(signal),
-                  {"log-likelihood", "error", "flagged", "seconds"}})};
+  std::vector<TextRow> rows{join_cells({{"method", "t"},
+                                        summary_titles(signal),
+                                        {"log-likelihood", "error", "flagged", "seconds"}})};
   std::string notices;
   std::vector<std::string> failures;
   for (std::size_t number = 0; number < results.size(); ++number) {
@@ -168,11 +167,16 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
     }
     rows.push_back(method_row(signal, record.name, report));
     if (!report.failure.empty()) failures.push_back(record.name + ": " + report.failure);
-    notices += substitute_notice(record);
- if (report.flags == 0) continue;
+    if (number == leading_method(settings.methods)) {
+      context.sink.write("/", Record{"filter", {{"answer", record.name}}});
+    }
+    if (const std::string asked = method_name(settings.methods[number]); asked != record.name) {
+      notices +=
+          fmt::format("{} misses filter.tolerance, so {} takes its place\n", asked, record.name);
+    }
+    if (report.flags == 0) continue;
     const std::string notice = record.name + ": " + flag_notice(posed, report);
-    const bool is_coarse = (report.flags & bit(FilterFlag::coarse)) != 0;
- notices += notice + (is_coarse ? "; a higher degree may help\n" : "\n");
+    notices += notice + '\n';
     if ((report.flags & grave_flags) != 0) failures.push_back(notice);
   }
   return {format_table(rows) + notices, fmt::format("{}", fmt::join(failures, "; "))};

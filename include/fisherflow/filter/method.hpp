@@ -22,11 +22,14 @@ enum class PredictorKind {
   moments     ///< Moves the nodes and matches their moments.
 };
 
+/// Which filters may answer in place of a member that misses its tolerance.
+enum class Substitutes { none, members, any };
+
 /// The accuracy to which `filter_series` checks a projection filter, as docs/filter.md defines it.
 struct FilterCheck {
   double tolerance = std::numeric_limits<double>::infinity();  ///< Infinite for no check.
-  bool may_substitute = false;  ///< Whether a better filter may answer in place of one that misses.
-  bool is_binding = false;      ///< Whether a miss is a failure, and not only flagged.
+  Substitutes substitutes = Substitutes::none;
+  bool is_binding = false;  ///< Whether a miss is a failure, and not only flagged.
 };
 
 /// One filter and its settings. Each kind reads only its own.

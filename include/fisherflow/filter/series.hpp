@@ -34,16 +34,16 @@ inline auto members_of(SeriesReport& report) {
 }
 
 struct FilteredSeries {
-  // The method's groups, as docs/filter.md describes them.
+  // The groups of the method, or of its substitute, as docs/filter.md describes them.
   Record record;
   Record forecast;  ///< Has no datasets if there is none.
 
   SeriesReport report;
 };
 
-/// Filters the data, forecasts to the problem's times that lie past them, checks a projection filter
-/// as `method.check` asks, and smooths if asked to.
-/// After a numerical failure it returns what was reached. Never communicates.
+/// Filters the data, forecasts to the problem's times that lie past them, checks a projection
+/// filter as `method.check` asks, and smooths if asked to. After a numerical failure it returns
+/// what was reached. Never communicates.
 /// @throws InputError if the method cannot take the problem.
 [[nodiscard]] FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& method,
                                            const Observations& data, const FilterOutputs& outputs,

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "family/user_frame.hpp"
+#include "family/affine_frame.hpp"
 #include "fisherflow/sampling/stepper.hpp"
 
 namespace fisherflow {
@@ -12,7 +12,7 @@ namespace fisherflow {
 // By how far its entropy falls short of that of the Gaussian with the same covariance.
 bool is_sharp(const Rule& law, const std::vector<double>& log_density) {
   constexpr double least_gap = 0.7;  // Two equal peaks, four times narrower than their spread.
-  const UserFrame frame = UserFrame::of(law.nodes, as_vector(law.weights));
+  const AffineFrame frame = AffineFrame::of(law.nodes, as_vector(law.weights));
   double gap =
       frame.matrix.diagonal().array().log().sum() +
       0.5 * static_cast<double>(law.nodes.rows()) * (1.0 + std::log(2.0 * std::numbers::pi));

@@ -6,7 +6,7 @@
 #include <limits>
 #include <numeric>
 
-#include "family/user_frame.hpp"
+#include "family/affine_frame.hpp"
 
 namespace fisherflow {
 namespace {
@@ -34,7 +34,7 @@ class Bisection {
                              : states_ == 2 ? 8
                                             : 4)),
         unit_(tensor_product(std::vector(states_, line_))),
-        frame_(UserFrame::of_bulk(around)) {
+        frame_(AffineFrame::of_bulk(around)) {
     frame_.square_with(domain);
     std::vector<Cell> cells(1);
     for (std::size_t i = 0; i < states_; ++i) cells = cut(cells, i, domain[i]);
@@ -192,7 +192,7 @@ class Bisection {
   Rule line_;
   Rule unit_;
   std::array<Numbers, 2> last_polynomials_{legendre(1), legendre(2)};
-  UserFrame frame_;
+  AffineFrame frame_;
   std::vector<Cell> cells_;
 };
 

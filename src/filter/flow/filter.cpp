@@ -13,13 +13,13 @@
 #include "family/formula_density.hpp"
 #include "filter/flow/blunting.hpp"
 #include "filter/flow/cubature.hpp"
-#include "filter/pace.hpp"
 #include "filter/flow/tempering.hpp"
+#include "filter/pace.hpp"
+#include "filter/traits.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/likelihood.hpp"
 #include "fisherflow/sampling/paths.hpp"
-#include "filter/traits.hpp"
 
 namespace fisherflow {
 namespace {
@@ -53,7 +53,7 @@ class FlowFilter final : public Filter {
       : signal_{problem.signal.model, problem.signal.times},
         observation_(problem.observation),
         family_(std::move(family)),
- is_exact_(family_.kind == FamilyKind::tamed && stays_gaussian(problem)),
+        is_exact_(family_.kind == FamilyKind::tamed && stays_gaussian(problem)),
         likelihood_(observation_),
         flow_(make_flow(signal_, family_)),
         fresh_(flow_->remedies()),
@@ -223,7 +223,7 @@ class FlowFilter final : public Filter {
     const double count = refinement * (d == 1 ? 100.0 : d == 2 ? 50.0 : d == 3 ? 20.0 : 12.0);
     Rule law = tensor_product(std::vector(d, gauss_hermite(std::lround(count))));
     law.nodes =
-        UserFrame::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
+        AffineFrame::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
             .to_states(law.nodes);
     fold_into(model().domain, law.nodes);
     return law;
@@ -310,7 +310,7 @@ class FlowFilter final : public Filter {
     const bool wraps =
         std::ranges::any_of(observation_.period, [](double period) { return period > 0.0; });
     if (!wraps && surfaces_of(sum)) return false;
-    
+
     const std::optional<Tempered> result =
         temper(signal_, family_, anchor_, time_, sum,
                posterior_.law.weights.empty() ? prior_nodes_ : posterior_.law, is_exact_);

@@ -51,8 +51,8 @@ Problem twisted(const Problem& problem, const Expr& g, double from, double to) {
 Anchor with_lower_tails(const Anchor& anchor) {
   constexpr double radius = 6.3;
   if (anchor.law.weights.empty()) return anchor;
-  const Matrix z =
-      UserFrame::of(anchor.law.nodes, as_vector(anchor.law.weights)).from_states(anchor.law.nodes);
+  const Matrix z = AffineFrame::of(anchor.law.nodes, as_vector(anchor.law.weights))
+                       .from_states(anchor.law.nodes);
   const Eigen::ArrayXd far =
       (as_matrix(z).colwise().squaredNorm().transpose().array() / (radius * radius)).cube();
   return {anchor.time, reweighted(anchor.law, to_vector(-2.0 * far / (1.0 + far))).law};

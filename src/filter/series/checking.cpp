@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <list>
 
 #include "filter/traits.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -44,13 +43,16 @@ void add_members(const FilterProblem& problem, const FilterMethod& method,
   const std::size_t own = method.family.degree;
   const std::size_t stride = states == 1 ? 4 : 2;
   std::vector<std::size_t> degrees{own + stride};
-  if (method.check.may_substitute) degrees.push_back(own + 2 * stride);
+  if (method.check.substitutes != Substitutes::none) degrees.push_back(own + 2 * stride);
   if (states > 1) degrees.insert(degrees.begin(), own - 2);
   for (const std::size_t degree : degrees) {
     // Two members with the same substeps would share an error, and not see it.
-    const double strides = (static_cast<double>(degree) - static_cast<double>(own)) / static_cast<double>(stride);
-    const FilterMethod member{.family = {.degree = degree}, .predictor = PredictorKind::moments,
-    .step_tolerance = moment_step_tolerance(own) * std::pow(0.25, strides)};
+    const double strides =
+        (static_cast<double>(degree) - static_cast<double>(own)) / static_cast<double>(stride);
+    const FilterMethod member{
+        .family = {.degree = degree},
+        .predictor = PredictorKind::moments,
+        .step_tolerance = moment_step_tolerance(own) * std::pow(0.25, strides)};
     if (states == max_filter_dimension && degree > 6) continue;
     if (!moment_filter_obstacle(problem, member)) witnesses.push_back(member);
   }
@@ -112,75 +114,100 @@ class Trial {
   /// Returns whether that settles the matter.
   bool hear(std::size_t number, const FilterMethod& method, const Checkpoint& checkpoint) {
     // Where one member doubts its tails, so would the others.
-    if (method.kind == FilterKind::projection && (member_.all_flags() & bit(FilterFlag::tail)) != 0) {
+    if (method.kind == FilterKind::projection &&
+        (member_.all_flags() & bit(FilterFlag::tail)) != 0) {
       return false;
     }
-    // The grid is dear, and is likely to answer.
+    // The grid is dear, and where it may answer it is likely to.
     const bool is_grid = method.kind == FilterKind::grid;
-    const auto outputs = is_grid && check_.may_substitute ? member_.outputs() : std::nullopt;
-    SeriesRun& witness = heard_.emplace_back(number, SeriesRun(series_, method, outputs)).second;
+    const bool answers = is_grid && check_.substitutes == Substitutes::any;
+    const Witness witness{number, std::make_shared<SeriesRun>(
+                                      series_, method, answers ? member_.outputs() : std::nullopt)};
     try {
-      witness.filter(checkpoint.within(method_name(method)));
+      witness.run->filter(checkpoint.within(method_name(method)));
     } catch (const InputError&) {
-      heard_.pop_back();
       return false;
     }
-    verdict.seconds += witness.seconds();
-    if (!is_sound(witness)) {
-      // Its first rows may still be all that there is to judge by.
-      if (verdict.judge.empty()) judge(member_, witness);
-      heard_.pop_back();
-      return false;
-    }
-    if (judge(member_, witness) || (is_grid && !check_.may_substitute)) return true;
-    if (is_grid) {
-      verdict = {true, number, nullptr, "grid", witness.residuals(), verdict.seconds - witness.seconds()};
- verdict.substitute_run = std::make_shared<SeriesRun>(std::move(witness));
+    seconds += witness.run->seconds();
+    const bool counts = is_sound(*witness.run);
+    // The first rows of a witness that failed may be all that there is to judge by.
+    if (counts || verdict.judge.empty()) verdict = judged(member_, *witness.run);
+    if (verdict.is_met || !counts) return verdict.is_met;
+    if (check_.substitutes == Substitutes::none) return is_grid;
+
+    if (answers) {
+      verdict = {true, number, witness.run, method_name(method), witness.run->residuals()};
+      seconds -= witness.run->seconds();
       return true;
     }
-    return check_.may_substitute && find_substitute();
+    const bool is_settled = is_grid ? keep_best_member(*witness.run) : find_agreement(witness);
+    heard_.push_back(witness);
+    return is_settled;
   }
 
   Verdict verdict;
+  double seconds = 0.0;
 
  private:
+  struct Witness {
+    std::size_t number = 0;
+    std::shared_ptr<SeriesRun> run;
+
+    [[nodiscard]] FilterKind kind() const { return run->method().kind; }
+  };
+
   [[nodiscard]] bool is_sound(const SeriesRun& run) const {
     if (!run.failure().empty()) return false;
     return run.method().kind == FilterKind::grid ? largest(run.residuals()) <= check_.tolerance
                                                  : (run.all_flags() & doubts) == 0;
   }
 
-  /// Measures `run` against `witness`, and returns whether it meets the tolerance.
-  bool judge(const SeriesRun& run, const SeriesRun& witness) {
-    verdict.judge = method_name(witness.method());
-    verdict.errors = distances(series_.problem.signal.model, run, witness);
+  [[nodiscard]] Verdict judged(const SeriesRun& run, const SeriesRun& witness,
+                               std::optional<std::size_t> substitute = {}) const {
+    Verdict result{.substitute = substitute,
+                   .judge = method_name(witness.method()),
+                   .errors = distances(series_.problem.signal.model, run, witness)};
     if (witness.method().kind != FilterKind::grid) {
-      for (double& error : verdict.errors) error *= error_per_distance;
+      for (double& error : result.errors) error *= error_per_distance;
     }
-    verdict.is_met = is_sound(run) && is_sound(witness) && largest(verdict.errors) <= check_.tolerance;
- return verdict.is_met;
+    result.is_met =
+        is_sound(run) && is_sound(witness) && largest(result.errors) <= check_.tolerance;
+    return result;
   }
 
-  /// Whether the last witness agrees with an earlier one. Of two members or two particle filters
-  /// the later is the better, and a member is better than noisy particles.
-  bool find_substitute() {
-    const Verdict before = verdict;
-    const auto& last = heard_.back();
-    for (auto earlier = std::next(heard_.rbegin()); earlier != heard_.rend(); ++earlier) {
-      const bool are_alike = earlier->second.method().kind == last.second.method().kind;
-      const auto& [number, better] = are_alike ? last : *earlier;
-      if (!judge(better, are_alike ? earlier->second : last.second)) continue;
-      verdict.substitute = number;
+  /// Where `truth` is known to be right but may not answer. It settles the matter.
+  bool keep_best_member(const SeriesRun& truth) {
+    for (const Witness& other : heard_) {
+      if (other.kind() != FilterKind::projection) continue;
+      Verdict found = judged(*other.run, truth, other.number);
+      if (found.is_met || largest(found.errors) < largest(verdict.errors))
+        verdict = std::move(found);
+      if (verdict.is_met) break;
+    }
+    return true;
+  }
+
+  /// Whether `last` agrees with an earlier witness. Of two members or two particle filters the
+  /// later is the better, and a member is better than noisy particles.
+  bool find_agreement(const Witness& last) {
+    for (const Witness& earlier : heard_) {
+      const bool are_alike = earlier.kind() == last.kind();
+      const Witness& better = are_alike ? last : earlier;
+      Verdict found = judged(*better.run, are_alike ? *earlier.run : *last.run, better.number);
+      if (!found.is_met) continue;
+      if (better.kind() != FilterKind::projection && check_.substitutes != Substitutes::any) {
+        return keep_best_member(*better.run);
+      }
+      verdict = std::move(found);
       return true;
     }
-    verdict = before;
     return false;
   }
 
   const Series& series_;
   const SeriesRun& member_;
   FilterCheck check_;
-  std::list<std::pair<std::size_t, SeriesRun>> heard_;  ///< The sound witnesses, and their numbers.
+  std::vector<Witness> heard_;  ///< Those that are sound.
 };
 
 }  // namespace
@@ -188,7 +215,7 @@ class Trial {
 std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod& method) {
   const FilterProblem& problem = series.problem;
   const double tolerance = method.check.tolerance;
-const bool may_substitute = method.check.may_substitute;
+  const bool may_substitute = method.check.substitutes != Substitutes::none;
   std::vector<FilterMethod> witnesses;
   if (method.kind != FilterKind::projection || std::isinf(tolerance) ||
       !method.family.theta.empty() || !method.family.eta.empty() ||
@@ -200,7 +227,8 @@ const bool may_substitute = method.check.may_substitute;
 
   const std::size_t states = problem.signal.model.dimension();
   const auto add_grid = [&] {
-    witnesses.push_back({.kind = FilterKind::grid, .tolerance = grid_share.at(states - 1) * tolerance});
+    witnesses.push_back(
+        {.kind = FilterKind::grid, .tolerance = grid_share.at(states - 1) * tolerance});
   };
   if (states < max_grid_filter_dimension) add_grid();
   if (may_substitute) add_particles(series, tolerance, witnesses);
@@ -214,6 +242,7 @@ Verdict check_member(const Series& series, const SeriesRun& member, const Checkp
   for (std::size_t number = 0; number < witnesses.size(); ++number) {
     if (trial.hear(number, witnesses[number], checkpoint)) break;
   }
+  trial.verdict.seconds = trial.seconds;
   return std::move(trial.verdict);
 }
 

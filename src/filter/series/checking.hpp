@@ -18,8 +18,7 @@ namespace fisherflow {
 struct Verdict {
   bool is_met = false;  ///< Whether the member or a substitute is known to meet the tolerance.
 
-
-  /// The witness that meets the tolerance where the member does not, if it may take its place.
+  /// The number of the witness that takes the place of a member that misses the tolerance.
   std::optional<std::size_t> substitute{};
 
   /// That witness's run, if it has all the outputs already.

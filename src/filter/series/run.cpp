@@ -23,7 +23,8 @@ SeriesRun::SeriesRun(const Series& series, FilterMethod method,
                      std::optional<FilterOutputs> outputs)
     : series_(series),
       method_(std::move(method)),
-      outputs_(std::move(outputs)), estimator_(series.problem, outputs_.value_or(FilterOutputs{})),
+      outputs_(std::move(outputs)),
+      estimator_(series.problem, outputs_.value_or(FilterOutputs{})),
       filtered_(estimator_.blank(series.data.times)) {}
 
 template <class Work>
@@ -75,12 +76,13 @@ void SeriesRun::take_data(const Checkpoint& checkpoint) {
       measure(k, filtered_);
       log_likelihoods_.push_back((k > 0 ? log_likelihoods_.back() : 0.0) + correction.log_evidence);
       residuals_.push_back(!outputs_ && method_.kind != FilterKind::grid ? 0.0
-                                                                        : filter_->residual());
+                                                                         : filter_->residual());
       flags_.push_back(correction.flags);
     }
     batch = watch.seconds() < batch_seconds ? std::min(2 * batch, longest_batch) : 1;
   }
-  if (!was_finished && checkpoint.is_active() && seconds_ + watch_.seconds() > seconds_worth_keeping) {
+  if (!was_finished && checkpoint.is_active() &&
+      seconds_ + watch_.seconds() > seconds_worth_keeping) {
     checkpoint.keep("finished", state());
   }
 }
@@ -139,7 +141,8 @@ FilterFlags SeriesRun::all_flags() const {
   return static_cast<FilterFlags>(all);
 }
 
-FilteredSeries SeriesRun::result(const std::string& name) const {
+FilteredSeries SeriesRun::result() const {
+  const std::string name = method_name(method_);
   const std::size_t done = flags_.size();
   FilteredSeries result{estimator_.record(name, filtered_, done),
                         {},

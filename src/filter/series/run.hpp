@@ -32,7 +32,7 @@ class SeriesRun {
 
   [[nodiscard]] const FilterMethod& method() const { return method_; }
   [[nodiscard]] const std::optional<FilterOutputs>& outputs() const { return outputs_; }
-[[nodiscard]] const std::string& failure() const { return failure_; }
+  [[nodiscard]] const std::string& failure() const { return failure_; }
   [[nodiscard]] double seconds() const { return seconds_; }
 
   // A row is a datum that is done, or a forecast after those.
@@ -48,8 +48,8 @@ class SeriesRun {
 
   [[nodiscard]] FilterFlags all_flags() const;
 
-  /// The groups, named `name`, without the datasets and attributes that only some methods have.
-  [[nodiscard]] FilteredSeries result(const std::string& name) const;
+  /// The groups, without the datasets and attributes that only some methods have.
+  [[nodiscard]] FilteredSeries result() const;
 
  private:
   void take_data(const Checkpoint& checkpoint);

@@ -9,10 +9,10 @@
 
 #include "filter/series/checking.hpp"
 #include "filter/traits.hpp"
-#include "fisherflow/filter/predictor.hpp"
-#include "fisherflow/model/likelihood.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/task_pool.hpp"
+#include "fisherflow/filter/predictor.hpp"
+#include "fisherflow/model/likelihood.hpp"
 
 namespace fisherflow {
 namespace {
@@ -47,7 +47,7 @@ double largest_of(const std::vector<double>& values) {
 std::string apply_verdict(const Verdict& verdict, double tolerance, SeriesRun& run) {
   for (std::size_t row = 0; row < run.rows(); ++row) {
     // The grid's flags mark errors far below a tolerance that it has met.
-    if (verdict.substitute) run.flags(row) &= bit(FilterFlag::unfitted);
+    if (verdict.is_met && run.method().kind == FilterKind::grid) run.flags(row) = 0;
     if (row < verdict.errors.size() && verdict.errors[row] > tolerance) {
       run.flags(row) |= bit(FilterFlag::coarse);
     }
@@ -57,13 +57,16 @@ std::string apply_verdict(const Verdict& verdict, double tolerance, SeriesRun& r
   if (worst == verdict.errors.end() || *worst <= tolerance) {
     return "no other filter could confirm its accuracy";
   }
-  return fmt::format("judged by {}, its error reaches {:.2g} at t = {:g}, and filter.tolerance is {:g}",
-                     verdict.judge, *worst, run.time(worst - verdict.errors.begin()), tolerance);
+  return fmt::format(
+      "judged by {}, its error reaches {:.2g} at t = {:g}, and filter.tolerance is {:g}{}",
+      verdict.judge, *worst, run.time(worst - verdict.errors.begin()), tolerance,
+      verdict.judge == "grid" ? "; use the grid filter" : "");
 }
 
-/// Adds what a run of `method` has beside the estimates. `run` may be that of a substitute.
-void complete(FilteredSeries& result, const Series& series, const FilterMethod& method,
-              const SeriesRun& run, const std::optional<Verdict>& verdict) {
+/// Adds what the run's method has beside the estimates.
+void complete(FilteredSeries& result, const Series& series, const SeriesRun& run,
+              const std::optional<Verdict>& verdict) {
+  const FilterMethod& method = run.method();
   Record& record = result.record;
   SeriesReport& report = result.report;
   const Dimension time{"time", report.done};
@@ -79,26 +82,23 @@ void complete(FilteredSeries& result, const Series& series, const FilterMethod& 
       {"compute_seconds", report.compute_seconds},
       {"flagged", std::ssize(report.flagged)},
       {"flag_meanings", "1 tail, 2 unresolved, 4 unfitted, 8 depleted, 16 coarse"}};
-  report.largest_error = largest_of(run.residuals());
-  if (method.kind == FilterKind::grid) {
-    record.datasets.push_back({"error_estimate", {time}, run.residuals()});
-  }
-  if (method.kind != FilterKind::projection) return;
-
-  const bool is_exact = method.family.kind == FamilyKind::tamed && stays_gaussian(problem);
-  const bool has_residual =
-      run.method().kind == FilterKind::projection && !reduces_to_kalman(problem, method);
-  const std::vector<double> otherwise(report.done, is_exact ? 0.0 : none);
-  record.datasets.push_back({"residual", {time}, has_residual ? run.residuals() : otherwise});
-  std::vector<double> errors = verdict ? verdict->errors : otherwise;
+  const bool is_member = method.kind == FilterKind::projection;
+  const bool is_exact =
+      is_member && method.family.kind == FamilyKind::tamed && stays_gaussian(problem);
+  const std::vector<double> unmeasured(report.done, is_exact ? 0.0 : none);
+  std::vector<double> errors = verdict                           ? verdict->errors
+                               : method.kind == FilterKind::grid ? run.residuals()
+                                                                 : unmeasured;
   report.largest_error = largest_of(errors);
   errors.resize(report.done, none);
-  record.datasets.push_back({"error_estimate", {time}, std::move(errors)});
+  if (verdict || is_member || method.kind == FilterKind::grid) {
+    record.datasets.push_back({"error_estimate", {time}, std::move(errors)});
+  }
+  if (verdict && !verdict->judge.empty())
+    record.attributes.push_back({"checked_against", verdict->judge});
+  if (!is_member) return;
+  record.datasets.push_back({"residual", {time}, is_exact ? unmeasured : run.residuals()});
   record.attributes.push_back({"predictor", predictor_name(chosen_predictor(problem, method))});
-  record.attributes.push_back({"answered_by", method_name(run.method())});
-  if (!verdict) return;
-  record.attributes.push_back({"tolerance", method.check.tolerance});
-  if (!verdict->judge.empty()) record.attributes.push_back({"checked_against", verdict->judge});
 }
 
 }  // namespace
@@ -121,19 +121,20 @@ FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& m
     if (verdict->substitute) {
       other_seconds += run->seconds();
       run = verdict->substitute_run;
- }
- if (!run) {
- run = std::make_shared<SeriesRun>(series, witnesses[verdict->substitute.value()], outputs);
- run->filter(checkpoint.within("substitute"));
- }
+    }
+    if (!run) {
+      run = std::make_shared<SeriesRun>(series, witnesses[verdict->substitute.value()], outputs);
+      run->filter(checkpoint.within("substitute"));
+    }
     shortfall = apply_verdict(*verdict, method.check.tolerance, *run);
   }
   if (outputs.smooth) run->smooth();
 
-  FilteredSeries result = run->result(method_name(method));
+  FilteredSeries result = run->result();
   result.report.compute_seconds = run->seconds() + other_seconds;
   if (result.report.failure.empty() && method.check.is_binding) result.report.failure = shortfall;
-  complete(result, series, method, *run, verdict);
+  complete(result, series, *run, verdict);
+  if (verdict) result.record.attributes.push_back({"tolerance", method.check.tolerance});
   return result;
 }
 
@@ -143,7 +144,7 @@ FilterMethod answering_method(const Communicator& comm, const FilterProblem& pro
   const FilterProblem conditioned = condition_on(problem, data);
   const Series series{conditioned, data, progress};
   const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
-  if (witnesses.empty() || !method.check.may_substitute) return method;
+  if (witnesses.empty() || method.check.substitutes == Substitutes::none) return method;
   const auto check = [&](std::size_t /*task*/) {
     SeriesRun member(series, method, {});
     member.filter(checkpoint.within("member"));
@@ -151,7 +152,8 @@ FilterMethod answering_method(const Communicator& comm, const FilterProblem& pro
     return pack_bytes(verdict.substitute.value_or(witnesses.size()));
   };
   std::size_t number = 0;
-  unpack_bytes(share_tasks(comm, std::vector{1.0}, check, checkpoint.within("verdict")).front(), number);
+  unpack_bytes(share_tasks(comm, std::vector{1.0}, check, checkpoint.within("verdict")).front(),
+               number);
   return number < witnesses.size() ? witnesses[number] : method;
 }
 

@@ -141,7 +141,8 @@ std::vector<FamilyOptions> filter_members(const Case& input) {
   std::vector<FamilyOptions> members;
   for (const FamilyOptions& member : input.members) {
     if (member.tolerance && !member.has_default_degree) {
-      Value{.origin = member.place}.reject(R"(a filter takes no degree "auto"; without a degree it chooses its own, to filter.tolerance)");
+      Value{.origin = member.place}.reject(
+          R"(a filter takes no degree "auto"; without a degree it chooses its own, to filter.tolerance)");
     }
     const FamilyOptions fixed = member.has_default_degree ? with_degree(member, degree) : member;
     if (std::ranges::count(members, member_name(fixed), member_name) == 0) members.push_back(fixed);
@@ -173,6 +174,7 @@ void check_suits(const Value& name, FilterKind kind, const Case& input,
 }
 
 /// A member of a given degree is never replaced, and fails only by a tolerance that is given too.
+/// Where the methods are listed, only another member may replace one.
 FilterCheck read_check(const Section& section, const Case& input) {
   constexpr std::array<double, max_filter_dimension> usual{0.01, 0.02, 0.1, 0.1};
   const bool is_default = std::ranges::all_of(input.members, [](const FamilyOptions& member) {
@@ -183,7 +185,10 @@ FilterCheck read_check(const Section& section, const Case& input) {
                                ? input.source->names.extended_number(*given)
                                : usual.at(std::min(input.model.state.size(), usual.size()) - 1);
   if (!(tolerance >= 1e-6)) given->reject_for("at least 1e-6, or inf for no check");
-  return {tolerance, is_default, is_default || given != nullptr};
+  const Value* table = input.source->root.find("filter");
+  const bool names_methods = table != nullptr && table->find("methods") != nullptr;
+  if (!is_default) return {tolerance, Substitutes::none, given != nullptr};
+  return {tolerance, names_methods ? Substitutes::members : Substitutes::any, true};
 }
 
 std::vector<FilterMethod> read_methods(const Section& section, const Case& input,
@@ -193,7 +198,7 @@ std::vector<FilterMethod> read_methods(const Section& section, const Case& input
                           section.get("predictor").choice({"auto", "cvode", "moments"})),
                       .tolerance = input.grid.tolerance,
                       .seed = names.count(section.get("seed"), 0, std::size_t{1} << 62U),
- .check = read_check(section, input)};
+                      .check = read_check(section, input)};
   std::vector<FilterMethod> methods;
   const auto add = [&](const Value& where) {
     if (std::ranges::count(methods, method_name(method), method_name) > 0) {

@@ -1,0 +1,86 @@
+"""The grid filter on hard data, between bounds, and from a point."""
+
+
+import numpy as np
+import pytest
+from filtering import BOTH, DECAY, SENSOR, assert_follows, assert_kalman, filtered
+from kalman import kalman
+from numpy.testing import assert_allclose
+from program import result, values
+
+
+@pytest.mark.parametrize(
+    ("noise", "sensor", "data"),
+    [
+        (0.8, 1e-5, [0.3, -1, 0.5, 2]),  # Far sharper than the prior.
+        (0.8, 0.5, [0.3, 12, 0.5, 2]),  # An outlier at 13 standard deviations.
+        (0.01, 3, np.linspace(0, 15, 100)),  # A slow pull, far into the tail.
+    ],
+)
+def test_the_grid_follows_hard_data(tmp_path, noise, sensor, data):
+    times, data = np.linspace(0.5, 2, len(data)), np.array(data)[:, None]
+    model = ([[-0.5]], [[noise**2]], [[1]], [[sensor**2]], [1], [[2]])
+    changes = (
+        f"model.noise={noise}",
+        f"observation.noise={sensor}",
+        'filter.methods="grid"',
+    )
+    group = filtered(tmp_path, DECAY + SENSOR, times, data, *changes)["grid"]
+    assert_kalman(group, kalman(model, times, data), 1e-4)
+    assert values(group, "error_estimate").max() < 1e-5
+
+
+@pytest.mark.parametrize("boundary", ["reflecting", "absorbing", "periodic"])
+def test_particles_and_the_grid_agree_between_bounds(tmp_path, boundary):
+    tree = filtered(
+        tmp_path,
+        DECAY + SENSOR + f'[domain.x]\nlower = -1\nupper = 1\nboundary = "{boundary}"',
+        [0.2, 0.5, 0.6],
+        [0.9, 0.2, -0.7],
+        *(
+            'filter.methods=["grid", "particle"]',
+            "filter.particles=50000",
+            "filter.smooth=true",
+        ),
+        'model.drift="sin(pi*x)"',
+    )
+    grid, particles = tree["grid"], tree["particle_50000"]
+    for path in (
+        "mean",
+        "covariance",
+        "log_likelihood",
+        "smoothed/mean",
+        "smoothed/covariance",
+    ):
+        assert_allclose(values(particles, path), values(grid, path), atol=0.02, err_msg=path)
+
+
+CONSTANT_VELOCITY = """
+model = { state = ["x", "v"], drift = ["v", 0], noise = [[0], [0.3]] }
+initial = { point = [0, 1] }
+time = { start = 0 }
+observation = { mode = "discrete", sensor = "x", noise = 1, file = "data.csv", columns = "y" }
+filter = { methods = ["grid", "ekf"], smooth = true }
+"""
+
+
+def test_constant_velocity_from_a_point_equals_kalmans_filter(tmp_path):
+    (tmp_path / "case.toml").write_text(CONSTANT_VELOCITY)
+    (tmp_path / "data.csv").write_text("t,y\n0,0.4\n1,1.7\n2.5,1.9\n3,3.8\n")
+    tree = result(tmp_path, "filter", tmp_path / "case.toml")
+    for name, tolerance in (("log_likelihood", 1e-6), ("mean", 1e-6), ("smoothed/mean", 2e-3)):
+        found, exact = (values(tree, f"filter/{method}/{name}") for method in ("grid", "ekf"))
+        np.testing.assert_allclose(found, exact, atol=tolerance)
+
+
+def test_a_pendulum_from_a_point_equals_a_high_member(tmp_path):
+    text = """
+    model = { state = ["x", "v"], drift = ["v", "-sin(x)"], noise = [[0], [0.5]] }
+    initial = { point = [1, 0] }
+    time = { start = 0 }
+    observation = { mode = "discrete", sensor = "x", noise = 0.3, file = "data.csv" }
+    grid = { tolerance = 1e-4 }
+    """
+    tree = filtered(tmp_path, text, [0.5, 1], [0.8, 0.7], BOTH, "family.degree=10")
+    member = tree["tamed_10"]
+    assert_follows(tree["grid"], values(member, "mean"), values(member, "covariance"), 1e-3)
