@@ -70,10 +70,12 @@ def test_an_infinite_tolerance_skips_the_check(tmp_path):
 
 
 def test_a_substitute_estimates_the_parameters(tmp_path):
-    changes = "parameters.r=0.3", "observation.noise=r", "estimation.parameters=r"
+    changes = "observation.noise=r", "estimation.parameters=r"
     data = [0.5, 1.3, 0.4, 1.2, 0.1, 0.9, -0.2, 0.6]
     found, exact = (
-        filtered(tmp_path, MANY_MODES, TIMES, data, *changes, *more)["/estimation"]
+        filtered(tmp_path, MANY_MODES + "parameters.r = 0.3", TIMES, data, *changes, *more)[
+            "/estimation"
+        ]
         for more in ([], ["filter.methods=grid"])
     )
     assert found.attrs["method"] == "grid"
