@@ -145,7 +145,7 @@ class Trial {
     return is_settled;
   }
 
-  Verdict verdict;
+  AccuracyVerdict verdict;
   double seconds = 0.0;
 
  private:
@@ -162,11 +162,11 @@ class Trial {
                                                  : (run.all_flags() & doubts) == 0;
   }
 
-  [[nodiscard]] Verdict judged(const SeriesRun& run, const SeriesRun& witness,
-                               std::optional<std::size_t> substitute = {}) const {
-    Verdict result{.substitute = substitute,
-                   .judge = method_name(witness.method()),
-                   .errors = distances(series_.problem.signal.model, run, witness)};
+  [[nodiscard]] AccuracyVerdict judged(const SeriesRun& run, const SeriesRun& witness,
+                                       std::optional<std::size_t> substitute = {}) const {
+    AccuracyVerdict result{.substitute = substitute,
+                           .judge = method_name(witness.method()),
+                           .errors = distances(series_.problem.signal.model, run, witness)};
     if (witness.method().kind != FilterKind::grid) {
       for (double& error : result.errors) error *= error_per_distance;
     }
@@ -179,7 +179,7 @@ class Trial {
   bool keep_best_member(const SeriesRun& truth) {
     for (const Witness& other : heard_) {
       if (other.kind() != FilterKind::projection) continue;
-      Verdict found = judged(*other.run, truth, other.number);
+      AccuracyVerdict found = judged(*other.run, truth, other.number);
       if (found.is_met || largest(found.errors) < largest(verdict.errors))
         verdict = std::move(found);
       if (verdict.is_met) break;
@@ -193,7 +193,8 @@ class Trial {
     for (const Witness& earlier : heard_) {
       const bool are_alike = earlier.kind() == last.kind();
       const Witness& better = are_alike ? last : earlier;
-      Verdict found = judged(*better.run, are_alike ? *earlier.run : *last.run, better.number);
+      AccuracyVerdict found =
+          judged(*better.run, are_alike ? *earlier.run : *last.run, better.number);
       if (!found.is_met) continue;
       if (better.kind() != FilterKind::projection && check_.substitutes != Substitutes::any) {
         return keep_best_member(*better.run);
@@ -236,7 +237,8 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   return witnesses;
 }
 
-Verdict check_member(const Series& series, const SeriesRun& member, const Checkpoint& checkpoint) {
+AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
+                             const Checkpoint& checkpoint) {
   const std::vector<FilterMethod> witnesses = witnesses_of(series, member.method());
   Trial trial(series, member);
   for (std::size_t number = 0; number < witnesses.size(); ++number) {

@@ -15,7 +15,7 @@ namespace fisherflow {
 [[nodiscard]] std::vector<FilterMethod> witnesses_of(const Series& series,
                                                      const FilterMethod& method);
 
-struct Verdict {
+struct AccuracyVerdict {
   bool is_met = false;  ///< Whether the member or a substitute is known to meet the tolerance.
 
   /// The number of the witness that takes the place of a member that misses the tolerance.
@@ -30,7 +30,7 @@ struct Verdict {
 };
 
 /// Runs the witnesses in turn, until the member or a substitute is known to meet the tolerance.
-[[nodiscard]] Verdict check_member(const Series& series, const SeriesRun& member,
-                                   const Checkpoint& checkpoint);
+[[nodiscard]] AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
+                                           const Checkpoint& checkpoint);
 
 }  // namespace fisherflow

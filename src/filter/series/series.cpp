@@ -44,7 +44,7 @@ double largest_of(const std::vector<double>& values) {
 
 /// Flags the rows that miss the tolerance.
 /// @return why the run cannot be said to meet it; empty if it can
-std::string apply_verdict(const Verdict& verdict, double tolerance, SeriesRun& run) {
+std::string apply_verdict(const AccuracyVerdict& verdict, double tolerance, SeriesRun& run) {
   for (std::size_t row = 0; row < run.rows(); ++row) {
     // The grid's flags mark errors far below a tolerance that it has met.
     if (verdict.is_met && run.method().kind == FilterKind::grid) run.flags(row) = 0;
@@ -65,7 +65,7 @@ std::string apply_verdict(const Verdict& verdict, double tolerance, SeriesRun& r
 
 /// Adds what the run's method has beside the estimates.
 void complete(FilteredSeries& result, const Series& series, const SeriesRun& run,
-              const std::optional<Verdict>& verdict) {
+              const std::optional<AccuracyVerdict>& verdict) {
   const FilterMethod& method = run.method();
   Record& record = result.record;
   SeriesReport& report = result.report;
@@ -113,7 +113,7 @@ FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& m
   run->filter(reduces_to_kalman(conditioned, method) ? checkpoint.within("kalman") : checkpoint);
 
   double other_seconds = 0.0;
-  std::optional<Verdict> verdict;
+  std::optional<AccuracyVerdict> verdict;
   std::string shortfall;
   if (const auto witnesses = witnesses_of(series, method); !witnesses.empty()) {
     verdict = check_member(series, *run, checkpoint.within("check"));
@@ -148,7 +148,7 @@ FilterMethod answering_method(const Communicator& comm, const FilterProblem& pro
   const auto check = [&](std::size_t /*task*/) {
     SeriesRun member(series, method, {});
     member.filter(checkpoint.within("member"));
-    const Verdict verdict = check_member(series, member, checkpoint.within("check"));
+    const AccuracyVerdict verdict = check_member(series, member, checkpoint.within("check"));
     return pack_bytes(verdict.substitute.value_or(witnesses.size()));
   };
   std::size_t number = 0;
