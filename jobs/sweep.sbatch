@@ -39,6 +39,10 @@ run_and_requeue "${arguments[0]}" --part "$part/$parts" -o "${files[part - 1]}" 
 status=$?
 ((status == 0 || status == 3)) || exit "$status"  # After status 3 the other points stand.
 for file in "${files[@]}"; do [[ -e $file ]] || exit "$status"; done
+# Two tasks may end together, and only one can make this folder.
+merging=$result.merging-$SLURM_ARRAY_JOB_ID
+mkdir "$merging" 2> /dev/null || exit "$status"
+trap 'rmdir "$merging"' EXIT
 replace=()
 [[ " ${arguments[*]} " == *" --overwrite "* ]] && replace=(--overwrite)
 "$FISHERFLOW" merge --resume "${replace[@]}" -o "$result" "${files[@]}"

@@ -59,7 +59,7 @@ class Results:
 
     def __init__(self, bench: Bench) -> None:
         self.study = bench.run(
-            "study", LINE, "time.end=3", "family.degree=[4,8,12]", name="study"
+            "study", LINE, "time={end=3,outputs=10}", "family.degree=[4,8,12]", name="study"
         ).result
         self.grid, self.filter, self.ensemble, self.sweep = ({} for _ in range(4))
         for size, nodes, share in (("tenth", 65, 10), ("large", 140, 1)):
@@ -129,7 +129,7 @@ def reading(python: Processes, results: Results) -> Iterator[Row]:
         cost, ours = python.code("xarray", code.format(*our_way, path), result)
         peer, theirs = python.code("xarray", code.format(*their_way, path), result)
         require(ours == theirs, f"open read another {path}")
-        seconds = peer.seconds - peer.start_up
+        seconds = max(peer.seconds - peer.start_up, 0.0)
         yield Comparison(f"Python: open, {kind}", size, cost, "xarray with h5netcdf", seconds)
     tenfold, _ = python.code("xarray", code.format(*our_way, path), results.sweep["large"])
     yield Growth("Python: open", "points of a sweep, from 30", cost, tenfold)

@@ -98,15 +98,25 @@ def follow(page, shell):
     assert checked >= 3
 
 
-@pytest.mark.parametrize("page", ["first-study.md", "first-filter.md"])
-def test_a_walkthrough_gives_what_it_shows(page, environment, tmp_path, monkeypatch):
-    def shell(script):
-        return subprocess.check_output(
-            ["bash", "-ec", script], env=os.environ | environment, text=True, timeout=300
-        )
-
+@pytest.fixture
+def shell(environment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    follow(page, shell)
+    return lambda script: subprocess.check_output(
+        ["bash", "-ec", script], env=os.environ | environment, text=True, timeout=300
+    )
+
+
+def test_the_study_gives_what_it_shows_and_the_references_read_its_result(shell, monkeypatch):
+    follow("first-study.md", shell)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    for page in ("python.md", "result-file.md"):
+        for block in blocks(ROOT / "docs" / page):
+            exec(block.text, {})
+    assert os.path.exists("early.pdf")
+
+
+def test_the_filter_gives_what_it_shows(shell):
+    follow("first-filter.md", shell)
 
 
 def test_the_cluster_job_gives_what_it_shows(environment, tmp_path, monkeypatch):
