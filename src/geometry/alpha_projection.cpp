@@ -39,7 +39,9 @@ class Comparison {
     const double shift = other.log_mass - blend(p_, 0.0).first.log_mass;
     const auto ratios = mixed_terms.row(size_);
     Expansion result;
-    if (share_ == 0.0 || share_ == 1.0) {
+    if (const auto near = small_renyi(mixed.probabilities, ratios)) {
+      result.value = *near;
+    } else if (share_ == 0.0 || share_ == 1.0) {
       result.value = (2.0 * share_ - 1.0) * (bundle::mean(mixed.probabilities, ratios) - shift);
     } else {
       result.value =
@@ -57,6 +59,24 @@ class Comparison {
   }
 
  private:
+  /// Between near members, the masses would cancel. With K the cumulant function of the centred
+  /// log(q/p) under the blend, the value is K(-a) / a + K(1 - a) / (1 - a).
+  [[nodiscard]] std::optional<double> small_renyi(std::span<const double> law,
+                                                  std::span<const double> ratios) const {
+    const std::vector<double> centred = bundle::centred(law, ratios);
+    double value = 0.0;
+    for (const double power : {-share_, 1.0 - share_}) {
+      double excess = 0.0;
+      for (std::size_t n = 0; n < law.size(); ++n) {
+        if (law[n] == 0.0) continue;
+        if (std::abs(power * centred[n]) > 1.0) return {};
+        excess += law[n] * (std::expm1(power * centred[n]) - power * centred[n]);
+      }
+      if (power != 0.0) value += std::log1p(excess) / (power == -share_ ? share_ : power);
+    }
+    return value;
+  }
+
   [[nodiscard]] std::pair<Law, Matrix> blend(std::span<const double> q, double share) const {
     std::vector<double> parameters(q.begin(), q.end());
     parameters.push_back(share);

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/bundle.hpp"
+#include "fisherflow/model/line_search.hpp"
+#include "fisherflow/numerics/adaptive_rule.hpp"
 
 namespace fisherflow {
 namespace {
@@ -37,20 +38,20 @@ double interpolate(const TabulatedDensity& table, const Matrix& points, std::siz
   return sum;
 }
 
+/// A rule in the variables, and the same in their unbounded coordinates.
+struct MappedRule {
+  Rule plain;
+  Rule unbounded;
+};
+
 /// One density, with its integral and, for a formula, its own nodes.
 struct Source {
-  Source(const DensitySource& density, const std::vector<ValueRange>& supports)
-      : table(std::get_if<TabulatedDensity>(&density)) {
-    if (table != nullptr) {
-      mass = bundle::mean(table->weights, table->values);
-      return;
-    }
-    const Expr log_density = on_the_line(smooth_log(std::get<Expr>(density), supports), supports);
-    formula = Program({std::get<Expr>(density)});
-    kinks = switches(log_density);
-    law = Integrator(log_density, supports).law({});
-    mass = std::exp(law.log_mass);
-  }
+  explicit Source(const TabulatedDensity& given)
+      : table(&given), log_mass(std::log(bundle::mean(given.weights, given.values))) {}
+
+  /// @param given  in the unbounded coordinates
+  Source(const Expr& given, const std::vector<ValueRange>& supports)
+      : log_density(given), law(Integrator(given, supports).law({})), log_mass(law.log_mass) {}
 
   /// Adds edges of panels in the unbounded coordinate. `step` is about their share of the width.
   void add_edges(std::size_t axis, const ValueRange& support, double step,
@@ -62,6 +63,14 @@ struct Source {
       for (std::size_t n = 1; n + 1 < x.size(); n += stride)
         edges.push_back(support.coordinate(x[n]));
       edges.push_back(support.coordinate(1.5 * x.back() - 0.5 * x.end()[-2]));
+      return;
+    }
+    if (!law.edges.empty()) {
+      for (std::size_t k = 1; k < law.edges.size(); ++k) {
+        for (double share = 0.0; share < 1.0; share += 2.0 * step)
+          edges.push_back(std::lerp(law.edges[k - 1], law.edges[k], share));
+      }
+      edges.push_back(law.edges.back());
       return;
     }
     const auto y = law.points.row(axis);
@@ -78,98 +87,142 @@ struct Source {
     }
   }
 
-  [[nodiscard]] std::vector<double> masses(const Rule& rule) const {
-    Matrix values(1, rule.weights.size());
-    if (table == nullptr) formula.evaluate(0.0, rule.nodes, values);
-    std::vector<double> result = rule.weights;
+  [[nodiscard]] std::vector<double> log_masses(const MappedRule& rule) const {
+    Matrix logs(1, rule.plain.weights.size());
+    if (table == nullptr) Program({log_density}).evaluate(0.0, rule.unbounded.nodes, logs);
+    std::vector<double> result(logs.columns());
     for (std::size_t n = 0; n < result.size(); ++n) {
-      const double value = table == nullptr ? values(0, n) : interpolate(*table, rule.nodes, n);
-      if (table == nullptr && value < 0.0) throw InputError("a density is negative somewhere");
-      result[n] *= std::isfinite(value) ? value : 0.0;
+      const double log =
+          table == nullptr
+              ? logs(0, n) + std::log(rule.unbounded.weights[n])
+              : std::log(interpolate(*table, rule.plain.nodes, n) * rule.plain.weights[n]);
+      result[n] = std::isfinite(log) ? log : -INFINITY;
     }
     return result;
   }
 
-  const TabulatedDensity* table;
-  Program formula;
-  std::vector<Expr> kinks;
+  const TabulatedDensity* table = nullptr;
+  Expr log_density;
   Law law;
-  double mass = 0.0;
+  double log_mass = 0.0;
 };
 
-CommonMesh weigh(Rule rule, const std::vector<Source>& sources) {
-  CommonMesh mesh{std::move(rule), {}};
+/// Of the first `count` sources. The others only guide the nodes.
+CommonMesh weigh(const MappedRule& rule, const std::vector<Source>& sources, std::size_t count) {
+  CommonMesh mesh{rule.plain, {}};
   for (const Source& source : sources) {
-    std::vector<double>& masses = mesh.masses.emplace_back(source.masses(mesh.rule));
-    for (double& mass : masses) mass = std::max(mass, 0.0);
-    mesh.error_estimate =
-        std::max(mesh.error_estimate,
-                 std::abs(std::reduce(masses.begin(), masses.end()) / source.mass - 1.0));
+    std::vector<double> logs = source.log_masses(rule);
+    double sum = 0.0;
+    for (const double log : logs) sum += std::exp(log - source.log_mass);
+    mesh.error_estimate = std::max(mesh.error_estimate, std::abs(sum - 1.0));
+    if (mesh.log_masses.size() < count) mesh.log_masses.push_back(std::move(logs));
   }
   return mesh;
 }
 
-Rule rule_of(const TabulatedDensity& table) {
+MappedRule rule_of(const TabulatedDensity& table, const std::vector<ValueRange>& supports) {
   std::vector<Rule> factors;
   for (const std::vector<double>& axis : table.axes) {
     factors.push_back({Matrix(1, axis.size()), axis});
     std::ranges::copy(axis, factors.back().nodes.values().begin());
   }
-  return {tensor_product(factors).nodes, table.weights};
+  const Rule plain{tensor_product(factors).nodes, table.weights};
+  Rule unbounded = plain;
+  for (std::size_t i = 0; i < supports.size(); ++i) {
+    for (std::size_t n = 0; n < plain.weights.size(); ++n) {
+      unbounded.nodes(i, n) = supports[i].coordinate(plain.nodes(i, n));
+      unbounded.weights[n] /= supports[i].at(unbounded.nodes(i, n)).slope;
+    }
+  }
+  return {plain, unbounded};
 }
 
-Rule panels(const std::vector<Source>& sources, const std::vector<ValueRange>& supports,
-            double step) {
+MappedRule panels(const std::vector<Source>& sources, const std::vector<ValueRange>& supports,
+                  double step) {
   std::vector<std::vector<double>> edges(supports.size());
   std::vector<Expr> kinks;
   for (const Source& source : sources) {
-    kinks.insert(kinks.end(), source.kinks.begin(), source.kinks.end());
+    std::ranges::copy(switches(source.log_density), std::back_inserter(kinks));
     for (std::size_t i = 0; i < supports.size(); ++i)
       source.add_edges(i, supports[i], step, edges[i]);
   }
   for (std::vector<double>& axis : edges) {
     std::erase_if(axis, [](double edge) { return !std::isfinite(edge); });
-    std::ranges::sort(axis);
-    axis.erase(std::unique(axis.begin(), axis.end()), axis.end());
+    sort_and_deduplicate(axis);
   }
   Surfaces surfaces;
-  if (!kinks.empty())
+  if (!kinks.empty() && supports.size() > 1)
     surfaces = [program = Program(kinks)](const Matrix& y, Matrix& values) {
       program.evaluate(0.0, y, values);
     };
-  Rule rule = piecewise_rule(edges, supports.size() == 1 ? 8 : 3, surfaces);
+  const Rule unbounded =
+      piecewise_rule(edges, supports.size() == 1 ? AdaptiveRule::order : 3, surfaces);
+  Rule plain = unbounded;
   for (std::size_t i = 0; i < supports.size(); ++i) {
-    for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-      const ValueRange::Jet x = supports[i].at(rule.nodes(i, n));
-      rule.nodes(i, n) = std::isfinite(x.value) ? x.value : 0.0;
-      rule.weights[n] *= std::isfinite(x.slope) ? x.slope : 0.0;
+    for (std::size_t n = 0; n < plain.weights.size(); ++n) {
+      const ValueRange::Jet x = supports[i].at(plain.nodes(i, n));
+      plain.nodes(i, n) = std::isfinite(x.value) ? x.value : 0.0;
+      plain.weights[n] *= std::isfinite(x.slope) ? x.slope : 0.0;
     }
   }
-  return rule;
+  return {plain, unbounded};
+}
+
+std::vector<Source> sources_of(const std::vector<DensitySource>& densities,
+                               const std::vector<ValueRange>& supports) {
+  std::vector<Source> sources;
+  for (const DensitySource& density : densities) {
+    if (const Expr* formula = std::get_if<Expr>(&density))
+      sources.emplace_back(on_the_line(smooth_log(*formula, supports), supports), supports);
+    else
+      sources.emplace_back(std::get<TabulatedDensity>(density));
+  }
+  if (sources.size() != 2 || sources[0].law.edges.empty() || sources[1].law.edges.empty())
+    return sources;
+  // An exponential arc passes where neither end has mass.
+  for (const double share : {0.25, 0.5, 0.75}) {
+    try {
+      sources.emplace_back((1.0 - share) * sources[0].log_density + share * sources[1].log_density,
+                           supports);
+    } catch (const NumericalError&) {  // They do not overlap.
+    }
+  }
+  return sources;
+}
+
+void require_not_negative(const Expr& density, const Rule& rule) {
+  Matrix values;
+  Program({density}).evaluate(0.0, rule.nodes, values);
+  if (std::ranges::any_of(values.values(), [](double value) { return value < 0.0; }))
+    throw InputError("a density is negative somewhere");
 }
 
 }  // namespace
 
 CommonMesh common_mesh(const std::vector<DensitySource>& densities,
                        const std::vector<ValueRange>& supports) {
-  std::vector<Source> sources;
-  for (const DensitySource& density : densities) sources.emplace_back(density, supports);
+  const std::vector<Source> sources = sources_of(densities, supports);
   // A table's own nodes suit its walls best. Its values are good to about 1e-6.
   double tolerance = supports.size() == 1 ? 1e-10 : 1e-6;
   CommonMesh mesh{{}, {}, INFINITY};
   for (const Source& source : sources) {
     if (source.table == nullptr) continue;
     tolerance = 1e-5;
-    if (mesh.error_estimate > tolerance) mesh = weigh(rule_of(*source.table), sources);
+    if (mesh.error_estimate > tolerance)
+      mesh = weigh(rule_of(*source.table, supports), sources, densities.size());
   }
   for (double step = 0.5; mesh.error_estimate > tolerance && step > 1e-3 &&
                           mesh.rule.weights.size() << supports.size() < most_nodes;
        step /= 2.0) {
-    CommonMesh finer = weigh(panels(sources, supports, step), sources);
+    CommonMesh finer = weigh(panels(sources, supports, step), sources, densities.size());
     if (finer.error_estimate < mesh.error_estimate)
       mesh = std::move(finer);
     else if (step < 0.1)
       break;
+  }
+  for (const DensitySource& density : densities) {
+    if (const Expr* formula = std::get_if<Expr>(&density); formula && !mesh.log_masses.empty())
+      require_not_negative(*formula, mesh.rule);
   }
   if (!(mesh.error_estimate < 1e-4))
     throw NumericalError("no common set of nodes resolves all the densities");

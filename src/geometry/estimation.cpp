@@ -1,14 +1,26 @@
 #include "fisherflow/geometry/estimation.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
+#include "geometry/integrators.hpp"
+#include "geometry/sample_moments.hpp"
 
 namespace fisherflow {
 namespace {
 
 using Eigen::Index;
+
+/// Samples in one block, whose terms stay in cache.
+constexpr std::size_t block_size = 1024;
+
+/// So many samples find a start from which all of them need only a few steps.
+constexpr std::size_t scouting_samples = 4000;
+
+MatrixXd column_products(const MatrixXd& a, const MatrixXd& b) { return a.transpose() * b; }
 
 /// Half the squared gradient plus the Laplacian. Its mean is Hyvarinen's divergence, halved, up to
 /// a constant.
@@ -22,73 +34,110 @@ Expr score_loss(const FamilyFormula& formula) {
   return loss;
 }
 
+/// A formula and its gradient by the parameters, then those second derivatives that are not zero.
+class Derivatives {
+ public:
+  Derivatives(const Expr& value, const FamilyFormula& formula)
+      : size_(std::ssize(formula.parameters)) {
+    std::vector<Expr> terms{value};
+    for (Index i = 0; i < size_; ++i) terms.push_back(derivative(value, formula.parameter(i)));
+    for (Index i = 0; i < size_; ++i) {
+      for (Index j = 0; j <= i; ++j) {
+        const Expr second = derivative(terms[1 + i], formula.parameter(j));
+        if (second.is_zero()) continue;
+        terms.push_back(second);
+        pairs_.emplace_back(i, j);
+      }
+    }
+    program_ = Program(terms);
+  }
+
+  [[nodiscard]] const Program& program() const { return program_; }
+  [[nodiscard]] bool is_linear() const { return pairs_.empty(); }
+
+  /// Adds the program's outputs to a value, a gradient and a Hessian in one vector.
+  void add(const VectorXd& outputs, VectorXd& sums) const {
+    sums.head(1 + size_) += outputs.head(1 + size_);
+    for (Index k = 0; k < std::ssize(pairs_); ++k) {
+      const auto [i, j] = pairs_[k];
+      sums[1 + size_ * (1 + i) + j] += outputs[1 + size_ + k];
+      if (i != j) sums[1 + size_ * (1 + j) + i] += outputs[1 + size_ + k];
+    }
+  }
+
+ private:
+  Index size_;
+  Program program_;
+  std::vector<std::pair<Index, Index>> pairs_;
+};
+
+/// The terms of a sum that hold a sampled variable, or the others.
+Expr terms_of(const Expr& sum, std::size_t variables, bool are_sampled) {
+  const auto is_wanted = [&](const Expr& term) {
+    return ((term.node().variables & ((1U << variables) - 1)) != 0) == are_sampled;
+  };
+  const ExprNode& node = sum.node();
+  if (node.kind != ExprNode::Kind::sum) return is_wanted(sum) ? sum : Expr();
+  Expr terms = are_sampled ? 0.0 : node.value;
+  for (std::size_t k = 0; k < node.operands.size(); ++k) {
+    if (is_wanted(node.operands[k])) terms = terms + node.numbers[k] * node.operands[k];
+  }
+  return terms;
+}
+
 /// The mean of an estimator's loss over the samples.
 class Loss {
  public:
-  Loss(const ParametricFamily& family, const Matrix& samples, FitMethod estimator)
-      : family_(family),
-        samples_(samples),
-        estimator_(estimator),
-        size_(static_cast<Index>(family.dimension())) {
-    const FamilyFormula& formula = family.formula();
-    std::vector<Expr> terms{estimator.matches_scores ? -score_loss(formula) : formula.log_density};
-    for (Index i = 0; i < size_; ++i) terms.push_back(derivative(terms[0], formula.parameter(i)));
-    for (Index i = 0; i < size_; ++i) {
-      for (Index j = 0; j < size_; ++j)
-        terms.push_back(derivative(terms[1 + i], formula.parameter(j)));
+  Loss(const ParametricFamily& family, FitMethod estimator)
+      : Loss(family, estimator,
+             estimator.matches_scores ? -score_loss(family.formula())
+                                      : family.formula().log_density) {}
+
+  void take(Matrix samples) {
+    samples_ = std::move(samples);
+    for (std::size_t i = 0; i < samples_.rows() && estimator_.matches_scores; ++i) {
+      for (double& x : samples_.row(i)) x = family_.formula().supports[i].coordinate(x);
     }
-    terms_ = Program(terms);
-    for (std::size_t i = 0; i < samples.rows() && estimator.matches_scores; ++i) {
-      for (double& x : samples_.row(i)) x = formula.supports[i].coordinate(x);
-    }
+    if (!has_sufficient_means()) return;
+    const VectorXd none = VectorXd::Zero(1 + size_ + size_ * size_);
+    at_zero_ = mean_gain(std::vector<double>(size_), none, nullptr);
   }
 
+  /// Whether the samples are needed only once, as in an exponential family.
+  [[nodiscard]] bool has_sufficient_means() const { return sampled_.is_linear() && power() == 0.0; }
+
   [[nodiscard]] Expansion log_mass(std::span<const double> theta) const {
-    if (!family_.formula().is_normalised) return family_.scores(theta).log_mass;
+    if (!family_.formula().is_normalised) return family_.log_mass(theta);
     return {0.0, std::vector<double>(theta.size()), Matrix(theta.size(), theta.size())};
   }
 
-  /// @param spread  gets the mean outer product of the samples' gradients
+  /// @param spread  gets the sum of the outer products of the samples' gradients
   [[nodiscard]] Expansion at(std::span<const double> theta, MatrixXd* spread = nullptr) const {
     if (!family_.contains(theta)) return {NAN};
-    VectorXd shift = VectorXd::Zero(1 + size_ + size_ * size_);
+    VectorXd shared = VectorXd::Zero(1 + size_ + size_ * size_);
     if (!estimator_.matches_scores) {
       const Expansion mass = log_mass(theta);
-      shift << mass.value, as_vector(mass.gradient), as_vector(mass.hessian.values());
+      shared << -mass.value, -as_vector(mass.gradient), -as_vector(mass.hessian.values());
     }
-    const double k = estimator_.matches_scores ? 0.0 : 1.0 - estimator_.q;
-    VectorXd sums = VectorXd::Zero(shift.size());
-    constexpr std::size_t block = 2048;
-    Matrix points;
-    Matrix values;
-    for (std::size_t first = 0; first < samples_.columns(); first += block) {
-      points.reshape(samples_.rows() + theta.size(), std::min(block, samples_.columns() - first));
-      for (std::size_t i = 0; i < samples_.rows(); ++i)
-        std::ranges::copy(samples_.row(i).subspan(first, points.columns()), points.row(i).begin());
-      for (std::size_t i = 0; i < theta.size(); ++i)
-        std::ranges::fill(points.row(samples_.rows() + i), theta[i]);
-      terms_.evaluate(0.0, points, values);
-      Eigen::Map<MatrixXd> terms(values.values().data(), static_cast<Index>(points.columns()),
-                                 shift.size());
-      terms.rowwise() -= shift.transpose();
-      // log_q p is (p^k - 1) / k, so each sample's derivatives are weighted by p^k.
-      const VectorXd weights = (k * terms.col(0)).array().exp();
-      const MatrixXd slopes = terms.middleCols(1, size_).transpose();
-      if (k != 0.0) {
-        terms.col(0).setConstant(1.0 / k);
-        sums.tail(size_ * size_) += k * gram(slopes, VectorXd::Zero(size_), weights).reshaped();
-      }
-      sums += terms.transpose() * weights;
-      if (spread != nullptr) *spread += gram(slopes, VectorXd::Zero(size_), weights.cwiseAbs2());
+    std::vector<double> point(samples_.rows());
+    point.insert(point.end(), theta.begin(), theta.end());
+    shared_.add(as_vector(shared_.program().at(0.0, point)), shared);
+    VectorXd sums = -shared;
+    if (has_sufficient_means() && spread == nullptr) {
+      sums -= at_zero_;
+      sums[0] -= at_zero_.segment(1, size_).dot(as_vector(theta));
+    } else {
+      sums = -mean_gain(theta, shared, spread);
     }
-    sums /= -static_cast<double>(samples_.columns());
     Expansion result{sums[0], {&sums[1], &sums[1] + size_}, Matrix(theta.size(), theta.size())};
     std::ranges::copy(sums.tail(size_ * size_), result.hessian.values().begin());
     if (!sums.allFinite()) result.value = NAN;
     return result;
   }
 
-  [[nodiscard]] std::optional<std::vector<double>> minimum(const std::vector<double>& start) const {
+  /// From the first of the starts that leads to one.
+  [[nodiscard]] std::optional<std::vector<double>> minimum(
+      const std::vector<std::vector<double>>& starts) const {
     const auto guarded = [&](std::span<const double> theta) {
       try {
         return at(theta);
@@ -96,35 +145,100 @@ class Loss {
         return Expansion{NAN};
       }
     };
-    // Only a log-likelihood is free of the data's units.
-    const double at_start =
-        std::abs(guarded(start).value * (estimator_.matches_scores ? 1.0 : 1.0 - estimator_.q));
-    const double unit = at_start > 0.0 ? at_start : 1.0;
-    const auto scaled = [&](std::span<const double> theta) {
-      Expansion result = guarded(theta);
-      result.value /= unit;
-      for (double& entry : result.gradient) entry /= unit;
-      for (double& entry : result.hessian.values()) entry /= unit;
-      return result;
-    };
-    return newton_minimum(scaled, start);
+    for (const std::vector<double>& start : starts) {
+      // Only a log-likelihood is free of the data's units.
+      const double factor = estimator_.matches_scores ? 1.0 : power();
+      const double size = factor == 0.0 ? 0.0 : std::abs(factor * guarded(start).value);
+      const double unit = size > 0.0 ? size : 1.0;
+      if (auto best =
+              newton_minimum([&](auto theta) { return guarded(theta).divided_by(unit); }, start))
+        return best;
+    }
+    return {};
   }
 
  private:
+  Loss(const ParametricFamily& family, FitMethod estimator, const Expr& gain)
+      : family_(family),
+        estimator_(estimator),
+        size_(static_cast<Index>(family.dimension())),
+        sampled_(terms_of(gain, family.formula().supports.size(), true), family.formula()),
+        shared_(terms_of(gain, family.formula().supports.size(), false), family.formula()) {}
+
+  /// log_q p is (p^k - 1) / k, so each sample's derivatives are weighted by p^k. This is k.
+  [[nodiscard]] double power() const {
+    return estimator_.matches_scores ? 0.0 : 1.0 - estimator_.q;
+  }
+
+  /// Minus the loss, with its gradient and Hessian, given the part of them that all samples share.
+  [[nodiscard]] VectorXd mean_gain(std::span<const double> theta, const VectorXd& shared,
+                                   MatrixXd* spread) const {
+    const double k = power();
+    VectorXd sums = VectorXd::Zero(shared.size());
+    Matrix points;
+    Matrix values;
+    VectorXd weights;
+    for (std::size_t first = 0; first < samples_.columns(); first += block_size) {
+      if (const std::size_t count = std::min(block_size, samples_.columns() - first);
+          count != points.columns()) {
+        points = points_with(samples_.rows(), count, theta);
+        weights.setOnes(static_cast<Index>(count));
+      }
+      for (std::size_t i = 0; i < samples_.rows(); ++i)
+        std::ranges::copy(samples_.row(i).subspan(first, points.columns()), points.row(i).begin());
+      sampled_.program().evaluate(0.0, points, values);
+      const auto terms = by_sample(values);
+      if (k != 0.0) weights = (k * (terms.col(0).array() + shared[0])).exp();
+      const double value = sums[0];
+      sampled_.add(terms.transpose() * weights, sums);
+      sums += weights.sum() * shared;
+      if (k == 0.0 && spread == nullptr) continue;
+      const MatrixXd slopes =
+          terms.middleCols(1, size_).rowwise() + shared.segment(1, size_).transpose();
+      const MatrixXd weighted = weights.asDiagonal() * slopes;
+      if (spread != nullptr) *spread += column_products(weighted, weighted);
+      if (k == 0.0) continue;
+      sums[0] = value + weights.sum() / k;
+      sums.tail(size_ * size_) += k * column_products(slopes, weighted).reshaped();
+    }
+    return sums / static_cast<double>(samples_.columns());
+  }
+
   const ParametricFamily& family_;
-  Matrix samples_;
   FitMethod estimator_;
   Index size_;
-  Program terms_;  ///< Minus the loss, its gradient and its Hessian.
+  Derivatives sampled_;
+  Derivatives shared_;
+  Matrix samples_;
+  VectorXd at_zero_;  ///< The mean of the sampled terms at theta = 0, if that is sufficient.
 };
+
+/// With the log-density at the parameters, and their covariance.
+SampleFit completed(const ParametricFamily& family, const Matrix& samples,
+                    std::vector<double> parameters, const MatrixXd& covariance, double log_mass) {
+  std::vector<Expr> values;
+  for (std::size_t i = 0; i < samples.rows(); ++i) values.push_back(Expr::variable(i));
+  values.insert(values.end(), parameters.begin(), parameters.end());
+  SampleFit fit{std::move(parameters), Matrix(family.dimension(), family.dimension()), 0.0,
+                substitute(family.formula().log_density, values) - log_mass};
+  std::ranges::copy(covariance.reshaped(), fit.covariance.values().begin());
+  Matrix logs;
+  Program({fit.log_density}).evaluate(0.0, samples, logs);
+  fit.log_likelihood = as_vector(logs.values()).sum();
+  return fit;
+}
 
 }  // namespace
 
 SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, FitMethod estimator,
-                      const std::vector<std::vector<double>>& starts) {
-  const Loss loss(family, samples, estimator);
-  std::optional<std::vector<double>> best;
-  for (std::size_t k = 0; k < starts.size() && !best; ++k) best = loss.minimum(starts[k]);
+                      std::vector<std::vector<double>> starts) {
+  Loss loss(family, estimator);
+  if (samples.columns() > 4 * scouting_samples && !loss.has_sufficient_means()) {
+    loss.take(thinned(samples, scouting_samples));
+    if (const auto rough = loss.minimum(starts)) starts.insert(starts.begin(), *rough);
+  }
+  loss.take(samples);
+  const std::optional<std::vector<double>> best = loss.minimum(starts);
   if (!best) {
     throw NumericalError(
         "the fit has no optimum inside the family: it improves toward the family's edge, or cannot "
@@ -140,20 +254,36 @@ SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, Fit
               .maxCoeff() > 1e13) {
     throw NumericalError("the samples do not determine the parameters: some are redundant");
   }
-  SampleFit fit{*best, Matrix(best->size(), best->size()), 0.0, {}};
   const auto count = static_cast<double>(samples.columns());
-  const MatrixXd covariance =
-      curvature.solve(curvature.solve(spread).transpose()) / (count * count);
-  std::ranges::copy(covariance.reshaped(), fit.covariance.values().begin());
+  return completed(family, samples, *best,
+                   curvature.solve(curvature.solve(spread).transpose()) / (count * count),
+                   loss.log_mass(*best).value);
+}
 
-  std::vector<Expr> values;
-  for (std::size_t i = 0; i < samples.rows(); ++i) values.push_back(Expr::variable(i));
-  values.insert(values.end(), best->begin(), best->end());
-  fit.log_density = substitute(family.formula().log_density, values) - loss.log_mass(*best).value;
-  Matrix logs;
-  Program({fit.log_density}).evaluate(0.0, samples, logs);
-  fit.log_likelihood = as_vector(logs.values()).sum();
-  return fit;
+// The sandwich is the covariance of each sample's influence on the moments.
+SampleFit fit_normal(const Matrix& samples) {
+  const SampleMoments moments(samples);
+  if (moments.factor.size() == 0) throw NumericalError("the samples' covariance is singular");
+  const Index d = moments.mean.size();
+  const Index size = d * (d + 3) / 2;
+  MatrixXd spread = MatrixXd::Zero(size, size);
+  for (std::size_t first = 0; first < samples.columns(); first += block_size) {
+    const auto count = static_cast<Index>(std::min(block_size, samples.columns() - first));
+    MatrixXd influence(count, size);
+    influence.leftCols(d) =
+        by_sample(samples).middleRows(static_cast<Index>(first), count).rowwise() -
+        moments.mean.transpose();
+    for (Index i = 0, k = d; i < d; ++i) {
+      for (Index j = 0; j <= i; ++j)
+        influence.col(k++) =
+            influence.col(i).array() * influence.col(j).array() - moments.covariance(i, j);
+    }
+    if (d == 1) influence.col(1) /= 2.0 * moments.factor(0, 0);
+    spread += column_products(influence, influence);
+  }
+  return completed(*(d == 1 ? normal_family() : multivariate_normal_family(samples.rows())),
+                   samples, moments.with(d == 1 ? moments.factor : moments.covariance),
+                   spread / std::pow(samples.columns(), 2), 0.0);
 }
 
 std::unique_ptr<ParametricFamily> exponential_family(const std::vector<Expr>& statistics,
@@ -172,8 +302,9 @@ std::vector<std::vector<double>> exponential_starts(const ParametricFamily& fami
   std::vector<std::vector<double>> starts;
   // Score matching is linear here. Its density may not exist, though.
   if (!family.formula().supports[0].is_discrete) {
-    if (const auto matched = Loss(family, samples, {.matches_scores = true}).minimum(zero))
-      starts.push_back(*matched);
+    Loss loss(family, {.matches_scores = true});
+    loss.take(thinned(samples, scouting_samples));
+    if (const auto matched = loss.minimum({zero})) starts.push_back(*matched);
   }
   starts.push_back(zero);
   for (std::size_t k = zero.size(); k-- > 0;) starts.emplace_back(zero)[k] = -1.0;

@@ -1,5 +1,5 @@
 // Alpha-geodesics of measures are straight lines in mass^k, with k = (1 - alpha) / 2. Those of laws
-// are the same lines, normalised and retimed.
+// are the same lines, normalised and retimed. Here they are followed from a velocity.
 #include "fisherflow/geometry/geodesic.hpp"
 
 #include <fmt/format.h>
@@ -7,7 +7,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/deformed.hpp"
 #include "fisherflow/numerics/divergences.hpp"
 #include "geometry/trace.hpp"
@@ -21,18 +20,14 @@ class Line {
       : k_((1.0 - alpha) / 2.0), is_normalised_(masses == Masses::probabilities) {
     for (std::size_t n = 0; n < ends.from.size(); ++n) {
       start_.push_back(embed(ends.from[n]));
-      if (ends.to.empty()) {
-        const double velocity = ends.velocity[n];
-        slope_.push_back(velocity == 0.0 ? 0.0 : velocity * std::pow(ends.from[n], k_ - 1.0));
-      } else {
-        slope_.push_back(embed(ends.to[n]) - start_.back());
-      }
+      const double velocity = ends.velocity[n];
+      slope_.push_back(velocity == 0.0 ? 0.0 : velocity * std::pow(ends.from[n], k_ - 1.0));
     }
   }
 
   struct Point {
     std::vector<double> masses;
-    double pace = 1.0;   ///< ds/dt, up to a constant factor.
+    double pace = 1.0;   ///< ds/dt
     double speed = 0.0;  ///< Length for each unit of s.
   };
 
@@ -89,42 +84,19 @@ class Line {
   std::vector<double> slope_;
 };
 
-/// The time that the line takes from s = 0 to 1 at its own pace.
-double duration(const Line& line) {
-  const auto rate = [&](double s, std::span<const double> /*y*/, std::span<double> result) {
-    result[0] = 1.0 / line.at(s).pace;
-    return true;
-  };
-  OdeSolver clock({rate}, 0.0, std::vector{0.0},
-                  {.relative_tolerance = 1e-14,
-                   .absolute_tolerance = {1e-15},
-                   .stops = {1.0},
-                   .is_stiff = false});
-  clock.advance_to(1.0);
-  return clock.state()[0];
-}
-
-Geodesic alpha_geodesic(const Ends& ends, double alpha, Masses masses,
-                        std::span<const double> times) {
+Geodesic shoot(const Ends& ends, double alpha, Masses masses, std::span<const double> times) {
   const Line line(ends, alpha, masses);
-  const bool is_joined = !ends.to.empty();
-  const double factor = is_joined ? duration(line) : 1.0;
-  const auto place = [&](std::span<const double> y) {
-    return is_joined ? std::clamp(y[0], 0.0, 1.0) : y[0];
-  };
   CurveEquation equation{.start = {0.0, 0.0}, .scales = {0.01, 0.01 * line.at(0.0).speed + 1e-100}};
   equation.system.rate = [&](double /*t*/, std::span<const double> y, std::span<double> rate) {
-    const Line::Point point = line.at(place(y));
-    rate[0] = factor * point.pace;
-    rate[1] = rate[0] * point.speed;
+    const Line::Point point = line.at(y[0]);
+    rate[0] = point.pace;
+    rate[1] = point.pace * point.speed;
     return true;
   };
-  if (!is_joined) {
-    equation.system.halts = [&](double /*t*/, std::span<const double> y) {
-      return std::ranges::min(line.heights(y[0])) < 0.0;
-    };
-  }
-  equation.point = [&](std::span<const double> y) { return line.at(place(y)).masses; };
+  equation.system.halts = [&](double /*t*/, std::span<const double> y) {
+    return std::ranges::min(line.heights(y[0])) < 0.0;
+  };
+  equation.point = [&](std::span<const double> y) { return line.at(y[0]).masses; };
   equation.ending = [&](double t, std::span<const double> y) {
     if (alpha < 1.0) return leaves_simplex(t, line.heights(y[0]));
     return fmt::format(
@@ -133,15 +105,23 @@ Geodesic alpha_geodesic(const Ends& ends, double alpha, Masses masses,
   return trace(equation, times);
 }
 
+std::vector<double> logs_of(std::vector<double> masses) {
+  for (double& mass : masses) mass = std::log(mass);
+  return masses;
+}
+
 }  // namespace
 
 Geodesic geodesic(const Ends& ends, Connection connection, Masses masses,
                   std::span<const double> times) {
-  Geodesic result = connection.is_finsler && masses == Masses::probabilities
-                        ? lp_geodesic(ends, connection.p(), times)
-                        : alpha_geodesic(ends, connection.alpha, masses, times);
-  if (ends.to.empty()) return result;
-  if (!result.failure.empty()) throw NumericalError("the ends cannot be joined: " + result.failure);
+  const bool is_lp = connection.is_finsler && masses == Masses::probabilities;
+  if (ends.to.empty())
+    return is_lp ? lp_geodesic(ends, connection.p(), times)
+                 : shoot(ends, connection.alpha, masses, times);
+  Geodesic result = is_lp ? lp_geodesic(ends, connection.p(), times)
+                          : alpha_geodesic_of_logs(logs_of(ends.from), logs_of(ends.to),
+                                                   connection.alpha, masses, times);
+  std::ranges::copy(ends.from, result.path.row(0).begin());
   std::ranges::copy(ends.to, result.path.row(times.size() - 1).begin());
   return result;
 }
@@ -151,7 +131,7 @@ double fisher_rao_distance(std::span<const double> p, std::span<const double> q)
   for (std::size_t n = 0; n < p.size(); ++n) {
     if (p[n] != q[n]) square += std::pow((p[n] - q[n]) / (std::sqrt(p[n]) + std::sqrt(q[n])), 2);
   }
-  return 4.0 * std::asin(std::sqrt(square) / 2.0);
+  return fisher_rao_distance(square, 1.0, 1.0);
 }
 
 double alpha_divergence(std::span<const double> p, std::span<const double> q, double alpha) {

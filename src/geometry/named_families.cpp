@@ -1,25 +1,43 @@
 // In natural parameters an alpha-geodesic obeys psi'' acceleration = -(1 - alpha) psi'''(v, v) / 2.
 #include <fmt/format.h>
 
-#include <boost/math/special_functions/polygamma.hpp>
-#include <boost/math/special_functions/trigamma.hpp>
+#include <array>
 #include <numbers>
 #include <numeric>
 
 #include "family/dense.hpp"
 #include "fisherflow/geometry/parametric.hpp"
+#include "geometry/normal_geodesic.hpp"
 
 namespace fisherflow {
 namespace {
 
 constexpr ValueRange positive{.lower = 0.0};
 
-using Fast = boost::math::policies::policy<
-    boost::math::policies::promote_double<false>,
-    boost::math::policies::overflow_error<boost::math::policies::ignore_error>>;
+/// The first two derivatives of the digamma function are 1/x + `first` and -1/x^2 + `second`. For
+/// large x the leading terms cancel from the geometry, so a library's values would lose all digits.
+struct DigammaExcess {
+  explicit DigammaExcess(double x) {
+    constexpr double series_start = 12.0;
+    constexpr std::array bernoulli{1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                   5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+    for (; x < series_start; x += 1.0) {
+      const double term = 1.0 / (x * x * (x + 1.0));
+      first += term;
+      second -= term * term * x * (3.0 * x + 2.0);
+    }
+    double power = 1.0 / (x * x * x);
+    first += 0.5 * x * power;
+    second -= power;
+    for (std::size_t k = 0; k < bernoulli.size(); ++k, power /= x * x) {
+      first += bernoulli[k] * power;
+      second -= (2.0 * static_cast<double>(k) + 3.0) * bernoulli[k] * power / x;
+    }
+  }
 
-double trigamma(double x) { return boost::math::trigamma(x, Fast()); }
-double tetragamma(double x) { return boost::math::polygamma(2, x, Fast()); }
+  double first = 0.0;
+  double second = 0.0;
+};
 
 Expr log(const Expr& x) { return call(Function::log, {x}); }
 Expr lgamma(const Expr& x) { return call(Function::lgamma, {x}); }
@@ -68,19 +86,52 @@ FamilyFormula gaussian(FamilyFormula family, const ExprMatrix& factor) {
   return family;
 }
 
-class Normal final : public ParametricFamily {
+/// Its first two parameters are a location and a scale, which quadrature need not see.
+class LocationScale : public ParametricFamily {
  public:
-  using ParametricFamily::ParametricFamily;
+  /// @param weights  Fisher's metric at unit scale, if there are no other parameters
+  LocationScale(FamilyFormula formula, std::optional<std::array<double, 2>> weights)
+      : ParametricFamily(std::move(formula)), weights_(weights) {}
 
   [[nodiscard]] Matrix metric(Point theta) const override {
+    if (!weights_) return ParametricFamily::metric(theta);
     Matrix g(2, 2);
-    g(0, 0) = 1.0 / (theta[1] * theta[1]);
-    g(1, 1) = 2.0 * g(0, 0);
+    for (const std::size_t k : {0, 1}) g(k, k) = (*weights_)[k] / (theta[1] * theta[1]);
     return g;
   }
 
+  [[nodiscard]] std::optional<ExactGeodesic> exact_geodesic(const Ends& ends) const override {
+    if (!weights_) return {};
+    return hyperbolic_geodesic((*weights_)[0], (*weights_)[1], ends);
+  }
+
+ private:
+  [[nodiscard]] Scores integrate_scores(Point theta, Point direction) const override {
+    const auto unit = [&](std::size_t k) { return k < 2 ? theta[1] : 1.0; };
+    std::vector standard(theta.begin(), theta.end());
+    standard[0] = 0.0;
+    standard[1] = 1.0;
+    std::vector heading(direction.begin(), direction.end());
+    for (std::size_t k = 0; k < heading.size(); ++k) heading[k] /= unit(k);
+    Scores result = ParametricFamily::integrate_scores(standard, heading);
+    for (std::size_t i = 0; i < dimension(); ++i) {
+      for (double& value : result.first.row(i)) value /= unit(i);
+      for (std::size_t j = 0; j < dimension(); ++j) {
+        for (double& value : result.second.row(i * dimension() + j)) value /= unit(i) * unit(j);
+      }
+    }
+    return result;
+  }
+
+  std::optional<std::array<double, 2>> weights_;
+};
+
+class Normal final : public LocationScale {
+ public:
+  explicit Normal(FamilyFormula formula) : LocationScale(std::move(formula), {{1.0, 2.0}}) {}
+
   [[nodiscard]] Spray spray(Point theta, Connection connection) const override {
-    if (connection.is_finsler) return ParametricFamily::spray(theta, connection);
+    if (connection.is_finsler) return LocationScale::spray(theta, connection);
     return [alpha = connection.alpha, sigma = theta[1]](Point v, std::span<double> result) {
       result[0] = 2.0 * (1.0 + alpha) * v[0] * v[1] / sigma;
       result[1] = ((1.0 + 2.0 * alpha) * v[1] * v[1] - (1.0 - alpha) / 2.0 * v[0] * v[0]) / sigma;
@@ -104,9 +155,13 @@ class MultivariateNormal final : public ParametricFamily {
       unit[k] = 1.0;
       MatrixXd dual = product(precision, product(covariance(unit), precision));
       dual.diagonal() /= 2.0;
-      pack(precision * as_vector(unit).head(size_), dual, g.row(k));
+      pack_normal(precision * as_vector(unit).head(size_), dual, g.row(k));
     }
     return g;
+  }
+
+  [[nodiscard]] std::optional<ExactGeodesic> exact_geodesic(const Ends& ends) const override {
+    return normal_geodesic(size_, ends);
   }
 
   /// A blend of the curves that are straight in natural parameters and in moments.
@@ -116,29 +171,16 @@ class MultivariateNormal final : public ParametricFamily {
                                                                         std::span<double> result) {
       const VectorXd shift = as_vector(v).head(size_);
       const MatrixXd turn = (1.0 + alpha) * product(covariance(v), precision);
-      pack(turn * shift, product(turn, covariance(v)) - (1.0 - alpha) * outer(shift, shift),
-           result);
+      pack_normal(turn * shift, product(turn, covariance(v)) - (1.0 - alpha) * outer(shift, shift),
+                  result);
     };
   }
 
  private:
-  [[nodiscard]] MatrixXd covariance(Point theta) const {
-    MatrixXd matrix(size_, size_);
-    for (long i = 0, k = size_; i < size_; ++i) {
-      for (long j = 0; j <= i; ++j) matrix(i, j) = matrix(j, i) = theta[k++];
-    }
-    return matrix;
-  }
+  [[nodiscard]] MatrixXd covariance(Point theta) const { return unpack_covariance(theta, size_); }
 
   [[nodiscard]] MatrixXd inverse(Point theta) const {
     return solve_general(covariance(theta), MatrixXd::Identity(size_, size_));
-  }
-
-  void pack(const VectorXd& vector, const MatrixXd& matrix, std::span<double> result) const {
-    for (long i = 0, k = size_; i < size_; ++i) {
-      result[i] = vector[i];
-      for (long j = 0; j <= i; ++j) result[k++] = matrix(i, j);
-    }
   }
 
   long size_ = std::ssize(formula().supports);
@@ -150,7 +192,7 @@ class Gamma final : public ParametricFamily {
 
   [[nodiscard]] Matrix metric(Point theta) const override {
     Matrix g(2, 2);
-    g(0, 0) = trigamma(theta[0]) - 1.0 / theta[0];
+    g(0, 0) = DigammaExcess(theta[0]).first;
     g(1, 1) = theta[0] / (theta[1] * theta[1]);
     return g;
   }
@@ -158,10 +200,10 @@ class Gamma final : public ParametricFamily {
   [[nodiscard]] Spray spray(Point theta, Connection connection) const override {
     if (connection.is_finsler) return ParametricFamily::spray(theta, connection);
     const double k = theta[0];
-    return [alpha = connection.alpha, k, m = theta[1], g = trigamma(k) - 1.0 / k,
-            slope = tetragamma(k) + 1.0 / (k * k)](Point v, std::span<double> result) {
+    return [alpha = connection.alpha, k, m = theta[1], g = DigammaExcess(k)](
+               Point v, std::span<double> result) {
       const double growth = v[1] / m;
-      result[0] = (1.0 - alpha) / 2.0 * (growth * growth - slope * v[0] * v[0]) / g;
+      result[0] = (1.0 - alpha) / 2.0 * (growth * growth - g.second * v[0] * v[0]) / g.first;
       result[1] = v[1] * ((1.0 + alpha) * (growth - v[0] / k));
     };
   }
@@ -177,25 +219,45 @@ class Dirichlet final : public ParametricFamily {
   using ParametricFamily::ParametricFamily;
 
   [[nodiscard]] Matrix metric(Point theta) const override {
-    Matrix g(dimension(), dimension(), -trigamma(std::reduce(theta.begin(), theta.end())));
+    const auto trigamma = [](double x) { return 1.0 / x + DigammaExcess(x).first; };
+    Matrix g(dimension(), dimension(), -trigamma(sum(theta)));
     for (std::size_t k = 0; k < dimension(); ++k) g(k, k) += trigamma(theta[k]);
     return g;
+  }
+
+  /// The leading terms make a covariance of the rates v / theta.
+  [[nodiscard]] double inner(Point theta, Point v, Point w) const override {
+    const double total = sum(theta);
+    const double v_rate = sum(v) / total;
+    const double w_rate = sum(w) / total;
+    double result = -DigammaExcess(total).first * sum(v) * sum(w);
+    for (std::size_t k = 0; k < theta.size(); ++k) {
+      result += theta[k] * (v[k] / theta[k] - v_rate) * (w[k] / theta[k] - w_rate) +
+                DigammaExcess(theta[k]).first * v[k] * w[k];
+    }
+    return result;
   }
 
   /// The metric is diagonal less a constant, which Sherman and Morrison's formula inverts.
   [[nodiscard]] Spray spray(Point theta, Connection connection) const override {
     if (connection.is_finsler) return ParametricFamily::spray(theta, connection);
-    const double total = std::reduce(theta.begin(), theta.end());
-    std::vector<std::pair<double, double>> terms;
-    double gap = 1.0 / trigamma(total);
-    for (const double a : theta) gap -= terms.emplace_back(1.0 / trigamma(a), tetragamma(a)).first;
-    return [factor = (connection.alpha - 1.0) / 2.0, terms = std::move(terms), gap,
-            whole = tetragamma(total)](Point v, std::span<double> result) {
-      const double shared = whole * std::pow(std::reduce(v.begin(), v.end()), 2);
+    return [factor = (1.0 - connection.alpha) / 2.0,
+            terms = std::vector<Term>(theta.begin(), theta.end()),
+            whole = Term(sum(theta))](Point v, std::span<double> result) {
+      const double mean_rate = sum(v) / whole.a;
+      double push = 0.0;
+      double gap = -whole.lag;
+      for (std::size_t k = 0; k < v.size(); ++k) {
+        const auto& [a, lag, bend] = terms[k];
+        const double rate = v[k] / a;
+        const double leading = (rate - mean_rate) * (rate + mean_rate);
+        const double rest = bend * rate * rate - whole.bend * mean_rate * mean_rate;
+        result[k] = leading + rest;
+        push += a * (std::pow(rate - mean_rate, 2) + rest) - lag * result[k];
+        gap += lag;
+      }
       for (std::size_t k = 0; k < v.size(); ++k)
-        result[k] = factor * terms[k].first * (terms[k].second * v[k] * v[k] - shared);
-      const double push = std::reduce(result.begin(), result.end()) / gap;
-      for (std::size_t k = 0; k < v.size(); ++k) result[k] += push * terms[k].first;
+        result[k] = factor * (terms[k].a - terms[k].lag) * (result[k] + push / gap);
     };
   }
 
@@ -203,13 +265,31 @@ class Dirichlet final : public ParametricFamily {
   [[nodiscard]] Expr mapped_log_density() const override {
     Expr linear;
     Expr total = formula().parameter(dimension() - 1);
-    Expr sum;
+    Expr odds;
     for (std::size_t k = 0; k + 1 < dimension(); ++k) {
       linear = linear + formula().parameter(k) * Expr::variable(k);
       total = total + formula().parameter(k);
-      sum = sum + call(Function::exp, {Expr::variable(k)});
+      odds = odds + call(Function::exp, {Expr::variable(k)});
     }
-    return linear - total * call(Function::log1p, {sum});
+    return linear - total * call(Function::log1p, {odds});
+  }
+
+ private:
+  /// At a, the trigamma function is 1 / (a - lag), and its derivative -(1 + bend) / a^2.
+  struct Term {
+    explicit Term(double concentration) : a(concentration) {
+      const DigammaExcess excess(a);
+      lag = a * excess.first / (1.0 / a + excess.first);
+      bend = -a * a * excess.second;
+    }
+
+    double a;
+    double lag = 0.0;
+    double bend = 0.0;
+  };
+
+  [[nodiscard]] static double sum(Point values) {
+    return std::reduce(values.begin(), values.end());
   }
 };
 
@@ -275,8 +355,11 @@ std::unique_ptr<ParametricFamily> student_family(std::size_t variables, std::opt
   const double half = static_cast<double>(variables) / 2.0;
   family.log_density = family.log_density + lgamma(0.5 * freedom + half) - lgamma(0.5 * freedom) -
                        half * log(std::numbers::pi * freedom) -
-                       (0.5 * freedom + half) * log(1.0 + square / freedom);
-  return std::make_unique<ParametricFamily>(family);
+                       (0.5 * freedom + half) * call(Function::log1p, {square / freedom});
+  if (variables > 1) return std::make_unique<ParametricFamily>(family);
+  if (!nu) return std::make_unique<LocationScale>(family, std::nullopt);
+  return std::make_unique<LocationScale>(
+      family, std::array{(*nu + 1.0) / (*nu + 3.0), 2.0 * *nu / (*nu + 3.0)});
 }
 
 }  // namespace fisherflow

@@ -1,5 +1,6 @@
 #include "fisherflow/geometry/parametric.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "family/dense.hpp"
@@ -65,6 +66,15 @@ struct ParametricFamily::Programs {
   Integrator integrator;
   Program first;
   Program second;
+  bool is_exponential;  ///< Whether all second derivatives are zero.
+
+  /// Where a derivative is not finite, there is no mass.
+  [[nodiscard]] static Matrix finite_values(const Program& program, const Matrix& points) {
+    Matrix values;
+    program.evaluate(0.0, points, values);
+    for (double& value : values.values()) value = std::isfinite(value) ? value : 0.0;
+    return values;
+  }
 };
 
 ParametricFamily::ParametricFamily(FamilyFormula formula) : formula_(std::move(formula)) {}
@@ -85,8 +95,10 @@ const ParametricFamily::Programs& ParametricFamily::programs() const {
     for (std::size_t j = 0; j < dimension(); ++j)
       second.push_back(derivative(first[i], formula_.parameter(j)));
   }
-  programs_ = std::make_unique<Programs>(
-      Programs{{log_density, formula_.supports}, Program(first), Program(second)});
+  programs_ = std::make_unique<Programs>(Programs{{log_density, formula_.supports},
+                                                  Program(first),
+                                                  Program(second),
+                                                  std::ranges::all_of(second, &Expr::is_zero)});
   return *programs_;
 }
 
@@ -97,42 +109,69 @@ bool ParametricFamily::contains(Point theta) const {
   return true;
 }
 
-Scores ParametricFamily::scores(Point theta, Point direction) const {
+// The normaliser's derivatives are E dl, and E d2l + Cov dl.
+Expansion ParametricFamily::log_mass(Point theta) const {
   const Programs& compiled = programs();
-  const auto first_derivatives = [&](const Law& law) {
-    Matrix first;
-    compiled.first.evaluate(0.0, law.points, first);
-    by_node(first) = by_node(first).array().isFinite().select(by_node(first), 0.0);
-    return first;
-  };
+  const Law law = compiled.integrator.law(theta);
+  const auto probabilities = as_vector(law.probabilities);
+  const Matrix first = Programs::finite_values(compiled.first, law.points);
+  const VectorXd means = by_node(first).transpose() * probabilities;
+  Expansion result{law.log_mass, {means.begin(), means.end()}, Matrix(dimension(), dimension())};
+  by_node(result.hessian) = gram(by_node(first).transpose(), means, probabilities);
+  if (!compiled.is_exponential) {
+    const Matrix second = Programs::finite_values(compiled.second, law.points);
+    by_node(result.hessian).reshaped() += (by_node(second).transpose() * probabilities).eval();
+  }
+  return result;
+}
+
+Scores ParametricFamily::integrate_scores(Point theta, Point direction) const {
+  const Programs& compiled = programs();
   Law law = compiled.integrator.law(theta);
-  Scores result{{}, first_derivatives(law), {}};
+  Scores result{{}, Programs::finite_values(compiled.first, law.points), {}};
   VectorXd means = by_node(result.first).transpose() * as_vector(law.probabilities);
   if (!direction.empty()) {
     law = compiled.integrator.law(theta, [&](const Matrix& points, Matrix& values) {
-      const Matrix first = first_derivatives({points, {}, {}});
+      const Matrix first = Programs::finite_values(compiled.first, points);
       values.reshape(1, points.columns());
       by_node(values) = (by_node(first).rowwise() - means.transpose()) * as_vector(direction);
     });
-    result.first = first_derivatives(law);
+    result.first = Programs::finite_values(compiled.first, law.points);
   }
-  // The normaliser's derivatives are E dl, and E d2l + Cov dl.
   const auto probabilities = as_vector(law.probabilities);
   by_node(result.first).rowwise() -= means.transpose();
-  result.log_mass = {law.log_mass, {means.begin(), means.end()}, Matrix(dimension(), dimension())};
-  compiled.second.evaluate(0.0, law.points, result.second);
+  result.second = Programs::finite_values(compiled.second, law.points);
   auto second = by_node(result.second);
-  second = second.array().isFinite().select(second, 0.0);
   means =
       second.transpose() * probabilities + weighted_gram(result.first, probabilities).reshaped();
   second.rowwise() -= means.transpose();
-  by_node(result.log_mass.hessian).reshaped() = means;
   result.probabilities = std::move(law.probabilities);
   return result;
 }
 
+Scores ParametricFamily::scores(Point theta, Point direction) const {
+  return integrate_scores(theta, direction);
+}
+
+std::shared_ptr<const Scores> ParametricFamily::remembered_scores(Point theta) const {
+  if (!std::ranges::equal(theta, last_point_)) {
+    last_scores_ = std::make_shared<const Scores>(scores(theta));
+    last_point_.assign(theta.begin(), theta.end());
+  }
+  return last_scores_;
+}
+
+double ParametricFamily::inner(Point theta, Point v, Point w) const {
+  const Matrix fisher = metric(theta);
+  return as_vector(v).dot(by_node(fisher) * as_vector(w));
+}
+
+std::optional<ExactGeodesic> ParametricFamily::exact_geodesic(const Ends& /*ends*/) const {
+  return {};
+}
+
 Matrix ParametricFamily::metric(Point theta) const {
-  const Scores at = scores(theta);
+  const Scores& at = *remembered_scores(theta);
   Matrix result(dimension(), dimension());
   by_node(result) = weighted_gram(at.first, as_vector(at.probabilities));
   static_cast<void>(factors_of(by_node(result)));
@@ -146,15 +185,14 @@ ParametricFamily::Spray ParametricFamily::spray(Point theta, Connection connecti
       accelerate(scores(at, velocity), velocity, connection, result);
     };
   }
-  return [connection, at = scores(theta)](Point velocity, std::span<double> result) {
-    accelerate(at, velocity, connection, result);
+  return [connection, at = remembered_scores(theta)](Point velocity, std::span<double> result) {
+    accelerate(*at, velocity, connection, result);
   };
 }
 
 double ParametricFamily::speed(Point theta, Point velocity, Connection connection) const {
   const auto v = as_vector(velocity);
-  const Matrix fisher = metric(theta);
-  const double typical = std::sqrt(std::max(v.dot(by_node(fisher) * v), 0.0));
+  const double typical = std::sqrt(std::max(inner(theta, velocity, velocity), 0.0));
   if (!connection.is_finsler || typical == 0.0) return typical;
   const Scores at = scores(theta, has_kink(connection) ? velocity : Point());
   const Eigen::ArrayXd terms = as_vector(at.probabilities).array() *
@@ -190,18 +228,19 @@ Matrix ParametricFamily::christoffel(Point theta, double alpha) const {
 }
 
 double ParametricFamily::efron_curvature(Point theta) const {
-  const Scores at = scores(theta);
+  const Scores& at = *remembered_scores(theta);
   const auto probabilities = as_vector(at.probabilities);
   const MatrixXd whitening = factors_of(weighted_gram(at.first, probabilities)).inverse_factor();
   const MatrixXd first = outer(by_node(at.first), whitening);
   MatrixXd rest = by_node(at.second).rowwise() - probabilities.transpose() * by_node(at.second);
   rest -= product(first, product(first.transpose(), probabilities.asDiagonal() * rest));
-  double sum = 0.0;
-  for (long n = 0; n < rest.rows(); ++n) {
-    const MatrixXd form = rest.row(n).reshaped(first.cols(), first.cols());
-    sum += probabilities[n] * outer(product(whitening, form), whitening).squaredNorm();
-  }
-  return sum;
+  // Whitening both indices of each node's form is one linear map.
+  const long size = first.cols();
+  MatrixXd both(size * size, size * size);
+  for (long k = 0; k < size * size; ++k)
+    both.block(k % size * size, k / size * size, size, size) =
+        whitening(k % size, k / size) * whitening;
+  return probabilities.dot(outer(rest, both).rowwise().squaredNorm());
 }
 
 }  // namespace fisherflow

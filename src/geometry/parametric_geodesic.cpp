@@ -1,6 +1,7 @@
 // Geodesics inside a family, in coordinates u that make each parameter unbounded. From a velocity
 // they are integrated. Between two ends they are found by Chebyshev collocation and Newton's
-// method, while the far end moves out from the near one in steps as long as converge.
+// method, while the far end moves out from the near one in steps as long as converge. That curve
+// runs at constant speed, since the time of an alpha-geodesic may pass nearly all near its ends.
 #include <fmt/format.h>
 
 #include <Eigen/LU>
@@ -11,6 +12,7 @@
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/parametric.hpp"
+#include "fisherflow/numerics/adaptive_rule.hpp"
 #include "geometry/trace.hpp"
 
 namespace fisherflow {
@@ -25,6 +27,8 @@ constexpr Index most_unknowns = 2500;
 std::span<const double> view(const VectorXd& vector) {
   return {vector.data(), static_cast<std::size_t>(vector.size())};
 }
+
+bool keeps_speed(Connection connection) { return connection.is_finsler || connection.alpha == 0.0; }
 
 /// The family at one point, given by its shift in u from the start.
 class Place {
@@ -44,11 +48,23 @@ class Place {
   [[nodiscard]] const VectorXd& slope() const { return slope_; }
 
   [[nodiscard]] VectorXd acceleration(const VectorXd& velocity, Connection connection) {
-    if (!spray_) spray_ = family_.spray(view(theta_), connection);
-    VectorXd result(velocity.size());
-    spray_(view(slope_.cwiseProduct(velocity)), {result.data(), view(result).size()});
-    result = (result.array() - bend_.array() * velocity.array().square()) / slope_.array();
-    return result;
+    const VectorXd result = sprayed(spray_, velocity, connection);
+    return (result.array() - bend_.array() * velocity.array().square()) / slope_.array();
+  }
+
+  /// The rate at which the logarithm of the geodesic's Fisher speed grows.
+  [[nodiscard]] double quickening(const VectorXd& velocity, Connection connection) {
+    if (keeps_speed(connection) || velocity.isZero(0.0)) return 0.0;
+    const VectorXd push =
+        sprayed(spray_, velocity, connection) - sprayed(metric_spray_, velocity, {});
+    const VectorXd v = slope_.cwiseProduct(velocity);
+    return family_.inner(view(theta_), view(push), view(v)) /
+           family_.inner(view(theta_), view(v), view(v));
+  }
+
+  /// Of the same path, when it is run at constant speed.
+  [[nodiscard]] VectorXd steady_acceleration(const VectorXd& velocity, Connection connection) {
+    return acceleration(velocity, connection) - quickening(velocity, connection) * velocity;
   }
 
   [[nodiscard]] double speed(const VectorXd& velocity, Connection connection) const {
@@ -67,11 +83,21 @@ class Place {
   }
 
  private:
+  /// The acceleration of the parameters themselves. `spray` is made when it is first needed.
+  [[nodiscard]] VectorXd sprayed(ParametricFamily::Spray& spray, const VectorXd& velocity,
+                                 Connection connection) const {
+    if (!spray) spray = family_.spray(view(theta_), connection);
+    VectorXd result(velocity.size());
+    spray(view(slope_.cwiseProduct(velocity)), {result.data(), view(result).size()});
+    return result;
+  }
+
   const ParametricFamily& family_;
   VectorXd theta_;
   VectorXd slope_;
   VectorXd bend_;
   ParametricFamily::Spray spray_;
+  ParametricFamily::Spray metric_spray_;
 };
 
 VectorXd coordinates(const ParametricFamily& family, const std::vector<double>& theta) {
@@ -145,7 +171,26 @@ class Collocation {
     return change;
   }
 
-  [[nodiscard]] VectorXd theta_at(double t) const { return place(curve_ * nodes_.at(t)).theta(); }
+  [[nodiscard]] std::vector<double> theta_at(double share) const {
+    const VectorXd theta = place(curve_ * nodes_.at(share)).theta();
+    return {theta.begin(), theta.end()};
+  }
+
+  /// The geodesic's time for each share of its length, up to a factor: 1 over its speed.
+  [[nodiscard]] AdaptiveRule clock() const {
+    const MatrixXd velocities = product(curve_, nodes_.slopes);
+    VectorXd rates = VectorXd::Zero(curve_.cols());
+    for (Index n = 1; n < rates.size(); ++n)
+      rates[n] = place(curve_.col(n)).quickening(velocities.col(n), connection_);
+    MatrixXd derivative = nodes_.slopes.transpose();
+    derivative.row(0) = VectorXd::Unit(rates.size(), 0).transpose();
+    const VectorXd log_speeds = solve_general(derivative, rates);
+    const auto slowness = [&](std::span<const double> shares, std::span<double> values) {
+      for (std::size_t n = 0; n < shares.size(); ++n)
+        values[n] = std::exp(log_speeds.minCoeff() - log_speeds.dot(nodes_.at(shares[n])));
+    };
+    return {slowness, view(nodes_.times), 1e-12};
+  }
 
   /// Gauss's rule makes the error of the length the square of the curve's.
   [[nodiscard]] double length() const {
@@ -233,17 +278,21 @@ class Collocation {
     MatrixXd by_velocity = MatrixXd::Zero(size, size);
     for (Index n = 1; n < last; ++n) {
       Place here = place(curve_.col(n));
-      const VectorXd acceleration = here.acceleration(velocities.col(n), connection_);
+      const VectorXd velocity = velocities.col(n);
+      const VectorXd acceleration = here.steady_acceleration(velocity, connection_);
       residual.col(n) -= acceleration;
       if (!with_jacobian) continue;
+      // A large second derivative would spoil one-sided differences in the velocity.
       for (Index k = 0; k < size && !curve_.isZero(0.0); ++k) {
         const VectorXd nudge = nudges[k] * VectorXd::Unit(size, k);
+        by_velocity.col(k) = (here.steady_acceleration(velocity + nudge, connection_) -
+                              here.steady_acceleration(velocity - nudge, connection_)) /
+                             (2.0 * nudges[k]);
+      }
+      for (Index k = 0; k < size && !curve_.isZero(0.0); ++k) {
+        Place beside = place(curve_.col(n) + nudges[k] * VectorXd::Unit(size, k));
         by_place.col(k) =
-            (place(curve_.col(n) + nudge).acceleration(velocities.col(n), connection_) -
-             acceleration) /
-            nudges[k];
-        by_velocity.col(k) =
-            (here.acceleration(velocities.col(n) + nudge, connection_) - acceleration) / nudges[k];
+            (beside.steady_acceleration(velocity, connection_) - acceleration) / nudges[k];
       }
       for (Index m = 0; m <= last; ++m) {
         auto block = jacobian.block(n * size, m * size, size, size);
@@ -305,22 +354,31 @@ Geodesic shoot(const ParametricFamily& family, const Ends& ends, Connection conn
 Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection connection,
                   std::span<const double> times, double tolerance) {
   if (ends.to.empty()) return shoot(family, ends, connection, times);
+  const auto tabulate = [&](const ExactGeodesic& curve, double error) {
+    Geodesic result{Matrix(times.size(), family.dimension()), curve.length, error};
+    for (std::size_t k = 0; k < times.size(); ++k) {
+      const double t = times[k];
+      std::ranges::copy(t == 0.0   ? ends.from
+                        : t == 1.0 ? ends.to
+                                   : curve.at(t),
+                        result.path.row(k).begin());
+    }
+    return result;
+  };
+  if (!connection.is_finsler && connection.alpha == 0.0) {
+    if (const auto exact = family.exact_geodesic(ends)) return tabulate(*exact, 0.0);
+  }
   Collocation curve(family, ends, connection);
   const double change = curve.join(connection.is_finsler ? std::max(tolerance, 1e-7) : tolerance);
-  Geodesic result{Matrix(times.size(), family.dimension()), curve.length(), change};
-  for (std::size_t k = 0; k < times.size(); ++k) {
-    VectorXd theta = curve.theta_at(times[k]);
-    if (times[k] == 0.0 || times[k] == 1.0)
-      theta = as_vector(times[k] == 0.0 ? ends.from : ends.to);
-    std::ranges::copy(view(theta), result.path.row(k).begin());
-  }
-  return result;
+  std::optional<AdaptiveRule> clock;
+  if (!keeps_speed(connection) && !times.empty()) clock = curve.clock();
+  const auto at = [&](double t) { return curve.theta_at(clock ? clock->quantile(t) : t); };
+  return tabulate({curve.length(), at}, change);
 }
 
 double geodesic_distance(const ParametricFamily& family, const Ends& ends, Connection connection) {
   // Only a length that the curve minimises is stationary.
-  const bool is_minimal = connection.is_finsler || connection.alpha == 0.0;
-  return geodesic(family, ends, connection, {}, is_minimal ? 1e-5 : 1e-9).distance;
+  return geodesic(family, ends, connection, {}, keeps_speed(connection) ? 1e-5 : 1e-9).distance;
 }
 
 }  // namespace fisherflow

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/io/fit_case.hpp"
+#include "geometry/sample_moments.hpp"
 #include "run/small_result.hpp"
 
 namespace fisherflow {
@@ -13,33 +13,23 @@ namespace {
 
 using Starts = std::vector<std::vector<double>>;
 
-struct SampleMoments {
-  explicit SampleMoments(const Matrix& samples) {
-    const MatrixXd points =
-        as_vector(samples.values()).reshaped(samples.columns(), samples.rows()).transpose();
-    mean = points.rowwise().mean();
-    covariance = gram(points, mean,
-                      VectorXd::Constant(points.cols(), 1.0 / static_cast<double>(points.cols())));
-    Cholesky cholesky;
-    if (cholesky.factor(covariance)) factor = outer(covariance, cholesky.inverse_factor());
-    if (factor.size() == 0 ||
-        (factor.diagonal().cwiseAbs2() - 1e-13 * covariance.diagonal()).minCoeff() < 0.0) {
-      throw InputError("fit.columns: one column is a linear function of the others");
-    }
-  }
+constexpr std::size_t samples_for_a_start = 2000;
 
-  /// The mean, then a lower triangle by rows.
-  [[nodiscard]] std::vector<double> with(const MatrixXd& matrix) const {
-    std::vector<double> values(mean.begin(), mean.end());
-    for (long i = 0; i < mean.size(); ++i)
-      values.insert(values.end(), matrix.row(i).begin(), matrix.row(i).begin() + i + 1);
-    return values;
-  }
+void require_independent_columns(const SampleMoments& moments) {
+  if (moments.factor.size() == 0)
+    throw InputError("fit.columns: one column is a linear function of the others");
+}
 
-  VectorXd mean;
-  MatrixXd covariance;
-  MatrixXd factor;
-};
+/// From the central samples, and then ever narrower, for ever heavier tails.
+Starts student_starts(const FitCase& input, const SampleMoments& moments) {
+  SampleMoments central(central_samples(thinned(input.samples, samples_for_a_start)));
+  if (central.factor.size() == 0) central = moments;
+  require_independent_columns(central);
+  Starts starts;
+  for (const auto& [scale, nu] : {std::pair(0.7, 3.0), {0.1, 0.5}, {1e-3, 0.2}})
+    starts.emplace_back(central.with(scale * central.factor)).resize(input.family->dimension(), nu);
+  return starts;
+}
 
 /// The monomials of the standardised variables, and a start near the standard normal law.
 Starts make_polynomial(FitCase& input, const SampleMoments& moments) {
@@ -92,11 +82,8 @@ Starts starts_of(FitCase& input, const SampleMoments& moments) {
   switch (input.kind) {
     case FitFamily::normal:
       return {moments.with(input.variables.size() == 1 ? moments.factor : moments.covariance)};
-    case FitFamily::student: {
-      Starts starts{moments.with(moments.factor), moments.with(0.1 * moments.factor)};
-      for (std::vector<double>& start : starts) start.resize(input.family->dimension(), 4.0);
-      return starts;
-    }
+    case FitFamily::student:
+      return student_starts(input, moments);
     case FitFamily::gamma:
       return {{mean * mean / variance, mean}};
     case FitFamily::beta:
@@ -109,6 +96,27 @@ Starts starts_of(FitCase& input, const SampleMoments& moments) {
   }
 }
 
+SampleFit estimate(FitCase& input, const SampleMoments& moments) {
+  if (input.kind != FitFamily::student) require_independent_columns(moments);
+  if (input.kind == FitFamily::normal && input.estimator.q == 1.0) return fit_normal(input.samples);
+  const Starts starts = input.start.empty() ? starts_of(input, moments) : Starts{input.start};
+  const bool is_nu_free = input.family->formula().parameters.back() == "nu";
+  if (input.kind == FitFamily::student && is_nu_free && input.estimator.q == 1.0 &&
+      !input.estimator.matches_scores && has_light_tails(input.samples, moments)) {
+    // An infinite nu is then a local optimum. A few samples tell quickly if there is another.
+    constexpr double nearly_normal = 10.0;
+    const Matrix few = thinned(input.samples, samples_for_a_start);
+    if (!(or_unknown([&] {
+            return fit_samples(*input.family, few, {}, starts).parameters.back();
+          }) < nearly_normal)) {
+      throw NumericalError(
+          "the samples' tails are no heavier than a normal law's, so nu grows without bound; fix "
+          "nu, or take the normal family");
+    }
+  }
+  return fit_samples(*input.family, input.samples, input.estimator, starts);
+}
+
 /// For the figure: each variable's share of the samples in even bins, without the outermost ones.
 void add_histogram(const Matrix& samples, Record& record) {
   const auto count = static_cast<double>(samples.columns());
@@ -119,9 +127,17 @@ void add_histogram(const Matrix& samples, Record& record) {
   Matrix heights(state.size, bin.size);
   for (std::size_t i = 0; i < state.size; ++i) {
     std::vector<double> x(samples.row(i).begin(), samples.row(i).end());
-    std::ranges::sort(x);
     std::size_t outer = x.size() / 500;
-    if (x[outer] == x[x.size() - 1 - outer]) outer = 0;
+    const auto set_ends = [&] {
+      std::ranges::nth_element(x, x.end() - 1 - static_cast<long>(outer));
+      const auto inner = std::span(x).first(x.size() - 1 - outer);
+      std::ranges::nth_element(inner, inner.begin() + static_cast<long>(outer));
+    };
+    set_ends();
+    if (x[outer] == x[x.size() - 1 - outer]) {
+      outer = 0;
+      set_ends();
+    }
     const double width = (x[x.size() - 1 - outer] - x[outer]) / static_cast<double>(bin.size);
     for (std::size_t k = 0; k <= bin.size; ++k)
       edges(i, k) = x[outer] + static_cast<double>(k) * width;
@@ -136,8 +152,7 @@ void add_histogram(const Matrix& samples, Record& record) {
 
 Outcome fit(FitCase input, Record& record) {
   const SampleMoments moments(input.samples);
-  const Starts starts = input.start.empty() ? starts_of(input, moments) : Starts{input.start};
-  const SampleFit fit = fit_samples(*input.family, input.samples, input.estimator, starts);
+  const SampleFit fit = estimate(input, moments);
   const std::vector<std::string>& names = input.family->formula().parameters;
   const Dimension state{"state", input.variables.size()};
   const Dimension parameter{"parameter", names.size()};

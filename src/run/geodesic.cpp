@@ -8,6 +8,7 @@
 #include "fisherflow/core/task_pool.hpp"
 #include "fisherflow/geometry/bundle.hpp"
 #include "fisherflow/io/geodesic_case.hpp"
+#include "fisherflow/numerics/divergences.hpp"
 #include "run/small_result.hpp"
 
 namespace fisherflow {
@@ -17,23 +18,25 @@ namespace {
 constexpr std::size_t most_tensor_dimensions = 10;
 
 /// Puts densities on common nodes, whose masses become the case's points.
-Rule discretise(GeodesicCase& input, Record& record) {
+CommonMesh discretise(GeodesicCase& input, Record& record) {
   CommonMesh mesh = common_mesh(input.densities, input.supports);
   const Dimension point{"point", mesh.rule.weights.size()};
   const Dimension state{"state", input.variables.size()};
+  const bool needs_positive = input.connection.alpha < -1.0 || input.connection.alpha >= 1.0;
   std::vector<double> totals;
-  for (std::vector<double>& masses : mesh.masses) {
-    totals.push_back(std::reduce(masses.begin(), masses.end()));
-    for (std::size_t n = 0; n < masses.size(); ++n) {
-      if (input.masses == Masses::probabilities) masses[n] /= totals.back();
-      if (masses[n] == 0.0 && (input.connection.alpha < -1.0 || input.connection.alpha >= 1.0)) {
+  for (std::vector<double>& logs : mesh.log_masses) {
+    const double log_total = bundle::cumulant(std::vector(point.size, 1.0), logs);
+    totals.push_back(std::exp(log_total));
+    std::vector<double>& masses = input.points.emplace_back();
+    for (double& log : logs) {
+      if (input.masses == Masses::probabilities) log -= log_total;
+      masses.push_back(std::exp(log));
+      if (needs_positive && (input.score ? masses.back() == 0.0 : std::isinf(log)))
         throw InputError(
             "this alpha needs positive densities, and one is 0 or underflows; use bounds, or a "
             "family");
-      }
     }
   }
-  input.points = std::move(mesh.masses);
   if (input.score) {
     Matrix values;
     Program({*input.score}).evaluate(0.0, mesh.rule.nodes, values);
@@ -50,18 +53,45 @@ Rule discretise(GeodesicCase& input, Record& record) {
                      {"weights", {point}, mesh.rule.weights},
                      {"given_mass", {{"member", totals.size()}}, totals},
                      {"quadrature_error", {}, std::vector{mesh.error_estimate}}};
-  return std::move(mesh.rule);
+  return mesh;
 }
 
-double distance_between(const GeodesicCase& input, std::size_t i, std::size_t j) {
-  const Ends ends{input.points[i], input.points[j]};
-  if (input.family) return geodesic_distance(*input.family, ends, input.connection);
+/// Between two of the case's distributions, among all laws or measures.
+Geodesic join(const GeodesicCase& input, const CommonMesh& mesh, std::size_t i, std::size_t j,
+              std::span<const double> times) {
+  if (mesh.log_masses.empty() ||
+      (input.connection.is_finsler && input.masses == Masses::probabilities))
+    return geodesic({input.points[i], input.points[j]}, input.connection, input.masses, times);
+  return alpha_geodesic_of_logs(mesh.log_masses[i], mesh.log_masses[j], input.connection.alpha,
+                                input.masses, times);
+}
+
+/// Of two densities. For |alpha| > 1 it may be decided, or infinite, in tails beyond the nodes.
+double divergence_of(const CommonMesh& mesh, double alpha) {
+  constexpr double rim_log_mass = -46.0;
+  double sum = 0.0;
+  double rim = 0.0;
+  for (std::size_t n = 0; n < mesh.rule.weights.size(); ++n) {
+    const double log_p = mesh.log_masses[0][n];
+    const double log_q = mesh.log_masses[1][n];
+    const double term = alpha_divergence_term_of_logs(log_p, log_q, alpha);
+    sum += term;
+    if (std::max(log_p, log_q) < rim_log_mass) rim += term;
+  }
+  return std::abs(alpha) > 1.0 && rim > 1e-6 * sum ? NAN : sum;
+}
+
+double distance_between(const GeodesicCase& input, const CommonMesh& mesh, std::size_t i,
+                        std::size_t j) {
+  if (input.family)
+    return geodesic_distance(*input.family, {input.points[i], input.points[j]}, input.connection);
   if (input.connection.alpha == 0.0 && input.masses == Masses::probabilities)
-    return fisher_rao_distance(ends.from, ends.to);
-  return geodesic(ends, input.connection, input.masses, std::vector{0.0, 1.0}).distance;
+    return fisher_rao_distance(input.points[i], input.points[j]);
+  return join(input, mesh, i, j, std::vector{0.0, 1.0}).distance;
 }
 
-Outcome compare_all(const Context& context, const GeodesicCase& input, Record& record) {
+Outcome compare_all(const Context& context, const GeodesicCase& input, const CommonMesh& mesh,
+                    Record& record) {
   const std::size_t size = input.points.size();
   std::vector<double> costs(size);
   std::iota(costs.begin(), costs.end(), 0.0);
@@ -72,7 +102,7 @@ Outcome compare_all(const Context& context, const GeodesicCase& input, Record& r
     std::string failure;
     for (std::size_t j = 0; j < i; ++j) {
       try {
-        row[j] = distance_between(input, j, i);
+        row[j] = distance_between(input, mesh, j, i);
       } catch (const NumericalError& error) {
         failure = fmt::format("between distributions {} and {}, {}", j + 1, i + 1, error.what());
       }
@@ -110,29 +140,27 @@ void add_family_geometry(const GeodesicCase& input, const Matrix& path, Record& 
   const Dimension second{"parameter_2", first.size};
   record.datasets.push_back({"parameter", {first}, family.formula().parameters});
   record.datasets.push_back({"parameter_2", {second}, family.formula().parameters});
-  const auto along = [&](const auto& of) {
-    std::vector<std::vector<double>> rows;
-    for (std::size_t k = 0; k < path.rows(); ++k) rows.push_back(of(path.row(k)));
-    return flat(rows);
-  };
-  record.datasets.push_back({"metric", {time, first, second}, along([&](auto theta) {
-                               return flat(family.metric(theta));
-                             })});
-  if (first.size > most_tensor_dimensions) return;
-  if (!input.connection.is_finsler) {
-    record.datasets.push_back(
-        {"christoffel", {time, first, second, {"parameter_3", first.size}}, along([&](auto theta) {
-           return flat(family.christoffel(theta, input.connection.alpha));
-         })});
+  const bool has_tensors = first.size <= most_tensor_dimensions;
+  std::vector<std::vector<double>> metrics;
+  std::vector<std::vector<double>> symbols;
+  std::vector<double> curvatures;
+  for (std::size_t k = 0; k < path.rows(); ++k) {
+    const auto theta = path.row(k);
+    metrics.push_back(flat(family.metric(theta)));
+    if (has_tensors && !input.connection.is_finsler)
+      symbols.push_back(flat(family.christoffel(theta, input.connection.alpha)));
+    if (has_tensors && family.formula().supports.size() == 1)
+      curvatures.push_back(or_unknown([&] { return family.efron_curvature(theta); }));
   }
-  if (family.formula().supports.size() > 1) return;
-  record.datasets.push_back({"efron_curvature", {time}, along([&](auto theta) {
-                               return std::vector{
-                                   or_unknown([&] { return family.efron_curvature(theta); })};
-                             })});
+  record.datasets.push_back({"metric", {time, first, second}, flat(metrics)});
+  if (!symbols.empty())
+    record.datasets.push_back(
+        {"christoffel", {time, first, second, {"parameter_3", first.size}}, flat(symbols)});
+  if (!curvatures.empty()) record.datasets.push_back({"efron_curvature", {time}, curvatures});
 }
 
-Outcome one_path(const GeodesicCase& input, const Rule& rule, Record& record) {
+Outcome one_path(const GeodesicCase& input, const CommonMesh& mesh, Record& record) {
+  const Rule& rule = mesh.rule;
   Ends ends{input.points[0], input.points.size() > 1 ? input.points[1] : std::vector<double>(),
             input.velocity};
   const double alpha = input.connection.alpha;
@@ -146,11 +174,14 @@ Outcome one_path(const GeodesicCase& input, const Rule& rule, Record& record) {
                             {"projection", {coordinate}, nearest.coordinates}});
     report = "the projection is at\n" + format_rows(input.onto_names, {nearest.coordinates});
   }
-  Geodesic curve = input.family ? geodesic(*input.family, ends, input.connection, input.times)
-                                : geodesic(ends, input.connection, input.masses, input.times);
+  Geodesic curve = input.family      ? geodesic(*input.family, ends, input.connection, input.times)
+                   : ends.to.empty() ? geodesic(ends, input.connection, input.masses, input.times)
+                                     : join(input, mesh, 0, 1, input.times);
   const std::vector<double> last(curve.path.row(curve.path.rows() - 1).begin(),
                                  curve.path.row(curve.path.rows() - 1).end());
-  double divergence = input.family ? NAN : alpha_divergence(ends.from, last, alpha);
+  double divergence = input.family                  ? NAN
+                      : mesh.log_masses.size() == 2 ? divergence_of(mesh, alpha)
+                                                    : alpha_divergence(ends.from, last, alpha);
   if (input.family) {
     add_family_geometry(input, curve.path, record);
     if (input.family->formula().supports.size() < 3)
@@ -235,16 +266,16 @@ Outcome deformed(const GeodesicCase& input, Record& record) {
 Outcome run_geodesic(const Context& context) {
   GeodesicCase input;
   Record record{"geodesic"};
-  Rule rule;
+  CommonMesh mesh;
   Outcome outcome;
   const Stopwatch watch;
   context.comm.agree([&] {
     input = read_geodesic_case(context.input);
-    if (!input.densities.empty()) rule = discretise(input, record);
+    if (!input.densities.empty()) mesh = discretise(input, record);
     if (!input.compares_all)
-      outcome = input.deformation ? deformed(input, record) : one_path(input, rule, record);
+      outcome = input.deformation ? deformed(input, record) : one_path(input, mesh, record);
   });
-  if (input.compares_all) outcome = compare_all(context, input, record);
+  if (input.compares_all) outcome = compare_all(context, input, mesh, record);
   return finish(context, std::move(record), watch, outcome);
 }
 

@@ -19,11 +19,14 @@ using DensitySource = std::variant<Expr, TabulatedDensity>;
 
 struct CommonMesh {
   Rule rule;
-  std::vector<std::vector<double>> masses;  ///< For each density. Negative values count as zero.
-  double error_estimate = 0.0;              ///< The worst relative error of a density's integral.
+
+  /// For each density and node. Negative values of a table count as zero.
+  std::vector<std::vector<double>> log_masses;
+
+  double error_estimate = 0.0;  ///< The worst relative error of a density's integral.
 };
 
-/// Nodes that resolve all of the densities.
+/// Nodes that resolve all of the densities. Of two formulas, they also resolve geometric means.
 /// @throws NumericalError if a formula cannot be integrated.
 [[nodiscard]] CommonMesh common_mesh(const std::vector<DensitySource>& densities,
                                      const std::vector<ValueRange>& supports);

@@ -26,8 +26,12 @@ struct SampleFit {
 /// @param starts   the search is tried from each in turn
 /// @throws NumericalError with the cause if there is no optimum, or no density there.
 [[nodiscard]] SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples,
-                                    FitMethod estimator,
-                                    const std::vector<std::vector<double>>& starts);
+                                    FitMethod estimator, std::vector<std::vector<double>> starts);
+
+/// The normal law with the samples' mean and covariance, which both their likelihood and score
+/// matching choose. Its parameters are those of `normal_family` or `multivariate_normal_family`.
+/// @throws NumericalError if the covariance is singular.
+[[nodiscard]] SampleFit fit_normal(const Matrix& samples);
 
 /// exp(theta . statistics), with a parameter for each statistic, named by it.
 [[nodiscard]] std::unique_ptr<ParametricFamily> exponential_family(

@@ -47,6 +47,12 @@ enum class Masses { probabilities, measures };
 [[nodiscard]] Geodesic geodesic(const Ends& ends, Connection connection, Masses masses,
                                 std::span<const double> times);
 
+/// The same between two ends under an alpha-connection, from the logarithms of their masses. Masses
+/// that underflow still count.
+[[nodiscard]] Geodesic alpha_geodesic_of_logs(std::span<const double> from,
+                                              std::span<const double> to, double alpha,
+                                              Masses masses, std::span<const double> times);
+
 /// 2 acos(sum sqrt(p q)) between laws, in a form that is accurate for near ones.
 [[nodiscard]] double fisher_rao_distance(std::span<const double> p, std::span<const double> q);
 

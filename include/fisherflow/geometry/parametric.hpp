@@ -32,9 +32,12 @@ struct Scores {
   std::vector<double> probabilities;
   Matrix first;   ///< A row for each parameter.
   Matrix second;  ///< Row i k + j holds that by parameters i and j, of k.
+};
 
-  /// What was taken off `mapped_log_density` to normalise it.
-  Expansion log_mass{};
+/// A geodesic in closed form.
+struct ExactGeodesic {
+  double length = 0.0;
+  std::function<std::vector<double>(double t)> at{};
 };
 
 /// The geometry of a family, by quadrature. Named families have closed forms instead.
@@ -58,6 +61,12 @@ class ParametricFamily {
   [[nodiscard]] virtual bool contains(Point theta) const;
   [[nodiscard]] virtual Matrix metric(Point theta) const;
 
+  /// Of two velocities, in Fisher's metric.
+  [[nodiscard]] virtual double inner(Point theta, Point v, Point w) const;
+
+  /// The Fisher-Rao geodesic between two members, if the family has it in closed form.
+  [[nodiscard]] virtual std::optional<ExactGeodesic> exact_geodesic(const Ends& ends) const;
+
   /// The spray may refer to this family.
   [[nodiscard]] virtual Spray spray(Point theta, Connection connection) const;
 
@@ -74,15 +83,27 @@ class ParametricFamily {
   /// @param direction  if given, the nodes are split where the score along it is zero
   [[nodiscard]] Scores scores(Point theta, Point direction = {}) const;
 
+  /// The logarithm of the integral of exp(`mapped_log_density`).
+  [[nodiscard]] Expansion log_mass(Point theta) const;
+
   /// The log-density in the unbounded coordinates, up to a function of the parameters.
   [[nodiscard]] virtual Expr mapped_log_density() const;
+
+ protected:
+  /// What `scores` returns.
+  [[nodiscard]] virtual Scores integrate_scores(Point theta, Point direction) const;
 
  private:
   struct Programs;
   [[nodiscard]] const Programs& programs() const;
 
+  /// The metric, the spray and the curvature at one point share one integration.
+  [[nodiscard]] std::shared_ptr<const Scores> remembered_scores(Point theta) const;
+
   FamilyFormula formula_;
   mutable std::unique_ptr<Programs> programs_;  ///< Compiled when they are first needed.
+  mutable std::vector<double> last_point_;
+  mutable std::shared_ptr<const Scores> last_scores_;
 };
 
 /// (mean, deviation)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -41,21 +42,21 @@ struct Law {
   std::vector<double> probabilities;
   std::vector<double> volumes;  ///< The weights of the rule itself.
   double log_mass = 0.0;
+  std::vector<double> edges{};  ///< Of the Gauss panels, for one continuous variable.
 };
 
 /// Integrates exp(log_density), a formula in the unbounded coordinates and then in parameters.
 class Integrator {
  public:
-  Integrator(const Expr& log_density, std::vector<ValueRange> supports);
+  Integrator(const Expr& log_density, const std::vector<ValueRange>& supports);
 
   /// @param splits  surfaces on which an integrand is singular, given all the rows of `Law::points`
   /// @throws NumericalError if the density cannot be normalised, or cannot be resolved.
   [[nodiscard]] Law law(std::span<const double> parameters, const Surfaces& splits = {}) const;
 
  private:
-  Program log_density_;
-  Program kinks_;
-  std::vector<ValueRange> supports_;
+  struct Methods;
+  std::shared_ptr<const Methods> methods_;
 };
 
 }  // namespace fisherflow

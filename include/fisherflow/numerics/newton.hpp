@@ -15,6 +15,8 @@ struct Expansion {
   double value = 0.0;
   std::vector<double> gradient{};
   Matrix hessian{};
+
+  [[nodiscard]] Expansion divided_by(double unit) &&;
 };
 
 /// A minimum to the precision of the gradient, by damped Newton steps from `start`. The function
