@@ -92,7 +92,11 @@ def timed(bench: Bench, reference: Callable[[Array], Track]) -> tuple[Track, flo
 
 
 def distance(run: Run, group: str, track: Track, measure: Callable[[Any], Any] = np.max) -> float:
-    """Between the means, in standard deviations."""
+    """Between the means, in standard deviations. ANSWER stands for the default method."""
+    with h5py.File(run.result) as file:
+        group = group.replace(
+            "ANSWER", np.asarray(file["filter"].attrs["answer"]).astype(str).item()
+        )
     deviation = np.sqrt(np.einsum("kii->ki", track[1]))
     return float(measure(np.abs(run[f"filter/{group}/mean"] - track[0]) / deviation))
 
@@ -118,17 +122,17 @@ def one_state(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     simulate(bench, COUNTS, count)
     masses = "a point-mass filter"
     coarse = masses, lambda y: plain.count_masses(y, 0.5, 0.6, 48)
-    yield race(bench, size, "filter, 1 state", (COUNTS, "tamed_8", []), coarse, 0.01)
+    yield race(bench, size, "filter, 1 state", (COUNTS, "ANSWER", []), coarse, 0.01)
     grid = COUNTS, "grid", ["filter.methods=grid"]
     fine = masses, lambda y: plain.count_masses(y, 0.5, 0.6, 96)
     simulate(bench, COUNTS, count // 10)
     yield race(bench, size, "filter, grid, 1 state", grid, fine, 1e-5)
-    smooth = COUNTS, "tamed_8/smoothed", ["filter.smooth=true"]
+    smooth = COUNTS, "ANSWER/smoothed", ["filter.smooth=true"]
     backward = "a point-mass smoother", lambda y: plain.count_masses(y, 0.5, 0.6, 48, smooth=True)
     yield race(bench, size, "filter, smoothing, 1 state", smooth, backward, 0.01)
     simulate(bench, QUEUE, count // 50)
     wall = masses, plain.queue_masses
-    yield race(bench, size, "filter, at a wall", (QUEUE, "tamed_8", []), wall, 0.01)
+    yield race(bench, size, "filter, at a wall", (QUEUE, "ANSWER", []), wall, 0.01)
 
 
 def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:
@@ -143,15 +147,15 @@ def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     yield race(bench, size, "filter, particles", ours, particles, 0.03)
     run = bench.run("filter", PENDULUM)
     track, seconds = timed(bench, particles[1])
-    require(distance(run, "tamed_8", track, np.mean) < 0.03, "the pendulum's filters differ")
+    require(distance(run, "ANSWER", track, np.mean) < 0.03, "the pendulum's filters differ")
     yield Comparison("filter, 2 states", size, run.cost, "10,000 particles", seconds)
 
 
 def linear(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     simulate(bench, TRACKING, count)
     kalman = "Kalman's filter", plain.tracking
-    yield race(bench, size, "filter, linear", (TRACKING, "tamed_4", []), kalman, 1e-6)
-    ours = TRACKING, "tamed_4/smoothed", ["filter.smooth=true"]
+    yield race(bench, size, "filter, linear", (TRACKING, "ANSWER", []), kalman, 1e-6)
+    ours = TRACKING, "ANSWER/smoothed", ["filter.smooth=true"]
     backward = "the RTS smoother", lambda y: plain.tracking(y, smooth=True)
     yield race(bench, size, "filter, smoothing, linear", ours, backward, 1e-6)
 

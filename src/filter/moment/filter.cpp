@@ -21,7 +21,19 @@ MomentFilterOptions with_defaults(MomentFilterOptions options, std::size_t state
   if (options.reach == 0.0)
     options.reach = states > 2 ? 7.5 : states == 2 && degree == 4 ? 8.0 : 10.0;
   if (options.tolerance == 0.0) options.tolerance = moment_step_tolerance(degree);
-return options;
+  return options;
+}
+
+/// Strong noise smooths the statistics, and then every so many nodes of one state are enough.
+std::size_t thinning(const Source& source, std::size_t kicks) {
+  constexpr std::size_t strong_kicks = 9;
+  constexpr double most_roughness = 0.25;
+  if (kicks < strong_kicks) return 1;
+  for (std::size_t stride = 4; stride > 1; --stride) {
+    const bool is_smooth = static_cast<double>(stride * stride) * source.roughness < most_roughness;
+    if (is_smooth && source.nodes.count % (stride * tile) == 0) return stride;
+  }
+  return 1;
 }
 
 class MomentFilter final : public SoloFilter, public MarginalSource {
@@ -123,6 +135,7 @@ class MomentFilter final : public SoloFilter, public MarginalSource {
   mutable std::optional<Residual> residual_;
   mutable std::optional<SliceRule> slices_;
   std::unique_ptr<Convoy> convoy_;
+  Rows thinned_;  ///< Some of the nodes, and their masses.
   Clock clock_;
   std::string start_;
 
@@ -167,8 +180,19 @@ void MomentFilter::step_linear(auto d, double t) {
   for (std::size_t i = 0; i < d; ++i) offset[i] = source.frame.origin[i] - source.law.mean[i];
   const auto kicks = rules_.gaussian_kicks(d, sandwich(d, frame.inverse, transition.noise),
                                            source.sharpness, times(d, forward, offset));
-  clock_.flags |= posterior_.become_member(
-      law, frame, {source.nodes.z, source.density.mass[0], source.nodes.count, map, kicks});
+  const std::size_t stride = states_ == 1 ? thinning(source, kicks.size()) : 1;
+  if (stride == 1) {
+    clock_.flags |= posterior_.become_member(
+        law, frame, {source.nodes.z, source.density.mass[0], source.nodes.count, map, kicks});
+    return;
+  }
+  const std::size_t count = source.nodes.count / stride;
+  thinned_.reserve(2, count);
+  for (std::size_t n = 0; n < count; ++n) {
+    thinned_[0][n] = source.nodes.z[0][n * stride + stride / 2];
+    thinned_[1][n] = source.density.mass[0][n * stride + stride / 2];
+  }
+  clock_.flags |= posterior_.become_member(law, frame, {thinned_, thinned_[1], count, map, kicks});
 }
 
 void MomentFilter::step_split(double t) {

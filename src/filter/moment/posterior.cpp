@@ -280,7 +280,8 @@ Source NodePosterior::source() const {
   for (std::size_t level = 0; level < state_.nodes.level; ++level) {
     sharpness *= statistics_.ladder().coarsening();
   }
-  return {nodes(), density_, state_.nodes.frame, state_.law, std::max(sharpness, 1.0)};
+  return {nodes(),         density_, state_.nodes.frame, state_.law, std::max(sharpness, 1.0),
+          state_.roughness};
 }
 
 void NodePosterior::fill_cloud(Cloud& cloud) const {
@@ -291,18 +292,19 @@ void NodePosterior::fill_cloud(Cloud& cloud) const {
   place_points();
   const auto states = states_at(points_, nodes().count);
   cloud.points.reshape(states_, std::count_if(mass, mass + nodes().count, counts));
-  cloud.weights.clear();
-  cloud.log_density.clear();
-  for (std::size_t n = 0; n < nodes().count; ++n) {
+  cloud.weights.resize(cloud.points.columns());
+  cloud.log_density.resize(cloud.points.columns());
+  const double scale = 1.0 / density_.sum;
+  for (std::size_t n = 0, kept = 0; kept < cloud.weights.size(); ++n) {
     if (!counts(mass[n])) continue;
     double log_density = density_.log[0][n] - log_integral;
     for (std::size_t i = 0; i < states_; ++i) {
-      cloud.points(i, cloud.weights.size()) = states[i][n];
+      cloud.points(i, kept) = states[i][n];
       if (dynamics_.is_charted)
         log_density -= std::log(dynamics_.chart.maps[i].slope(points_[i][n]));
     }
-    cloud.weights.push_back(mass[n] / density_.sum);
-    cloud.log_density.push_back(log_density);
+    cloud.weights[kept] = scale * mass[n];
+    cloud.log_density[kept++] = log_density;
   }
 }
 

@@ -10,11 +10,22 @@ class Residual {
  public:
   Residual(const Dynamics& dynamics, const Statistics& statistics);
 
-  [[nodiscard]] double operator()(double t, const NodePlace& member, const double* theta) const;
+  [[nodiscard]] double operator()(double t, const NodePlace& member, const double* theta);
 
  private:
-  /// The gradient in z of the exponent, then the rows of its Hessian, by central differences.
-  [[nodiscard]] Rows derivatives(const NodeSet& nodes, const double* theta, const double* u) const;
+  /// Fills `slopes_`, by central differences of the exponent.
+  void differentiate(const NodeSet& nodes, const double* theta);
+
+  /// Fills `rate_`, and scales the masses to sum to 1, less those that are negligible.
+  template <std::size_t D>
+  void find_rate(const NodeSet& nodes, const Frame& frame);
+
+  /// Takes from the rate what the frame does by following the mean and the covariance.
+  template <std::size_t D>
+  void remove_frame_motion(const NodeSet& nodes);
+
+  /// The root mean square of what is left of the rate after regression on the statistics.
+  [[nodiscard]] double unexplained(const Rows& table, std::size_t count);
 
   const Statistics& statistics_;
   std::size_t states_;
@@ -22,6 +33,15 @@ class Residual {
   /// With l = log p, the rate of l is c + b . grad l + a : (grad grad l + grad l grad l) / 2.
   /// These are c, b, and the rows of a.
   Program coefficients_;
+
+  NodeDensity density_;
+  Rows slopes_;  ///< The gradient of l in z, then the rows of its Hessian.
+  Rows values_;  ///< Of the coefficients.
+  Rows rate_;
+  Rows points_;
+  Rows work_;
+  Rows covariance_;
+  Rows vectors_;
 };
 
 }  // namespace fisherflow::moment

@@ -114,6 +114,27 @@ void dot_rows(const double* weights, const Rows& rows, std::size_t terms, std::s
   }
 }
 
+bool invert(Rows& a, std::size_t size) {
+  for (std::size_t p = 0; p < size; ++p) {
+    const double pivot = a[p][p];
+    if (!(pivot > 0.0)) return false;
+    const double inverse = 1.0 / pivot;
+    double* const source = a[p];
+    source[p] = 1.0;
+    for (std::size_t k = 0; k < size; k += width) store(source + k, inverse * load(source + k));
+    for (std::size_t j = 0; j < size; ++j) {
+      if (j == p) continue;
+      double* const row = a[j];
+      const double factor = row[p];
+      for (std::size_t k = 0; k < size; k += width) {
+        store(row + k, xsimd::fnma(Lanes(factor), load(source + k), load(row + k)));
+      }
+      row[p] = -factor * inverse;
+    }
+  }
+  return true;
+}
+
 void gram_rows(const double* weights, const Rows& rows, std::size_t terms, std::size_t count,
                Rows& out) {
   constexpr std::size_t chunk = 512;  // So many nodes of all the rows stay in the cache.

@@ -171,4 +171,7 @@ void dot_rows(const double* weights, const Rows& rows, std::size_t terms, std::s
 void gram_rows(const double* weights, const Rows& rows, std::size_t terms, std::size_t count,
                Rows& out);
 
+/// Gauss-Jordan elimination without pivoting, in place. False if `a` is not positive definite.
+[[nodiscard]] bool invert(Rows& a, std::size_t size);
+
 }  // namespace fisherflow::moment

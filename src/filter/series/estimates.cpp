@@ -29,6 +29,13 @@ std::vector<Expr> formulas_of(const FilterProblem& problem) {
 double weighted_mean(std::span<const double> values, std::span<const double> weights) {
   double sum = 0.0;
   double total = 0.0;
+#pragma omp simd reduction(+ : sum, total)
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    sum += weights[k] * values[k];
+    total += weights[k];
+  }
+  if (std::isfinite(sum)) return sum / total;
+  sum = total = 0.0;
   for (std::size_t k = 0; k < values.size(); ++k) {
     if (!std::isfinite(values[k]) && std::abs(weights[k]) < 1e-12) continue;
     sum += weights[k] * values[k];
@@ -78,7 +85,9 @@ Summary Estimates::summary(std::size_t row) const {
   return result;
 }
 
-Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs) : problem_(problem), outputs_(std::move(outputs)),
+Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs)
+    : problem_(problem),
+      outputs_(std::move(outputs)),
       states_(problem.signal.model.dimension()),
       formulas_(formulas_of(problem)) {
   for (const Expectation& wanted : problem.signal.expectations) {
@@ -87,8 +96,10 @@ Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs) : prob
   }
   const std::vector<Expr>& sensors = problem.observation.sensor;
   if (has_kinks_.empty() && outputs_.density_points == 0 &&
-      std::ranges::all_of(sensors, [&](const Expr& sensor) { return is_affine(sensor, states_); }) &&
-      std::ranges::all_of(problem.observation.period, [](double period) { return period == 0.0; })) {
+      std::ranges::all_of(sensors,
+                          [&](const Expr& sensor) { return is_affine(sensor, states_); }) &&
+      std::ranges::all_of(problem.observation.period,
+                          [](double period) { return period == 0.0; })) {
     tangents_.emplace(entries_of({{sensors}, jacobian_of(sensors, states_)}));
   }
 }

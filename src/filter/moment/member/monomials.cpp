@@ -131,9 +131,9 @@ MonomialSums::MonomialSums(std::size_t states, std::size_t degree, double taming
     : states_(states), squared_taming_(taming * taming) {
   const auto steps = list_steps(states, degree);
   steps_.assign(steps.begin(), steps.begin() + count_monomials(states, degree));
-  choose_loops<1, any_degree, 4, 6, 8>(degree);
-  choose_loops<2, any_degree, 4, 6, 8>(degree);
-  choose_loops<3, any_degree, 4>(degree);
+  choose_loops<1, any_degree, 4, 6, 8, 12, 16>(degree);
+  choose_loops<2, any_degree, 4, 6, 8, 10>(degree);
+  choose_loops<3, any_degree, 4, 6>(degree);
   choose_loops<4, any_degree, 4>(degree);
 }
 

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "filter/moment/member/gram.hpp"
+#include "family/dense.hpp"
 
 namespace fisherflow::moment {
 namespace {
@@ -34,14 +34,7 @@ Rows blended_weights(const NodeSet& nodes, double a, double b) {
   return weights;
 }
 
-Cholesky factored(const MatrixXd& gram) {
-  Cholesky cholesky;
-  if (!cholesky.factor(gram)) throw std::logic_error("the nodes do not tell the statistics apart");
-  return cholesky;
-}
-
-}  // namespace
-
+/// The Gram matrix of the constant and then the `size` rows of `table`. The weights sum to 1.
 MatrixXd gram_with_constant(const Rows& table, std::size_t size, const double* weights,
                             std::size_t count) {
   const std::size_t padded = round_up(size, unroll);
@@ -57,16 +50,25 @@ MatrixXd gram_with_constant(const Rows& table, std::size_t size, const double* w
   return gram;
 }
 
+Cholesky factored(const MatrixXd& gram) {
+  Cholesky cholesky;
+  if (!cholesky.factor(gram)) throw std::logic_error("the nodes do not tell the statistics apart");
+  return cholesky;
+}
+
+}  // namespace
+
 Statistics::Statistics(std::size_t states, std::size_t degree, double taming, double reach)
     : states_(states),
       degree_(degree),
       monomials_(states, degree, taming),
       padded_(round_up(size(), unroll)),
       ladder_(states, degree, reach),
-      mixing_(padded_ + 2, padded_),
+      mixing_(padded_ + unroll, padded_),
       penalty_(padded_, padded_),
       gaussian_(1, padded_),
-      sums_(1, padded_ + width) {
+      sums_(1, padded_ + width),
+      coefficients_(1, padded_ + unroll) {
   do {
     tables_.emplace_back();
   } while (levels() < ladder_.levels() &&
@@ -144,12 +146,10 @@ void Statistics::means(const KickedPoints& cloud, double* eta) const {
 }
 
 void Statistics::exponent(const double* theta, Rows& z, std::size_t count, double* out) const {
-  double* const coefficients = sums_[0];
-  for (std::size_t j = 0; j <= size(); ++j) {
-    coefficients[j] = 0.0;
-    for (std::size_t k = 0; k < size(); ++k) coefficients[j] += mixing_[j][k] * theta[k];
-  }
-  Rows excess(1, count);  // |z|^2 / reach^2 - 1, where that is positive.
+  double* const coefficients = coefficients_[0];
+  dot_rows(theta, mixing_, round_up(size() + 1, unroll), padded_, coefficients);
+  Rows& excess = excess_;
+  excess.reserve(1, count);
   const double reach = trusted_share * ladder_.reach();
   with_dimension(states_, [&](auto states) {
     for (std::size_t n = 0; n < count; n += width) {

@@ -78,6 +78,8 @@ class Statistics {
   Rows penalty_;
   Rows gaussian_;
   mutable Rows sums_;
+  mutable Rows coefficients_;  ///< Of the monomials.
+  mutable Rows excess_;        ///< |z|^2 / reach^2 - 1, where that is positive.
   mutable std::vector<std::unique_ptr<const Rows>> tables_;
 };
 

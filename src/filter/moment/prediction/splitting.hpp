@@ -1,8 +1,8 @@
 #pragma once
 
+#include "filter/moment/member/nodes.hpp"
 #include "filter/moment/prediction/kicks.hpp"
 #include "filter/moment/prediction/motion.hpp"
-#include "filter/moment/member/nodes.hpp"
 #include "fisherflow/formula/program.hpp"
 
 namespace fisherflow::moment {
@@ -14,6 +14,7 @@ struct Source {
   const Frame& frame;
   const MeanAndCovariance& law;  ///< In y.
   double sharpness;              ///< As in `NoiseRules::gaussian_kicks`.
+  double roughness;
 };
 
 /// Moves weighted nodes by any equation: half a step of the drift, the noise at the points of a
