@@ -1,7 +1,9 @@
 #include "fisherflow/formula/program.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -30,6 +32,29 @@ class Compiler {
     const std::size_t value = safer ? value_of(*safer) : compile(node);
     known_.emplace(node.hash, value);
     return value;
+  }
+
+  /// A product that only one sum uses is computed within that sum's step, with the same rounding.
+  /// @return for each step, whether it is no longer needed
+  std::vector<bool> fuse_products(const std::vector<std::size_t>& outputs) {
+    std::vector<std::size_t> uses(max_variables + steps.size());
+    for (const std::size_t value : outputs) ++uses[value];
+    for (const Instruction& step : steps) {
+      ++uses[step.x];
+      ++uses[step.y];
+      if (step.code == Code::table) ++uses[step.middle];
+    }
+    std::vector<bool> fused(steps.size());
+    for (Instruction& step : steps) {
+      if (step.code != Code::add_scaled || step.x < max_variables || uses[step.x] > 1) continue;
+      const std::size_t i = step.x - max_variables;
+      if (steps[i].code != Code::multiply || uniform[i]) continue;
+      fused[i] = true;
+      step.code = Code::add_product;
+      step.x = steps[i].x;
+      step.middle = steps[i].y;
+    }
+    return fused;
   }
 
  private:
@@ -77,10 +102,18 @@ class Compiler {
     return total;
   }
 
-  /// base^exponent for a positive exponent; by products where that is cheaper than a logarithm.
+  /// base^exponent for a positive exponent.
   std::size_t raised(const Expr& base, double exponent) {
     const std::size_t x = value_of(base);
     if (exponent == 1.0) return x;
+    const auto key = std::pair(x, std::bit_cast<std::uint64_t>(exponent));
+    if (!powers_.contains(key)) powers_.emplace(key, new_power(base, exponent));
+    return powers_.at(key);
+  }
+
+  /// By products where that is cheaper than a logarithm.
+  std::size_t new_power(const Expr& base, double exponent) {
+    const std::size_t x = value_of(base);
     if (exponent == 0.5) return emit({Code::square_root, x, x});
     if (2.0 * exponent != std::floor(2.0 * exponent) || exponent > 1e6) {
       return emit({Code::power, x, x, exponent});
@@ -105,6 +138,7 @@ class Compiler {
   }
 
   std::unordered_map<std::uint64_t, std::size_t> known_;
+  std::map<std::pair<std::size_t, std::uint64_t>, std::size_t> powers_;
 };
 
 }  // namespace
@@ -120,6 +154,7 @@ struct Program::Tape {
   explicit Tape(const std::vector<Expr>& formulas) {
     Compiler compiler;
     for (const Expr& formula : formulas) outputs.push_back(compiler.value_of(formula));
+    const std::vector<bool> fused = compiler.fuse_products(outputs);
     const std::size_t never = compiler.steps.size() + 1;
     std::vector<std::size_t> last_use(max_variables + compiler.steps.size(), 0);
     for (std::size_t i = 0; i < compiler.steps.size(); ++i) {
@@ -137,6 +172,7 @@ struct Program::Tape {
     }
     std::vector<std::size_t> unused;
     for (std::size_t i = 0; i < compiler.steps.size(); ++i) {
+      if (fused[i]) continue;
       Instruction step = compiler.steps[i];
       if (compiler.uniform[i]) last_use[step.result] = never;
       if (compiler.uniform[i] || unused.empty()) unused.push_back(slots++);
@@ -176,17 +212,16 @@ void Program::evaluate(double t, std::span<const double* const> variables,
   for (std::size_t start = 0; start < count; start += tape_block) {
     const std::size_t size = std::min(tape_block, count - start);
     const std::size_t padded = (size + tape_lanes - 1) / tape_lanes * tape_lanes;
-    const auto run = [&](const std::vector<Instruction>& steps) {
-      for (const Instruction& step : steps) {
-        execute(step, t, slot(step.x), slot(step.y), slot(step.middle), slot(step.result), padded);
-      }
-    };
     for (std::size_t i = 0; i < tape.inputs.size(); ++i) {
       std::copy_n(variables[tape.inputs[i]] + start, size, slot(i));
       std::fill(slot(i) + size, slot(i) + padded, slot(i)[0]);
     }
-    if (start == 0) run(tape.once);
-    run(tape.steps);
+    // The next block then arrives from memory while this one is computed.
+    for (std::size_t at = start + size; at < std::min(start + 2 * size, count); at += tape_lanes) {
+      for (const std::size_t input : tape.inputs) __builtin_prefetch(variables[input] + at);
+    }
+    if (start == 0) execute(tape.once, t, base, padded);
+    execute(tape.steps, t, base, padded);
     for (std::size_t k = 0; k < results.size(); ++k) {
       std::copy_n(slot(tape.outputs[k]), size, results[k] + start);
     }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #include "fisherflow/formula/node.hpp"
@@ -25,7 +26,9 @@ struct Slots {
     const double* const first = x;  // Copies: a SIMD store may alias the members.
     const double* const second = y;
     double* const out = result;
-    for (std::size_t i = 0, n = count; i < n; i += Batch::size) {
+    const std::size_t n = count;
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < n; i += Batch::size) {
       const Batch value =
           operation(Batch::load_unaligned(first + i), Batch::load_unaligned(second + i));
       value.store_unaligned(out + i);
@@ -56,6 +59,51 @@ Batch indicator(const xsimd::batch_bool<double>& condition) {
   return xsimd::select(condition, Batch(1.0), Batch(0.0));
 }
 
+// The next five forms hold for nearly all arguments, and give no finite value where they do not
+// hold.
+
+Batch hyperbolic_sine(const Batch& x) {
+  const Batch rise = xsimd::expm1(xsimd::abs(x));
+  return xsimd::copysign(0.5 * (rise + rise / (rise + 1.0)), x);
+}
+
+Batch hyperbolic_cosine(const Batch& x) {
+  const Batch large = xsimd::exp(xsimd::abs(x));
+  return 0.5 * large + 0.5 / large;
+}
+
+Batch inverse_hyperbolic_sine(const Batch& x) {
+  const Batch rise = xsimd::abs(x) + x * x / (1.0 + xsimd::sqrt(1.0 + x * x));
+  return xsimd::copysign(keeping_nan(rise, xsimd::log1p(rise)), x);
+}
+
+Batch angle(const Batch& y, const Batch& x) {
+  const Batch slope = xsimd::abs(y / x);
+  const Batch acute = keeping_nan(slope, xsimd::atan(slope));
+  return xsimd::copysign(xsimd::select(x < Batch(0.0), std::numbers::pi - acute, acute), y);
+}
+
+Batch positive_power(const Batch& base, const Batch& exponent) {
+  const Batch logarithm = exponent * xsimd::log(base);
+  return keeping_nan(base, keeping_nan(logarithm, xsimd::exp(logarithm)));
+}
+
+/// Leaves to the C library the points where `operation` gives no finite value.
+template <class Operation>
+void map_where_finite(Function function, const Slots& slots, Operation operation) {
+  Batch zero_if_finite(0.0);
+  slots.map([&](Batch x, Batch y) {
+    const Batch value = keeping_nan(x, operation(x, y));
+    zero_if_finite += 0.0 * value;
+    return value;
+  });
+  if (xsimd::all(zero_if_finite == Batch(0.0))) return;
+  for (std::size_t i = 0; i < slots.count; ++i) {
+    if (!std::isfinite(slots.result[i]))
+      slots.result[i] = evaluate(function, slots.x[i], slots.y[i]);
+  }
+}
+
 void call_function(Function function, const Slots& slots) {
   const auto unary = [&](auto operation) {
     slots.map([&](Batch x, Batch /*y*/) { return keeping_nan(x, operation(x)); });
@@ -78,6 +126,11 @@ void call_function(Function function, const Slots& slots) {
     case Function::sign: return unary([&](Batch x) { return indicator(x > zero) - indicator(x < zero); });
     case Function::min: return slots.map([](Batch x, Batch y) { return keeping_nan(x, xsimd::select(x < y, x, y)); });
     case Function::max: return slots.map([](Batch x, Batch y) { return keeping_nan(x, xsimd::select(x > y, x, y)); });
+    case Function::sinh: return map_where_finite(function, slots, [](Batch x, Batch /*y*/) { return hyperbolic_sine(x); });
+    case Function::cosh: return map_where_finite(function, slots, [](Batch x, Batch /*y*/) { return hyperbolic_cosine(x); });
+    case Function::asinh: return map_where_finite(function, slots, [](Batch x, Batch /*y*/) { return inverse_hyperbolic_sine(x); });
+    case Function::atan2: return map_where_finite(function, slots, angle);
+    case Function::pow: return map_where_finite(function, slots, positive_power);
     default: break;
   }
   // clang-format on
@@ -86,13 +139,16 @@ void call_function(Function function, const Slots& slots) {
   }
 }
 
-}  // namespace
+void add_product(const Batch& a, const Slots& slots, const double* middle) {
+  slots.map([&](Batch u, Batch v) {
+    const Batch factor = Batch::load_unaligned(std::exchange(middle, middle + Batch::size));
+    return xsimd::fma(a, u * factor, v);
+  });
+}
 
-// NOLINTNEXTLINE(readability-non-const-parameter): `result` is written through `slots`.
-void execute(const Instruction& step, double t, const double* x, const double* y,
-             const double* middle, double* result, std::size_t count) {
+void run_step(const Instruction& step, double t, const Slots& slots, const double* middle) {
   using Code = Instruction::Code;
-  const Slots slots{x, y, result, count};
+  const auto [x, y, result, count] = slots;
   const Batch a(step.a);
   const Batch b(step.b);
   switch (step.code) {
@@ -106,20 +162,28 @@ void execute(const Instruction& step, double t, const double* x, const double* y
       return slots.map([=](Batch u, Batch v) { return xsimd::fma(a, u, v); });
     case Code::multiply:
       return slots.map([](Batch u, Batch v) { return u * v; });
+    case Code::add_product:
+      return add_product(a, slots, middle);
     case Code::divide:
       return slots.map([](Batch u, Batch v) { return u / v; });
     case Code::square_root:
       return slots.map([](Batch u, Batch /*v*/) { return xsimd::sqrt(u); });
     case Code::power:
-      return slots.map([=](Batch u, Batch /*v*/) {
-        const Batch exponent = a * xsimd::log(u);
-        return keeping_nan(u, keeping_nan(exponent, xsimd::exp(exponent)));
-      });
+      return slots.map([=](Batch u, Batch /*v*/) { return positive_power(u, a); });
     case Code::call:
       return call_function(step.function, slots);
     case Code::table:
       const std::array arguments{x, step.table->arity() == 3 ? middle : y, y};
       return step.table->evaluate(std::span(arguments).first(step.table->arity()), {result, count});
+  }
+}
+
+}  // namespace
+
+void execute(std::span<const Instruction> steps, double t, double* slots, std::size_t count) {
+  const auto slot = [slots](std::size_t index) { return slots + index * tape_block; };
+  for (const Instruction& step : steps) {
+    run_step(step, t, {slot(step.x), slot(step.y), slot(step.result), count}, slot(step.middle));
   }
 }
 

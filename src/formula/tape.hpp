@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "fisherflow/formula/expr.hpp"
 
@@ -21,6 +22,7 @@ struct Instruction {
     affine,      ///< a x + b
     add_scaled,  ///< a x + y
     multiply,
+    add_product,  ///< a x middle + y
     divide,
     square_root,
     power,  ///< x^a
@@ -35,12 +37,12 @@ struct Instruction {
   double b = 0.0;
   Function function = Function::exp;
   std::shared_ptr<const Table> table{};
-  std::size_t middle = 0;  ///< The slot between x and y, for a table of three arguments.
+  std::size_t middle = 0;  ///< A third slot, for add_product and for a table of three arguments.
   std::size_t result = 0;
 };
 
-/// Runs one instruction on `count` points, a multiple of `tape_lanes`.
-void execute(const Instruction& step, double t, const double* x, const double* y,
-             const double* middle, double* result, std::size_t count);
+/// Runs the instructions on `count` points, a multiple of `tape_lanes`. Slot i begins at
+/// `slots + i * tape_block`.
+void execute(std::span<const Instruction> steps, double t, double* slots, std::size_t count);
 
 }  // namespace fisherflow

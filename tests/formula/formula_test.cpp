@@ -4,6 +4,7 @@
 #include <random>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/parser.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fuzz/formula.hpp"
@@ -51,7 +52,7 @@ TEST(Formula, FollowsTheUsualPrecedence) {
   EXPECT_EQ(value(read("x^-1*3"), 2, 0), 1.5);
   EXPECT_EQ(value(read("x/y/2 - t"), 8, 2, 0.5), 1.5);
   EXPECT_EQ(value(read("mod(x, 3) + sign(y) + step(0) + min(x, y)"), -1, -2), 0);
-  }
+}
 
 TEST(Formula, TypesetTextReadsAsPlainText) {
   EXPECT_EQ(read("x \u2212 x\u00b3"), read("x - x**3"));
@@ -62,12 +63,21 @@ TEST(Formula, TypesetTextReadsAsPlainText) {
 
 TEST(Formula, FurtherFunctionsMatchTheCLibrary) {
   for (const double x : {0.01, 0.4, 0.999}) {
-    const std::vector<std::pair<std::string, double>> forms{
-        {"ln(x)", std::log(x)}, {"log2(x)", std::log2(x)}, {"log10(x)", std::log10(x)},
-        {"log1p(x)", std::log1p(x)}, {"expm1(x)", std::expm1(x)}, {"pow(x, y)", std::pow(x, 0.3)},
-        {"asin(-x)", std::asin(-x)}, {"arccos(x)", std::acos(x)}, {"asinh(x)", std::asinh(x)},
-        {"acosh(1/x)", std::acosh(1 / x)}, {"atanh(x)", std::atanh(x)}, {"cot(x)", 1 / std::tan(x)},
-        {"coth(x)", 1 / std::tanh(x)}, {"sech(x)", 1 / std::cosh(x)}, {"floor(-9*x)", std::floor(-9 * x)}};
+    const std::vector<std::pair<std::string, double>> forms{{"ln(x)", std::log(x)},
+                                                            {"log2(x)", std::log2(x)},
+                                                            {"log10(x)", std::log10(x)},
+                                                            {"log1p(x)", std::log1p(x)},
+                                                            {"expm1(x)", std::expm1(x)},
+                                                            {"pow(x, y)", std::pow(x, 0.3)},
+                                                            {"asin(-x)", std::asin(-x)},
+                                                            {"arccos(x)", std::acos(x)},
+                                                            {"asinh(x)", std::asinh(x)},
+                                                            {"acosh(1/x)", std::acosh(1 / x)},
+                                                            {"atanh(x)", std::atanh(x)},
+                                                            {"cot(x)", 1 / std::tan(x)},
+                                                            {"coth(x)", 1 / std::tanh(x)},
+                                                            {"sech(x)", 1 / std::cosh(x)},
+                                                            {"floor(-9*x)", std::floor(-9 * x)}};
     for (const auto& [text, expected] : forms) {
       EXPECT_NEAR(value(read(text), x, 0.3), expected, 1e-13 * std::abs(expected)) << text;
     }
@@ -76,12 +86,39 @@ TEST(Formula, FurtherFunctionsMatchTheCLibrary) {
   EXPECT_EQ(parse("2*floor", {.symbols = {{"floor", 3.0}}}).constant(), 6.0);
 }
 
+TEST(Formula, ArraysAgreeWithSingleNumbersAtTheEndsOfTheRange) {
+  std::vector<double> values{NAN};
+  for (const double size :
+       {0.0, 1e-300, 1e-9, 0.3, 1.0, 2.0, 25.0, 700.0, 710.2, 1e9, 1e200, HUGE_VAL}) {
+    values.insert(values.end(), {size, -size});
+  }
+  using enum Function;
+  for (const Function f : {sinh, cosh, asinh, atan2, pow}) {
+    std::vector<Expr> arguments{Expr::variable(0), Expr::variable(1)};
+    arguments.resize(arity_of(f));
+    const Program program({call(f, arguments)});
+    for (const double x : values) {
+      for (const double y : values) {
+        const double exact = evaluate(f, x, y);
+        // A power goes through its logarithm, whose rounding it magnifies.
+        const double units = f == pow ? 4 + 2 * std::abs(std::log(std::abs(exact))) : 4;
+        const double bound = std::isnormal(exact) ? units * 0x1p-52 * std::abs(exact) : 1e-300;
+        EXPECT_THAT(program.at(0, std::vector{x, y})[0],
+                    testing::NanSensitiveDoubleNear(exact, bound))
+            << name_of(f) << '(' << x << ", " << y << ')';
+      }
+    }
+  }
+}
+
 TEST(Formula, SteepSigmoidsDoNotOverflow) {
   const Expr softplus = read("log(1 + exp(x))");
   const Expr slope = derivative(read("1/(1 + exp(-x))"), Expr::variable(0));
   for (const double x : {-2000.0, -400.0, -30.0, 0.0, 0.7, 30.0, 400.0, 2000.0}) {
     const double small = std::exp(-std::abs(x));
-    const auto near = [](double exact) { return testing::DoubleNear(exact, 1e-14 * std::abs(exact)); };
+    const auto near = [](double exact) {
+      return testing::DoubleNear(exact, 1e-14 * std::abs(exact));
+    };
     const double bell = small / (1 + small) / (1 + small);
     EXPECT_THAT(value(read("exp(x)/(1 + exp(x))"), x, 0), near((x > 0 ? 1 : small) / (1 + small)));
     EXPECT_THAT(value(softplus, x, 0), near(std::max(x, 0.0) + std::log1p(small)));
@@ -89,7 +126,8 @@ TEST(Formula, SteepSigmoidsDoNotOverflow) {
     EXPECT_NEAR(value(derivative(slope, Expr::variable(0)), x, 0), -bell * std::tanh(x / 2), 1e-15);
   }
   EXPECT_NEAR(value(read("log(2 + 3*exp(x))"), 0.5, 0), std::log(2 + 3 * std::exp(0.5)), 1e-15);
-  EXPECT_NEAR(value(read("x*exp(x)/(exp(x) - 1)^2"), 0.5, 0), 0.5 / std::pow(2 * std::sinh(0.25), 2), 1e-14);
+  EXPECT_NEAR(value(read("x*exp(x)/(exp(x) - 1)^2"), 0.5, 0),
+              0.5 / std::pow(2 * std::sinh(0.25), 2), 1e-14);
 }
 
 TEST(Formula, AnyDamagedTextIsReadOrRefused) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -61,6 +62,12 @@ class CsvColumns {
  private:
   static constexpr std::size_t absent = std::string::npos;
 
+  /// A place in `text_` followed by `copies_`. The limit on a file's size keeps it within 32 bits.
+  struct Extent {
+    std::uint32_t begin;
+    std::uint32_t size;
+  };
+
   [[nodiscard]] std::size_t first_value(std::size_t column) const;
   void check_decimal_mark(std::size_t column) const;
 
@@ -70,9 +77,10 @@ class CsvColumns {
   std::vector<std::string> titles_;
   std::size_t header_line_ = 0;
   char separator_ = ',';
-  std::vector<std::size_t> lines_;
-  std::string cells_;                 ///< End to end, row by row.
-  std::vector<std::size_t> ends_{0};  ///< Where each cell begins, and the last one ends.
+  std::string text_;
+  std::string copies_;  ///< Of cells that do not stand in the text as they are.
+  std::vector<std::uint32_t> lines_;
+  std::vector<Extent> cells_;  ///< Row by row.
 };
 
 }  // namespace fisherflow

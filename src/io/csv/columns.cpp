@@ -123,10 +123,9 @@ bool could_group(std::string_view cell, char mark) {
 
 CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::string> names,
                        std::span<const std::string> optional)
-    : file_(file.string()), names_(names.begin(), names.end()) {
+    : file_(file.string()), names_(names.begin(), names.end()), text_(read_text(file)) {
   names_.insert(names_.end(), optional.begin(), optional.end());
-  const std::string text = read_text(file);
-  const CsvHeader header = find_header(file_, text, names);
+  const CsvHeader header = find_header(file_, text_, names);
   for (const std::string& name : names_) {
     positions_.push_back(find_column(file_, header, name).value_or(absent));
   }
@@ -134,8 +133,7 @@ CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::s
   header_line_ = header.line;
   separator_ = header.separator;
 
-  std::string_view rest = std::string_view(text).substr(header.end);
-  cells_.reserve(rest.size());
+  std::string_view rest = std::string_view(text_).substr(header.end);
   CsvRow row;
   for (std::size_t line = header.line + 1; !rest.empty(); line += row.lines()) {
     rest.remove_prefix(row.read(rest, separator_));
@@ -143,10 +141,16 @@ CsvColumns::CsvColumns(const std::filesystem::path& file, std::span<const std::s
       throw InputError(fmt::format("{}:{}: {}", file_, line, cause));
     }
     if (row.cells().empty()) continue;
-    lines_.push_back(line);
+    lines_.push_back(static_cast<std::uint32_t>(line));
     for (const std::size_t position : positions_) {
-      if (position < row.cells().size()) cells_ += row.cells()[position];
-      ends_.push_back(cells_.size());
+      const std::string_view cell = position < row.cells().size() ? row.cells()[position] : "";
+      // A cell that was not quoted stays where it is.
+      const bool is_copied = row.has_copies() || cell.empty();
+      const std::size_t begin =
+          is_copied ? text_.size() + copies_.size() : cell.data() - text_.data();
+      if (is_copied) copies_ += cell;
+      cells_.push_back(
+          {static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(cell.size())});
     }
   }
   if (lines_.empty()) {
@@ -172,8 +176,8 @@ std::string CsvColumns::place(std::size_t row) const {
 }
 
 std::string_view CsvColumns::cell(std::size_t row, std::size_t column) const {
-  const std::size_t index = row * names_.size() + column;
-  return std::string_view(cells_).substr(ends_[index], ends_[index + 1] - ends_[index]);
+  const auto [begin, size] = cells_[row * names_.size() + column];
+  return {begin < text_.size() ? &text_[begin] : &copies_[begin - text_.size()], size};
 }
 
 std::vector<double> CsvColumns::numbers(std::size_t column) const {

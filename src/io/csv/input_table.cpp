@@ -63,11 +63,16 @@ std::shared_ptr<const Table> read_input_table(const InputTableSpec& spec) {
   std::vector<std::string> names = spec.axes;
   names.push_back(spec.column);
   const CsvColumns csv(spec.file, names);
-  const std::vector<double> first = complete_column(spec, csv, 0);
+  std::vector<double> first = complete_column(spec, csv, 0);
+  const std::vector<double> data = complete_column(spec, csv, arity);
+  if (arity == 1 && std::ranges::adjacent_find(first, std::greater_equal<>()) == first.end()) {
+    std::vector<std::vector<double>> axis;
+    axis.push_back(std::move(first));
+    return interpolate(spec.name, std::move(axis), data, spec.interpolation);
+  }
+
   const std::vector<double> second =
       arity == 2 ? complete_column(spec, csv, 1) : std::vector<double>(csv.rows());
-  const std::vector<double> data = complete_column(spec, csv, arity);
-
   const auto knot_of = [&](std::size_t row) { return Knot{first[row], second[row]}; };
   std::vector<std::size_t> rows(csv.rows());
   std::iota(rows.begin(), rows.end(), 0);

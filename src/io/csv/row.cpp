@@ -20,10 +20,11 @@ std::size_t CsvRow::read(std::string_view text, char separator) {
   has_open_quote_ = false;
   const std::string_view line = text.substr(0, text.find('\n'));
   std::size_t length = std::min(line.size() + 1, text.size());
-  if (separator != blanks && line.find('"') == std::string_view::npos) {
-    split_plain(line, separator);
-  } else {
+  has_copies_ = separator == blanks || line.find('"') != std::string_view::npos;
+  if (has_copies_) {
     length = split_quoted(text, separator);
+  } else {
+    split_plain(line, separator);
   }
   while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
   return length;

@@ -20,6 +20,9 @@ class CsvRow {
   /// Trimmed, and without the empty ones at the end. They last until the next `read`.
   [[nodiscard]] const std::vector<std::string_view>& cells() const { return cells_; }
 
+  /// Whether the cells lie in this object's storage, and not in the text.
+  [[nodiscard]] bool has_copies() const { return has_copies_; }
+
   [[nodiscard]] std::size_t lines() const { return lines_; }
   [[nodiscard]] bool has_open_quote() const { return has_open_quote_; }
 
@@ -31,6 +34,7 @@ class CsvRow {
   std::string unquoted_;
   std::vector<std::size_t> ends_;  ///< Of the cells in `unquoted_`.
   std::size_t lines_ = 0;
+  bool has_copies_ = false;
   bool has_open_quote_ = false;
 };
 
