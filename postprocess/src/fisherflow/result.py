@@ -181,7 +181,7 @@ class Grid(Group):
 
     def marginal(self, state: int, index: int) -> Field:
         name = self.strings("state")[state]
-        return Field([self[f"axis_{name}"]], self.row(f"marginal_{name}", index))
+        return Field([self.axes(index)[state]], self.row(f"marginal_{name}", index))
 
     def density(self, index: int) -> Field:
         return Field(self.axes(index), self.row("density", index))

@@ -27,13 +27,19 @@ def method_colour(kind: str, position: int) -> ColorType:
     return _COLOURS.get(kind, _FAMILY_COLOURS[position % len(_FAMILY_COLOURS)])
 
 
-def _largest_of_each_kind(methods: Sequence[Group]) -> list[Group]:
-    """The one whose band is drawn comes first: a family's member that got furthest, if any."""
-    by_size = sorted(methods, key=lambda method: kind_and_size(method.name)[1].zfill(20))
-    largest = {kind_and_size(method.name)[0]: method for method in by_size}
+def _one_of_each_kind(methods: Sequence[Group], answer: str) -> list[Group]:
+    """The filters' answer, and the largest of each other kind.
+
+    The first has its band drawn. It is the one that got furthest, and of those the answer.
+    """
+    by_size = sorted(methods, key=lambda m: (m.name == answer, kind_and_size(m.name)[1].zfill(20)))
+    chosen = {kind_and_size(method.name)[0]: method for method in by_size}
     order = {kind: place for place, kind in enumerate(_COLOURS, start=1)}
-    kinds = sorted(largest, key=lambda kind: (-len(largest[kind]["time"]), order.get(kind, 0)))
-    return [largest[kind] for kind in kinds]
+
+    def rank(kind: str) -> tuple[int, bool, int]:
+        return -len(chosen[kind]["time"]), chosen[kind].name != answer, order.get(kind, 0)
+
+    return [chosen[kind] for kind in sorted(chosen, key=rank)]
 
 
 def _starts(count: int, most: int = MOST_POINTS) -> slice:
@@ -164,10 +170,10 @@ def expectation(axes: Axes, data: Group, methods: list[Group], name: str) -> Non
 
 
 def panels(result: Result, time: float | None) -> list[Panel]:
-    data = result.group("observations")
-    if data is None or not result.filters:
+    data, filters = result.group("observations"), result.group("filter")
+    if data is None or filters is None or not result.filters:
         raise result.nothing_to_draw()
-    methods = _largest_of_each_kind(result.filters)
+    methods = _one_of_each_kind(result.filters, filters.attribute("answer"))
     channels = range(min(len(data.strings("channel")), MOST_CHANNELS))
     states = range(min(len(methods[0].strings("state")), MOST_STATES))
     names = list(methods[0].expectations())[:MOST_EXPECTATIONS]
