@@ -11,7 +11,7 @@
 namespace fisherflow {
 namespace {
 
-using hdf5::checked;
+
 using hdf5::Handle;
 
 class StoredResult {
@@ -19,36 +19,29 @@ class StoredResult {
   /// @param wanted  what the file should be, for the message if it is not
   StoredResult(const std::filesystem::path& path, std::string wanted)
       : name_(path.string()), wanted_(std::move(wanted)) {
-    H5Eset_auto(H5E_DEFAULT, nullptr, nullptr);
-    const hid_t id = H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT);
-    if (id < 0)
-      throw InputError(name_ +
-                       (exists(path) ? ": cannot be read as a result" : ": there is no such file"));
-    file_ = Handle(id);
+    try {
+      file_ = hdf5::open_file(path);
+    } catch (const hdf5::Failure&) {
+      throw InputError(name_ + (exists(path) ? ": cannot be read as a result" : ": there is no such file"));
+    }
   }
 
   /// All of a dataset, or one index of its first dimension.
   [[nodiscard]] std::vector<double> numbers(const std::string& path,
                                             std::optional<hsize_t> row = {}) const {
     const Handle dataset = open(path);
-    const Handle space(H5Dget_space(dataset.get()));
+    Block part{.name = path, .dimensions = {}, .offset = {}, .count = hdf5::shape_of(dataset), .values = {}};
+    if (part.count.empty() || std::ranges::min(part.count) == 0) refuse();
+    part.offset.resize(part.count.size());
     if (row) {
-      std::vector<hsize_t> count(
-          static_cast<std::size_t>(checked(H5Sget_simple_extent_ndims(space.get()))));
-      std::vector<hsize_t> offset(count.size());
-      H5Sget_simple_extent_dims(space.get(), count.data(), nullptr);
-      offset.at(0) = *row;
-      count[0] = 1;
-      checked(H5Sselect_hyperslab(space.get(), H5S_SELECT_SET, offset.data(), nullptr, count.data(),
-                                  nullptr));
+      part.offset[0] = *row;
+      part.count[0] = 1;
     }
-    const auto size = static_cast<hsize_t>(checked(H5Sget_select_npoints(space.get())));
-    std::vector<double> values(size);
-    const Handle flat(H5Screate_simple(1, &size, nullptr));
-    if (size == 0 || H5Dread(dataset.get(), H5T_NATIVE_DOUBLE, flat.get(), space.get(), H5P_DEFAULT,
-                             values.data()) < 0)
+    try {
+      return hdf5::read_block(dataset, part);
+    } catch (const hdf5::Failure&) {
       refuse();
-    return values;
+    }
   }
 
   [[nodiscard]] std::vector<std::string> strings(const std::string& path) const {

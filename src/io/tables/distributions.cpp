@@ -33,6 +33,17 @@ std::vector<double> read_masses(const Value& list, const Names& names, bool is_l
   return masses;
 }
 
+std::optional<double> read_freedom(const Section& section, const Names& names) {
+  const Value* nu = section.find("nu");
+  return nu != nullptr ? std::optional(names.positive_number(*nu)) : std::nullopt;
+}
+
+double read_q(const Section& section, const Names& names) {
+  const double q = names.finite_number(section.get("q"));
+  if (q <= 0.0 || q >= 3.0) section.get("q").reject_for("a q between 0 and 3");
+  return q;
+}
+
 NamedRanges define_ranges(const Value& value, Names& names, std::size_t first) {
   const bool has_ranges = value.kind == Value::Kind::table;
   const std::vector<Value> items = has_ranges ? value.items : value.one_or_many();

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "fisherflow/geometry/parametric.hpp"
 #include "io/tables/tables.hpp"
@@ -15,6 +16,12 @@ namespace fisherflow {
 [[nodiscard]] std::string check_masses(std::vector<double>& masses, bool is_law, bool is_positive);
 [[nodiscard]] std::vector<double> read_masses(const Value& list, const Names& names, bool is_law,
                                               bool is_positive);
+
+/// Student's degrees of freedom, if the key `nu` fixes them.
+[[nodiscard]] std::optional<double> read_freedom(const Section& section, const Names& names);
+
+/// The key `q`, of Tsallis's deformation.
+[[nodiscard]] double read_q(const Section& section, const Names& names);
 
 struct NamedRanges {
   std::vector<std::string> names;

@@ -46,12 +46,12 @@ void read_family(const Section& section, Names names, FitCase& fit) {
       fit.kind == FitFamily::gamma || fit.kind == FitFamily::beta ? 1 : max_located_variables;
   if (size > most) columns.reject_for(fmt::format("at most {} for this family", most));
 
-  const Value* nu = section.find("nu");
+  
   if (fit.kind == FitFamily::normal)
     fit.family = size == 1 ? normal_family() : multivariate_normal_family(size);
   if (fit.kind == FitFamily::student)
     fit.family = student_family(
-        size, nu != nullptr ? std::optional(names.positive_number(*nu)) : std::nullopt);
+        size, read_freedom(section, names));
   if (fit.kind == FitFamily::gamma) fit.family = gamma_family();
   if (fit.kind == FitFamily::beta) fit.family = dirichlet_family(2);
   if (is_typed) fit.family = read_typed_family(section, names, fit.supports);
@@ -90,9 +90,7 @@ void read_estimator(const Section& section, const Names& names, FitCase& fit) {
     fit.estimator.q = student_q(names.positive_number(section.get("nu")), fit.variables.size());
     return;
   }
-  fit.estimator.q = names.finite_number(section.get("q"));
-  if (fit.estimator.q <= 0.0 || fit.estimator.q >= 3.0)
-    section.get("q").reject_for("a q between 0 and 3");
+  fit.estimator.q = read_q(section, names);
 }
 
 void read_samples(const Section& section, const std::filesystem::path& folder, FitCase& fit) {

@@ -9,17 +9,30 @@
 #include "fisherflow/io/geodesic_case.hpp"
 #include "io/hdf5/stored_result.hpp"
 #include "io/tables/distributions.hpp"
+#include "io/tables/geodesic_families.hpp"
 
 namespace fisherflow {
 namespace {
 
 constexpr double max_p = 50.0;
 constexpr double max_alpha = 20.0;
-constexpr std::size_t max_concentrations = 32;
-constexpr std::size_t max_normal_variables = 9;
 
 enum class PathKind { fisher_rao, alpha, lp, deformed };
 
+TabulatedDensity read_stored(const Value& table, const Names& names, const std::filesystem::path& folder) {
+    const Value* time = table.find("time");
+    if (table.find("file") == nullptr || table.items.size() != (time != nullptr ? 2U : 1U))
+      table.reject_for("{ file = \"RESULT.h5\" }, perhaps with a time");
+    const auto when = time != nullptr ? std::optional(names.extended_number(*time)) : std::nullopt;
+    const std::filesystem::path file = table.find("file")->file(folder);
+    try {
+      return read_stored_density(file, when);
+    } catch (const InputError& error) {
+      table.reject(error.what());
+    }
+  }
+
+  
 class Reader {
  public:
   explicit Reader(const CaseSource& source)
@@ -76,7 +89,7 @@ class Reader {
         read_family();
       check_points();
       if (end == "velocity" || end == "score") read_velocity(section_.get(end));
-      if (end == "onto") read_sub_family();
+      if (end == "onto") read_sub_family(section_, plain_names_, case_);
     }
     return case_;
   }
@@ -124,41 +137,11 @@ class Reader {
     for (std::size_t row = 0; row < csv.rows(); ++row) places_.push_back(csv.place(row));
   }
 
-  /// A list, or { mean = ..., covariance = ... }.
-  [[nodiscard]] std::vector<double> read_point(const Value& value) const {
-    if (value.kind != Value::Kind::table) return read_numbers(value, names_);
-    if (value.find("mean") == nullptr || value.find("covariance") == nullptr ||
-        value.items.size() != 2) {
-      value.reject_for("a list of numbers, or a table of 'mean' and 'covariance'");
-    }
-    std::vector<double> point = read_numbers(*value.find("mean"), names_);
-    const std::size_t size = point.size();
-    const Value& covariance = *value.find("covariance");
-    std::vector<std::vector<double>> rows;
-    for (const Value& row : covariance.one_or_many())
-      rows.push_back(read_numbers(row, names_, size));
-    if (rows.size() != size) covariance.reject_for(fmt::format("{} rows", size));
-    for (std::size_t i = 0; i < size; ++i) {
-      for (std::size_t j = 0; j <= i; ++j) {
-        if (std::abs(rows[i][j] - rows[j][i]) > 1e-12 * std::abs(rows[i][j]))
-          covariance.reject("the matrix is not symmetric");
-        point.push_back(rows[i][j]);
-      }
-    }
-    return point;
-  }
-
   void add_point(const Value& value) {
-    if (value.kind == Value::Kind::table &&
-        (section_.find("family") == nullptr || named_family() != 1))
+    if (value.kind == Value::Kind::table && !takes_mean_and_covariance(section_))
       value.reject_for("a list of numbers");
-    case_.points.push_back(read_point(value));
+    case_.points.push_back(read_point(value, names_));
     places_.push_back(value.place());
-  }
-
-  [[nodiscard]] std::size_t named_family() const {
-    return section_.get("family").choice(
-        {"normal", "multivariate-normal", "gamma", "beta", "dirichlet", "student"});
   }
 
   void read_family() {
@@ -167,32 +150,8 @@ class Reader {
       case_.family = read_typed_family(section_, names_, case_.supports);
       return;
     }
-    const std::size_t size = case_.points[0].size();
-    const std::size_t choice = named_family();
-    section_.allow({"nu"}, choice == 5, "with family = \"student\"");
-    if (choice == 0) case_.family = normal_family();
-    if (choice == 1) {
-      std::size_t variables = 1;
-      while (variables * (variables + 3) / 2 < size) ++variables;
-      if (variables > max_normal_variables)
-        section_.get("family").reject(
-            fmt::format("this takes at most {} variables", max_normal_variables));
-      case_.family = multivariate_normal_family(variables);
-    }
-    if (choice == 2) case_.family = gamma_family();
-    if (choice == 3) case_.family = dirichlet_family(2);
-    if (choice == 4) {
-      if (size > max_concentrations)
-        section_.get("family").reject(
-            fmt::format("this takes at most {} concentrations", max_concentrations));
-      case_.family = dirichlet_family(std::max<std::size_t>(size, 2));
-    }
-    if (choice == 5) {
-      const Value* nu = section_.find("nu");
-      case_.family = student_family(
-          1, nu != nullptr ? std::optional(names_.positive_number(*nu)) : std::nullopt);
-    }
-    if ((case_.connection.is_finsler || section_.find("onto") != nullptr) &&
+    case_.family = read_named_family(section_, names_, case_.points[0].size());
+if ((case_.connection.is_finsler || section_.find("onto") != nullptr) &&
         !case_.family->can_integrate()) {
       section_.get("family").reject(fmt::format(
           "an L^p metric or a projection takes at most {} variables", max_integrated_variables));
@@ -201,21 +160,8 @@ class Reader {
 
   void read_deformed(std::string_view end) {
     if (end != "to") section_.get(end).reject("a deformed family takes 'from' and 'to'");
-    if (section_.one_of({"q", "chi"}) == "chi") {
-      Names names = names_;
-      names.define("y", Expr::variable(0), section_.get("chi"));
-      const Expr chi = names.static_formula(section_.get("chi"));
-      try {
-        case_.deformation = Deformation::of(chi);
-      } catch (const InputError& error) {
-        section_.get("chi").reject(error.what());
-      }
-    } else {
-      const double q = names_.finite_number(section_.get("q"));
-      if (q <= 0.0 || q >= 3.0) section_.get("q").reject_for("a q between 0 and 3");
-      case_.deformation = Deformation::tsallis(q);
-    }
-    read_variables();
+    case_.deformation = read_deformation(section_, names_);
+read_variables();
     if (case_.supports.size() > 1) section_.get("variables").reject_for("one variable");
     for (const Value& statistic : section_.get("statistics").one_or_many())
       case_.statistics.push_back(names_.static_formula(statistic));
@@ -239,7 +185,7 @@ class Reader {
 
   void read_velocity(const Value& value) {
     const std::vector<double>& from = case_.points[0];
-    std::vector<double>& velocity = case_.velocity = read_point(value);
+    std::vector<double>& velocity = case_.velocity = read_point(value, names_);
     if (velocity.size() != from.size())
       value.reject_for(fmt::format("a list of {} numbers", from.size()));
     if (case_.family) return;
@@ -258,38 +204,6 @@ class Reader {
     for (std::size_t n = 0; n < from.size(); ++n) velocity[n] -= sum * from[n];
   }
 
-  void read_sub_family() {
-    Names names = plain_names_;
-    const Value start = section_.get("onto_start");
-    SubFamily onto;
-    for (const Value& entry : start.entries()) {
-      onto.coordinates.push_back(names_.finite_number(entry));
-      names.define(entry.name, Expr::variable(case_.onto_names.size()), entry);
-      case_.onto_names.push_back(entry.name);
-    }
-    if (onto.coordinates.empty() || onto.coordinates.size() > case_.family->dimension())
-      start.reject_for(fmt::format("1 to {} coordinates", case_.family->dimension()));
-    for (const Value& formula : section_.get("onto").one_or_many())
-      onto.parameters.push_back(names.static_formula(formula));
-    const std::string fault =
-        check_member(*case_.family, Program(onto.parameters).at(0.0, onto.coordinates));
-    if (!fault.empty()) section_.get("onto").reject("at onto_start, " + fault);
-    case_.onto = onto;
-  }
-
-  [[nodiscard]] TabulatedDensity read_stored(const Value& table) const {
-    const Value* time = table.find("time");
-    if (table.find("file") == nullptr || table.items.size() != (time != nullptr ? 2U : 1U))
-      table.reject_for("{ file = \"RESULT.h5\" }, perhaps with a time");
-    const auto when = time != nullptr ? std::optional(names_.extended_number(*time)) : std::nullopt;
-    const std::filesystem::path file = table.find("file")->file(folder_);
-    try {
-      return read_stored_density(file, when);
-    } catch (const InputError& error) {
-      table.reject(error.what());
-    }
-  }
-
   void read_densities(const std::vector<Value>& given) {
     section_.allow({"velocity"}, false, "with lists of numbers; for a density, give its 'score'");
     read_variables();
@@ -302,7 +216,7 @@ class Reader {
         continue;
       }
       const std::size_t states =
-          std::get<1>(case_.densities.emplace_back(read_stored(value))).axes.size();
+          std::get<1>(case_.densities.emplace_back(read_stored(value, names_, folder_))).axes.size();
       if (case_.densities.size() == 1 && std::ranges::all_of(given, is_stored) &&
           section_.find("variables") == nullptr) {
         case_.supports.resize(states);

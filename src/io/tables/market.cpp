@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fisherflow/formula/interpolation.hpp"
+
 #include "fisherflow/io/market_case.hpp"
 #include "io/tables/free_parameters.hpp"
 #include "io/tables/quotes.hpp"
@@ -13,23 +13,6 @@ namespace {
 
 /// Below this, rounding in the prices hides the error of a volatility.
 constexpr double least_tolerance = 1e-10;
-
-/// The forward rate under which the logarithm of the discount is linear between the maturities.
-Expr forward_rate(const std::string& name, const ZeroCurve& curve, double start) {
-  const double first = curve.begin()->second;
-  if (std::ranges::all_of(curve, [&](const auto& point) { return point.second == first; }))
-    return first;
-  std::vector<double> knots{start};
-  std::vector<double> rates;
-  double accrued = 0.0;
-  for (const auto& [time, zero] : curve) {
-    rates.push_back((zero * (time - start) - accrued) / (time - knots.back()));
-    accrued = zero * (time - start);
-    knots.push_back(time);
-  }
-  knots.pop_back();
-  return call(interpolate(name, {knots}, rates, Interpolation::hold), {Expr::time()});
-}
 
 /// The instantaneous rate or dividend, from the key or else from beside the quotes.
 std::optional<Expr> read_curve(const CaseSource& source, const std::string& key,

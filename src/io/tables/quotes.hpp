@@ -1,15 +1,13 @@
 #pragma once
 
-#include <map>
+
 #include <vector>
 
 #include "fisherflow/finance/market.hpp"
+#include "fisherflow/finance/zero_curve.hpp"
 #include "io/tables/tables.hpp"
 
 namespace fisherflow {
-
-/// Continuously compounded rates from the start, by maturity.
-using ZeroCurve = std::map<double, double>;
 
 struct QuoteList {
   double start = 0.0;
