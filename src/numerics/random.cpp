@@ -1,7 +1,9 @@
 #include "fisherflow/numerics/random.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <numbers>
+#include <numeric>
 #include <xsimd/xsimd.hpp>
 
 namespace fisherflow {
@@ -47,11 +49,40 @@ Words load(const std::uint32_t* bits) {
   return Words::load_unaligned(reinterpret_cast<const std::int32_t*>(bits));
 }
 
+std::size_t padded(std::size_t count) {
+  return (count + Floats::size - 1) / Floats::size * Floats::size;
+}
+
+/// Writes four rows of words: those of one call of the generator for each path.
+void draw_words(const StreamName& first, std::span<const std::uint32_t> offsets,
+                std::array<std::uint32_t, 2> call, std::uint32_t* bits) {
+  const std::size_t n = offsets.size();
+  const RandomWords key = key_of(first);
+  const std::uint32_t first_low = low(first.path);
+  const std::uint32_t first_high = high(first.path);
+#pragma omp simd simdlen(16)
+  for (std::size_t k = 0; k < n; ++k) {
+    std::uint32_t a = first_low + offsets[k];
+    std::uint32_t b = first_high + (a < first_low ? 1 : 0);
+    std::uint32_t c = call[0];
+    std::uint32_t d = call[1];
+    threefry_rounds(a, b, c, d, key);
+    bits[k] = a;
+    bits[n + k] = b;
+    bits[2 * n + k] = c;
+    bits[3 * n + k] = d;
+  }
+}
+
+/// From all bits but the sign.
+Floats exponential_of(Words bits) {
+  return -xsimd::log((xsimd::to_float(bits & Words(0x7FFFFFFF)) + 0.5F) * 0x1p-31F);
+}
+
 /// Box and Muller's two normal numbers. The angle lies in [-pi/4, pi/4], where sine and cosine are
 /// cheapest, and two spare bits carry it to the other quarters of the circle.
 void box_muller(Words radius_bits, Words angle_bits, float* first, float* second) {
-  const Floats uniform = (xsimd::to_float(radius_bits & Words(0x7FFFFFFF)) + 0.5F) * 0x1p-31F;
-  const Floats length = xsimd::sqrt(-2.0F * xsimd::log(uniform));
+  const Floats length = xsimd::sqrt(2.0F * exponential_of(radius_bits));
   const Floats radius = xsimd::select(xsimd::to_float(radius_bits) < Floats(0.0F), -length, length);
   const Floats angle = xsimd::to_float(angle_bits) * (0x1p-33F * std::numbers::pi_v<float>);
   const Floats square = angle * angle;
@@ -88,11 +119,44 @@ RandomStream::result_type RandomStream::operator()() {
 
 double RandomStream::uniform() { return (static_cast<double>((*this)() >> 12U) + 0.5) * 0x1p-52; }
 
+void EventNumbers::draw(const StreamName& first, std::span<const std::size_t> offsets,
+                        std::uint32_t event, std::uint32_t call) {
+  constexpr std::size_t chunk = 4 * Floats::size;
+  const std::array rows{&normal, &exponential, &second_exponential};
+  for (std::vector<double>* row : rows) row->resize(padded(offsets.size()));
+  std::array<std::uint32_t, chunk> near{};
+  std::array<std::uint32_t, 4 * chunk> bits{};
+  std::array<std::array<float, chunk>, 4> numbers{};
+  for (std::size_t begin = 0; begin < offsets.size(); begin += chunk) {
+    const auto part = offsets.subspan(begin, std::min(chunk, offsets.size() - begin));
+    const std::size_t n = padded(part.size());
+    std::ranges::transform(part, near.begin(), low);
+    draw_words(first, std::span(near).first(n), {event, call}, bits.data());
+    for (std::size_t k = 0; k < n; k += Floats::size) {
+      box_muller(load(&bits[k]), load(&bits[n + k]), &numbers[0][k], &numbers[3][k]);
+      exponential_of(load(&bits[2 * n + k])).store_unaligned(&numbers[1][k]);
+      exponential_of(load(&bits[3 * n + k])).store_unaligned(&numbers[2][k]);
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      std::copy_n(numbers[i].data(), n, rows[i]->data() + begin);
+  }
+}
+
 NormalStreams::NormalStreams(const StreamName& first, std::size_t count)
     : first_(first),
-      stride_((count + Floats::size - 1) / Floats::size * Floats::size),
+      stride_(padded(count)),
+      offsets_(stride_),
       bits_(4 * stride_),
-      normals_(4 * stride_) {}
+      normals_(4 * stride_) {
+  std::iota(offsets_.begin(), offsets_.end(), 0U);
+}
+
+void NormalStreams::keep(std::span<const std::size_t> lanes) {
+  for (std::size_t k = 0; k < lanes.size(); ++k) offsets_[k] = offsets_[lanes[k]];
+  stride_ = padded(lanes.size());
+  offsets_.resize(stride_);
+  if (drawn_ % 4 != 0) refill();
+}
 
 void NormalStreams::next(double scale, std::span<double> values) {
   if (drawn_ % 4 == 0) refill();
@@ -104,23 +168,9 @@ void NormalStreams::next(double scale, std::span<double> values) {
 
 void NormalStreams::refill() {
   const std::size_t n = stride_;
-  const RandomWords key = key_of(first_);
-  const std::uint32_t first_low = low(first_.path);
-  const std::uint32_t first_high = high(first_.path);
   const std::uint64_t call = drawn_ / 4;
   std::uint32_t* bits = bits_.data();
-#pragma omp simd
-  for (std::size_t k = 0; k < n; ++k) {
-    std::uint32_t a = first_low + low(k);
-    std::uint32_t b = first_high + (a < first_low ? 1 : 0);
-    std::uint32_t c = low(call);
-    std::uint32_t d = high(call);
-    threefry_rounds(a, b, c, d, key);
-    bits[k] = a;
-    bits[n + k] = b;
-    bits[2 * n + k] = c;
-    bits[3 * n + k] = d;
-  }
+  draw_words(first_, offsets_, {low(call), high(call)}, bits);
   for (std::size_t k = 0; k < 2 * n; k += Floats::size) {
     box_muller(load(bits + k), load(bits + 2 * n + k), &normals_[k], &normals_[2 * n + k]);
   }

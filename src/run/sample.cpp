@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "fisherflow/projection/designed.hpp"
@@ -41,6 +42,22 @@ std::string table_of(const Problem& problem, const std::vector<SampleReport>& re
   return format_table(rows);
 }
 
+std::string heavy_tail_line(const SampleResult& result) {
+  const auto any_infinite = [](std::span<const double> errors) {
+    return std::ranges::any_of(errors, [](double error) { return std::isinf(error); });
+  };
+  for (const SampleReport& report : result.reports) {
+    const Summary& error = report.standard_error.summary;
+    if (any_infinite(error.moments.covariance.values()) || any_infinite(error.expectations)) {
+      return fmt::format(
+          "some averages are NaN, first at t = {:g}: paths too rare to be drawn decide them, or "
+          "they are infinite\n",
+          error.time);
+    }
+  }
+  return "";
+}
+
 std::string exit_time_line(const SampleResult& result) {
   if (std::isnan(result.mean_exit_time)) return "";
   return fmt::format("mean exit time {:.7g} +- {:.1e}\n", result.mean_exit_time,
@@ -63,7 +80,7 @@ Outcome run_sample(const Context& context) {
   Record record = sample_record(problem, options, result);
   record.attributes.push_back({"drift", drift});
   context.sink.write("/", record);
-  return {table_of(problem, result.reports) + exit_time_line(result) +
+  return {table_of(problem, result.reports) + heavy_tail_line(result) + exit_time_line(result) +
               fmt::format("{} paths of {} steps{}, {:.3g} s\n", options.paths, result.steps,
                           options.step ? " (bias not checked)" : "", result.compute_seconds),
           result.failure};

@@ -10,27 +10,19 @@
 
 namespace fisherflow {
 
-void Sums::add(std::size_t time, const Matrix& terms) {
-  for (std::size_t output = 0; output < terms.rows(); ++output) {
-    const double* term = terms.row(output).data();
-    double sum = 0.0;
-    double square = 0.0;
-#pragma omp simd reduction(+ : sum, square)
-    for (std::size_t k = 0; k < terms.columns(); ++k) {
-      sum += term[k];
-      square += term[k] * term[k];
-    }
-    plain(time, output) += sum;
-    squares(time, output) += square;
+namespace {
+
+/// Whether a formula depends on the states only through jumps.
+bool is_indicator(const Expr& formula, std::size_t dimension) {
+  for (std::size_t i = 0; i < dimension; ++i) {
+    if (!derivative(formula, Expr::variable(i)).is_zero()) return false;
   }
+  return formula.depends_on_variables();
 }
 
-double Sums::deviation(std::size_t time, std::size_t output, double paths) const {
-  const double sum = plain(time, output);
-  return std::sqrt(std::max(0.0, squares(time, output) - sum * sum / paths) / (paths - 1.0));
-}
+}  // namespace
 
-double survivors(double mean_weight, double deviation, double paths) {
+double effective_paths(double mean_weight, double deviation, double paths) {
   return mean_weight > 0.0 ? paths / (1.0 + std::pow(deviation / mean_weight, 2)) : 0.0;
 }
 
@@ -44,6 +36,16 @@ Outputs::Outputs(const Problem& problem)
   for (const Expectation& expectation : problem.expectations)
     formulas.push_back(expectation.formula.expr);
   formulas_ = Program(formulas);
+  for (std::size_t i = 0; i < dimension_; ++i) unbounded_.push_back(covariance(i, i));
+  for (std::size_t output = expectations_; output < absorbed_; ++output)
+    unbounded_.push_back(output);
+}
+
+bool Outputs::is_probability(std::size_t output) const {
+  if (output == mass) return problem_.model.absorbs();
+  if (is_moment(output) || output == time_inside_) return false;
+  return output >= absorbed_ ||
+         is_indicator(problem_.expectations[output - expectations_].formula.expr, dimension_);
 }
 
 std::size_t Outputs::covariance(std::size_t i, std::size_t j) const {
@@ -131,7 +133,7 @@ void Outputs::recentre(double t, const Paths& paths, std::span<double> centre) {
     sums.add(0, scratch);
     const std::vector<double> values = estimate(centre, sums.plain.row(0), count);
     const bool enough =
-        survivors(values[mass], sums.deviation(0, mass, count), count) >= enough_survivors;
+        effective_paths(values[mass], sums.deviation(0, mass, count), count) >= enough_survivors;
     for (std::size_t output = 0; output < size(); ++output) {
       if (enough || !is_moment(output)) centre[output] = values[output];
     }

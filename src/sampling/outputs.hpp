@@ -7,22 +7,9 @@
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/sampling/paths.hpp"
 #include "fisherflow/sampling/sample.hpp"
+#include "sampling/tally.hpp"
 
 namespace fisherflow {
-
-/// Running sums over paths, with a row for each output time and a column for each output.
-struct Sums {
-  Matrix plain;
-  Matrix squares;
-
-  Sums(std::size_t times, std::size_t outputs) : plain(times, outputs), squares(times, outputs) {}
-
-  /// Adds each row of `terms` to its column at one time.
-  void add(std::size_t time, const Matrix& terms);
-
-  /// The standard deviation of one path's term.
-  [[nodiscard]] double deviation(std::size_t time, std::size_t output, double paths) const;
-};
 
 /// The numbers that are reported at one time, as one flat array: mass, means, the covariance's
 /// lower triangle, expectations, absorbed masses, and time inside.
@@ -45,6 +32,12 @@ class Outputs {
     return output != mass && output < expectations_;
   }
 
+  /// The outputs whose tails are watched: each variance, and each expectation.
+  [[nodiscard]] const std::vector<std::size_t>& unbounded() const { return unbounded_; }
+
+  /// Whether an output is the probability of an event that paths may or may not meet.
+  [[nodiscard]] bool is_probability(std::size_t output) const;
+
   /// Writes a row of terms for each output.
   /// @throws InputError if an expectation's formula is not finite on a path that has weight.
   void terms(double t, const Paths& paths, std::span<const double> centre, Matrix& result);
@@ -66,11 +59,12 @@ class Outputs {
   std::size_t expectations_;  ///< This and the next two are where each kind of output begins.
   std::size_t absorbed_;
   std::size_t time_inside_;
+  std::vector<std::size_t> unbounded_;
   Program formulas_;
   Matrix values_;
 };
 
 /// How many paths of equal weight would give as good a mean as `paths` with these weights.
-[[nodiscard]] double survivors(double mean_weight, double deviation, double paths);
+[[nodiscard]] double effective_paths(double mean_weight, double deviation, double paths);
 
 }  // namespace fisherflow

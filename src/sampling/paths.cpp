@@ -43,6 +43,11 @@ void fold_into(std::span<const Range> domain, Matrix& points) {
     const double upper = domain[i].upper.at;
     const std::span<double> x = points.row(i);
     if (std::isfinite(lower) && std::isfinite(upper)) {
+      std::size_t outside = 0;
+#pragma omp simd reduction(+ : outside)
+      for (std::size_t k = 0; k < x.size(); ++k)
+        outside += (x[k] < lower ? 1 : 0) + (x[k] > upper ? 1 : 0);
+      if (outside == 0) continue;
       for (double& value : x) {
         if (value < lower || value > upper) value = fold_between(value, domain[i]);
       }

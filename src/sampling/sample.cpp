@@ -198,11 +198,18 @@ class Sampler {
     const Outputs& outputs = simulation_.outputs();
     const auto count = static_cast<double>(tally.paths);
     std::vector<double> values = simulation_.estimate(tally, time);
-    std::vector<double> errors(values.size());
+    std::vector<double> errors = simulation_.error_factors(tally, time);
     const double mass = values[Outputs::mass];
     for (std::size_t k = 0; k < errors.size(); ++k) {
-      errors[k] = tally.terms.deviation(time, k, count) / std::sqrt(count);
+      if (std::isnan(values[k])) errors[k] = std::numeric_limits<double>::quiet_NaN();
+      if (!std::isfinite(errors[k])) {
+        values[k] = std::numeric_limits<double>::quiet_NaN();
+        continue;
+      }
+      errors[k] *= tally.terms.deviation(time, k, count) / std::sqrt(count);
       if (outputs.is_moment(k)) errors[k] /= mass;
+      // An event that no path has met, or that all have, is as unsure as if one had differed.
+      if (errors[k] == 0.0 && time > 0 && outputs.is_probability(k)) errors[k] = 1.0 / count;
     }
     return {outputs.unpack(problem_.times[time], values),
             outputs.unpack(problem_.times[time], errors)};

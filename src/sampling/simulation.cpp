@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <numeric>
-#include <random>
 
 #include "sampling/arrays.hpp"
+#include "sampling/explosion.hpp"
 
 namespace fisherflow {
 namespace {
@@ -14,81 +12,68 @@ namespace {
 /// A block's arrays stay in the first-level cache.
 constexpr std::size_t block_paths = 256;
 
-/// Cuts one path's increments over a time `h` into equal parts, with a column for each, by the
-/// Brownian bridge.
-Matrix bridge(const Matrix& increments, double h, std::size_t parts, const Paths& path,
-              std::size_t step) {
-  const auto count = static_cast<double>(parts);
-  RandomStream random(path.stream(0, Purpose::bridge), static_cast<std::uint32_t>(step));
-  std::normal_distribution<double> normal(0.0, std::sqrt(h / count));
-  Matrix result(increments.rows(), parts);
-  for (std::size_t j = 0; j < result.rows(); ++j) {
-    const std::span<double> row = result.row(j);
-    std::ranges::generate(row, [&] { return normal(random); });
-    const double shift = (increments(j, 0) - std::reduce(row.begin(), row.end())) / count;
-    for (double& part : row) part += shift;
-  }
-  return result;
-}
+/// Under absorption a block shrinks, and a step of its last few paths costs as much as one of many.
+constexpr std::size_t absorbed_block_paths = 1024;
 
-/// Blames a coefficient if one is not finite where a step began or where Euler's step would end.
-/// Overflow, except at the very start, is left to count as an explosion.
-void check_coefficients(const Model& model, const Step& step, const Paths& path,
-                        const Matrix& increments) {
-  const std::size_t d = model.dimension();
-  std::vector<Expr> formulas = model.drift;
-  for (const auto& row : model.noise) formulas.insert(formulas.end(), row.begin(), row.end());
-  formulas.push_back(model.killing);
-  const Program coefficients(formulas);
-  const std::size_t columns = model.noise.front().size();
+/// How often a block looks for absorbed paths, in long steps, and how many must be left for it to
+/// go on as it is.
+constexpr std::size_t steps_between_counts = 4;
+constexpr double least_live_share = 0.85;
 
-  Paths probe = path;
-  for (const bool at_start : {true, false}) {
-    const std::vector<double> point = probe.point(0);
-    const std::vector<double> values = coefficients.at(step.middle, point);
-    const bool moderate = std::ranges::all_of(point, [](double x) { return std::abs(x) < 1e50; });
-    const bool undefined = std::ranges::any_of(values, [&](double value) {
-      return std::isnan(value) || (std::isinf(value) && at_start && step.number == 0);
-    });
-    if (moderate && undefined) model.reject_coefficients_at(step.middle, point);
-    for (std::size_t i = 0; i < d; ++i) {
-      probe.state(i, 0) += step.length * values[i];
-      for (std::size_t j = 0; j < columns; ++j) {
-        probe.state(i, 0) += values[d + i * columns + j] * increments(j, 0);
-      }
-    }
-    fold_into(model.domain, probe.state);
+/// A block of paths, of which only those that may still have weight take steps.
+class ShrinkingBlock {
+ public:
+  explicit ShrinkingBlock(Paths paths) : moving(std::move(paths)) {}
+
+  void keep_moving(std::span<const std::size_t> lanes) {
+    if (moving.size() == 0) return;
+    if (all_.size() == 0) all_ = moving;
+    static_cast<void>(all());
+    Paths kept{.seed = moving.seed,
+               .first = moving.first,
+               .weight = std::vector(lanes.size(), 0.0),
+               .time_inside = std::vector(lanes.size(), 0.0)};
+    gather(moving.state, lanes, kept.state);
+    gather(moving.weight, lanes, kept.weight);
+    gather(moving.absorbed, lanes, kept.absorbed);
+    gather(moving.time_inside, lanes, kept.time_inside);
+    for (const std::size_t lane : lanes) kept.offsets.push_back(moving.offset(lane));
+    moving = std::move(kept);
   }
+
+  [[nodiscard]] const Paths& all() {
+    if (all_.size() == 0) return moving;
+    scatter(moving.state, moving.offsets, all_.state);
+    scatter(moving.weight, moving.offsets, all_.weight);
+    scatter(moving.absorbed, moving.offsets, all_.absorbed);
+    scatter(moving.time_inside, moving.offsets, all_.time_inside);
+    return all_;
+  }
+
+  Paths moving;
+
+ private:
+  Paths all_;  ///< Empty while all of them move.
+};
+
+/// Stops the paths that both blocks have lost to absorption, once they are many.
+void drop_absorbed(ShrinkingBlock& fine, ShrinkingBlock& coarse, NormalStreams& normals) {
+  const std::vector<double>& weight = fine.moving.weight;
+  const std::vector<double>& other = coarse.moving.size() > 0 ? coarse.moving.weight : weight;
+  std::size_t live = 0;
+#pragma omp simd reduction(+ : live)
+  for (std::size_t k = 0; k < weight.size(); ++k) live += weight[k] + other[k] != 0.0 ? 1 : 0;
+  if (static_cast<double>(live) >= least_live_share * static_cast<double>(weight.size())) return;
+  std::vector<std::size_t> lanes;
+  for (std::size_t k = 0; k < weight.size(); ++k) {
+    if (weight[k] + other[k] != 0.0) lanes.push_back(k);
+  }
+  fine.keep_moving(lanes);
+  coarse.keep_moving(lanes);
+  normals.keep(lanes);
 }
 
 }  // namespace
-
-std::string Tally::to_bytes() const {
-  std::vector<double> numbers{static_cast<double>(paths)};
-  for (const Matrix* sums :
-       {&terms.plain, &terms.squares, &differences.plain, &differences.squares}) {
-    numbers.insert(numbers.end(), sums->values().begin(), sums->values().end());
-  }
-  if (lost) numbers = {0.0, static_cast<double>(lost->path), static_cast<double>(lost->segment)};
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)};
-}
-
-void Tally::add(std::string_view bytes) {
-  if (lost) return;
-  std::vector<double> numbers(bytes.size() / sizeof(double));
-  std::memcpy(numbers.data(), bytes.data(), bytes.size());
-  std::span<const double> other = numbers;
-  if (other[0] == 0.0) {
-    lost = {static_cast<std::uint64_t>(other[1]), static_cast<std::size_t>(other[2])};
-    return;
-  }
-  paths += static_cast<std::size_t>(other[0]);
-  other = other.subspan(1);
-  for (Matrix* sums : {&terms.plain, &terms.squares, &differences.plain, &differences.squares}) {
-    add_scaled(sums->values(), 1.0, other);
-    other = other.subspan(sums->values().size());
-  }
-}
 
 Simulation::Simulation(const Problem& problem, std::uint64_t seed, std::optional<double> step)
     : problem_(problem),
@@ -103,36 +88,42 @@ std::size_t Simulation::times() const {
 }
 
 Tally Simulation::empty_tally() const {
-  return {0, Sums(times(), outputs_.size()), Sums(times(), outputs_.size())};
+  return {0, Sums(times(), outputs_.size()), Sums(times(), outputs_.size()),
+          Tails(times() * outputs_.unbounded().size())};
 }
 
 /// Calls `visit(output, paths by short steps, paths by long steps)` at each output time.
 template <class Visit>
 std::optional<LostPath> Simulation::march(std::uint64_t first, std::size_t count, bool compare,
                                           const Visit& visit) {
-  Paths fine = start_.draw(seed_, first, count);
-  Paths coarse = compare ? fine : Paths{};
-  NormalStreams normals(fine.stream(0, Purpose::brownian), count);
-  Matrix increments(stepper_.channels(), count);
-  Matrix total(stepper_.channels(), count);
+  ShrinkingBlock fine(start_.draw(seed_, first, count));
+  ShrinkingBlock coarse(compare ? fine.moving : Paths{});
+  NormalStreams normals(fine.moving.stream(0, Purpose::brownian), count);
+  const bool absorbs = problem_.model.absorbs();
+  const std::size_t cuts = schedule_.cuts;
+  Matrix increments;
+  Matrix total;
   std::size_t number = 0;
-  visit(0, fine, coarse);
+  visit(0, fine.all(), coarse.all());
   for (std::size_t s = 0; s < schedule_.segments.size(); ++s) {
     const Segment& segment = schedule_.segments[s];
-    for (std::size_t index = 0; index < segment.steps * schedule_.cuts; ++index, ++number) {
-      const Step step = segment.step(index, schedule_.cuts, number);
-      draw_increments(normals, step.length, increments);
-      stepper_.advance(step, increments, fine);
-      if (!compare) continue;
-      add_scaled(total.values(), 1.0, increments.values());
-      if ((index + 1) % schedule_.cuts != 0) continue;
-      stepper_.advance(segment.step(index / schedule_.cuts, 1, number), total, coarse);
-      std::ranges::fill(total.values(), 0.0);
+    for (std::size_t index = 0; index < segment.steps && fine.moving.size() > 0; ++index) {
+      increments.reshape(stepper_.channels(), fine.moving.size());
+      for (std::size_t cut = 0; cut < cuts; ++cut) {
+        const Step step = segment.step(index * cuts + cut, cuts, number++);
+        draw_increments(normals, step.length, increments);
+        stepper_.advance(step, increments, fine.moving);
+        if (compare && cut == 0) total = increments;
+        if (compare && cut > 0) add_scaled(total.values(), 1.0, increments.values());
+      }
+      if (compare) stepper_.advance(segment.step(index, 1, number - 1), total, coarse.moving);
+      if (absorbs && number / cuts % steps_between_counts == 0)
+        drop_absorbed(fine, coarse, normals);
     }
-    for (const Paths* paths : {&fine, &coarse}) {
-      if (const auto lane = first_lost(*paths)) return LostPath{first + *lane, s};
+    for (const Paths* paths : {&fine.moving, &coarse.moving}) {
+      if (const auto lane = first_lost(*paths)) return LostPath{first + paths->offset(*lane), s};
     }
-    if (segment.ends_at_output) visit(segment.output, fine, coarse);
+    if (segment.ends_at_output) visit(segment.output, fine.all(), coarse.all());
   }
   return std::nullopt;
 }
@@ -155,13 +146,17 @@ Tally Simulation::run(std::uint64_t first, std::size_t count, bool compare) {
   const auto add = [&](std::size_t time, const Paths& fine, const Paths& coarse) {
     outputs_.terms(problem_.times[time], fine, centres_.row(time), terms);
     tally.terms.add(time, terms);
+    const std::vector<std::size_t>& unbounded = outputs_.unbounded();
+    for (std::size_t k = 0; k < unbounded.size(); ++k)
+      tally.tails.add_terms(time * unbounded.size() + k, terms.row(unbounded[k]));
     if (!compare) return;
     outputs_.terms(problem_.times[time], coarse, centres_.row(time), differences);
     add_scaled(differences.values(), -1.0, terms.values());
     tally.differences.add(time, differences);
   };
+  const std::size_t most = problem_.model.absorbs() ? absorbed_block_paths : block_paths;
   while (tally.paths < count && !tally.lost) {
-    const std::size_t block = std::min(block_paths, count - tally.paths);
+    const std::size_t block = std::min(most, count - tally.paths);
     tally.lost = march(first + tally.paths, block, compare, add);
     tally.paths += block;
   }
@@ -176,42 +171,36 @@ std::vector<double> Simulation::estimate(const Tally& tally, std::size_t time,
   return outputs_.estimate(centres_.row(time), sums, static_cast<double>(tally.paths));
 }
 
-std::optional<Simulation::LastSeen> Simulation::follow_closely(const LostPath& lost,
-                                                               bool implicit) {
-  constexpr std::size_t budget = 200'000;
-  Paths path = start_.draw(seed_, lost.path, 1);
-  NormalStreams normals(path.stream(0, Purpose::brownian), 1);
-  Matrix increments(stepper_.channels(), 1);
-  LastSeen last{{}, path, increments};
-  std::size_t number = 0;
-  std::size_t small_number = 0;
-  for (std::size_t s = 0; s <= lost.segment; ++s) {
-    const Segment& segment = schedule_.segments[s];
-    const std::size_t steps = segment.steps * schedule_.cuts;
-    // An instability may grow through several segments before it overflows, so all are cut.
-    const std::size_t parts = std::max<std::size_t>(budget / (steps * (lost.segment + 1)), 4);
-    for (std::size_t index = 0; index < steps; ++index) {
-      const double h = segment.step(index, schedule_.cuts, 0).length;
-      draw_increments(normals, h, increments);
-      const Matrix pieces = bridge(increments, h, parts, path, number++);
-      for (std::size_t part = 0; part < parts; ++part) {
-        last.step = segment.step(index * parts + part, schedule_.cuts * parts, small_number++);
-        last.step.implicit = last.step.implicit || implicit;
-        last.paths = path;
-        for (std::size_t j = 0; j < pieces.rows(); ++j) last.increments(j, 0) = pieces(j, part);
-        stepper_.advance(last.step, last.increments, path);
-        if (first_lost(path)) return last;
-      }
-    }
+double Simulation::survivors(const Tally& tally, std::size_t time) const {
+  const auto count = static_cast<double>(tally.paths);
+  const double mass =
+      centres_(time, Outputs::mass) + tally.terms.plain(time, Outputs::mass) / count;
+  return effective_paths(mass, tally.terms.deviation(time, Outputs::mass, count), count);
+}
+
+// The square of a state has twice the state's own exponent, and a product has the sum of two.
+std::vector<double> Simulation::error_factors(const Tally& tally, std::size_t time) const {
+  const std::vector<std::size_t>& unbounded = outputs_.unbounded();
+  const double alive = survivors(tally, time);
+  std::vector<double> exponents(outputs_.size(), 0.0);
+  for (std::size_t k = 0; k < unbounded.size(); ++k) {
+    exponents[unbounded[k]] =
+        tally.tails.exponent(time * unbounded.size() + k, static_cast<std::size_t>(alive),
+                             tally.terms.squares(time, unbounded[k]));
   }
-  return std::nullopt;
+  for (std::size_t i = 0; i < outputs_.dimension(); ++i) {
+    exponents[Outputs::mean(i)] = exponents[outputs_.covariance(i, i)] / 2.0;
+    for (std::size_t j = 0; j < i; ++j)
+      exponents[outputs_.covariance(i, j)] =
+          exponents[Outputs::mean(i)] + exponents[Outputs::mean(j)];
+  }
+  std::ranges::transform(exponents, exponents.begin(), heavy_tail_factor);
+  return exponents;
 }
 
 std::optional<double> Simulation::explosion_time(const LostPath& lost) {
-  const std::optional<LastSeen> last = follow_closely(lost, false);
-  if (!last || (stepper_.allows_implicit() && !follow_closely(lost, true))) return std::nullopt;
-  check_coefficients(problem_.model, last->step, last->paths, last->increments);
-  return last->step.middle;
+  return fisherflow::explosion_time(problem_.model, schedule_, stepper_,
+                                    start_.draw(seed_, lost.path, 1), lost.segment);
 }
 
 }  // namespace fisherflow

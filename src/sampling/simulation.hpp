@@ -3,33 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
+
 #include <vector>
 
 #include "sampling/outputs.hpp"
 #include "sampling/schedule.hpp"
+#include "sampling/tally.hpp"
 
 namespace fisherflow {
-
-/// A path that became NaN or huge.
-struct LostPath {
-  std::uint64_t path = 0;
-  std::size_t segment = 0;
-};
-
-/// What some paths add up to.
-struct Tally {
-  std::size_t paths = 0;
-  Sums terms;        ///< From the short steps.
-  Sums differences;  ///< The terms from the long steps, less those from the short ones.
-  std::optional<LostPath> lost{};  ///< If set, the sums mean nothing.
-
-  [[nodiscard]] std::string to_bytes() const;
-
-  /// Adds another tally, given as bytes. The first lost path stays.
-  void add(std::string_view bytes);
-};
 
 /// Runs paths through a schedule, on one rank.
 class Simulation {
@@ -55,22 +36,20 @@ class Simulation {
   [[nodiscard]] std::vector<double> estimate(const Tally& tally, std::size_t time,
                                              bool long_steps = false) const;
 
-  /// Follows a lost path again with far shorter steps, on the same Brownian motion.
-  /// @return the time at which it explodes all the same, if it does
-  /// @throws InputError if it meets a coefficient that is not finite.
+  /// See `effective_paths`.
+  [[nodiscard]] double survivors(const Tally& tally, std::size_t time) const;
+
+  /// For each output at one time, how many times its error exceeds what the terms' spread shows.
+  /// That is 1 unless their tail is heavy, and infinite if it is too heavy to have a mean.
+  [[nodiscard]] std::vector<double> error_factors(const Tally& tally, std::size_t time) const;
+
+  /// See the function of this name in explosion.hpp.
   [[nodiscard]] std::optional<double> explosion_time(const LostPath& lost);
 
  private:
-  struct LastSeen {
-    Step step;
-    Paths paths;
-    Matrix increments;
-  };
-
   template <class Visit>
   std::optional<LostPath> march(std::uint64_t first, std::size_t count, bool compare,
                                 const Visit& visit);
-  std::optional<LastSeen> follow_closely(const LostPath& lost, bool implicit);
 
   const Problem& problem_;
   std::uint64_t seed_;

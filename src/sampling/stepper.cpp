@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "sampling/edges.hpp"
+#include "sampling/root_edges.hpp"
 #include "sampling/scheme.hpp"
 #include "sampling/wall.hpp"
 
@@ -42,21 +42,43 @@ struct Stepper::Parts {
   /// Kills by the trapezoid rule, up to the exit if there is one, and then absorbs.
   void remove_mass(const Step& step, Paths& paths) {
     if (kills) {
-      killing.evaluate(step.middle, paths.state, rate_before);
-      killing.evaluate(step.middle, next, rate_after);
+      kill(step, paths);
+    } else {
+      const double h = step.length;
+      const double* fraction = exits.fraction.data();
+      const double* weight = paths.weight.data();
+      double* inside = paths.time_inside.data();
+#pragma omp simd
+      for (std::size_t k = 0; k < paths.size(); ++k) {
+        const double part = fraction[k];
+        inside[k] += weight[k] * h * (part < 1.0 ? part : 1.0);
+      }
     }
+    for (const std::size_t k : exits.lanes)
+      paths.absorbed(exits.side[k], k) = std::exchange(paths.weight[k], 0.0);
+    const double* weight = paths.weight.data();
+    for (std::size_t i = 0; i < next.rows(); ++i) {
+      const double* before = paths.state.row(i).data();
+      double* after = next.row(i).data();
+#pragma omp simd
+      for (std::size_t k = 0; k < paths.size(); ++k) {
+        const double last = before[k];
+        after[k] = weight[k] == 0.0 ? last : after[k];
+      }
+    }
+  }
+
+  void kill(const Step& step, Paths& paths) {
+    killing.evaluate(step.middle, paths.state, rate_before);
+    killing.evaluate(step.middle, next, rate_after);
     for (std::size_t k = 0; k < paths.size(); ++k) {
       double& weight = paths.weight[k];
-      const bool leaves = weight != 0.0 && exits.fraction[k] <= 1.0;
-      const double time = step.length * (leaves ? exits.fraction[k] : 1.0);
-      const double decay =
-          kills && weight != 0.0 ? 0.5 * time * (rate_before(0, k) + rate_after(0, k)) : 0.0;
-      const double lost = decay == 0.0 ? 0.0 : -std::expm1(-decay);
+      if (weight == 0.0) continue;
+      const double time = step.length * std::min(exits.fraction[k], 1.0);
+      const double decay = 0.5 * time * (rate_before(0, k) + rate_after(0, k));
+      const double lost = -std::expm1(-decay);
       paths.time_inside[k] += weight * time * (decay == 0.0 ? 1.0 : lost / decay);
       weight *= 1.0 - lost;
-      if (leaves) paths.absorbed(exits.side[k], k) = std::exchange(weight, 0.0);
-      if (weight != 0.0) continue;
-      for (std::size_t i = 0; i < next.rows(); ++i) next(i, k) = paths.state(i, k);
     }
   }
 
@@ -88,7 +110,8 @@ void Stepper::advance(const Step& step, const Matrix& increments, Paths& paths) 
   Parts& parts = *parts_;
   if (parts.loses_mass) {
     if (std::ranges::all_of(paths.weight, [](double weight) { return weight == 0.0; })) return;
-    parts.exits.fraction.assign(paths.size(), 2.0);
+    parts.exits.lanes.clear();
+    parts.exits.fraction.assign(paths.size(), Exits::never);
     parts.exits.side.resize(paths.size());
   }
   parts.scheme.advance(step, paths.state, increments, parts.next);

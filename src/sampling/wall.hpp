@@ -26,6 +26,10 @@ class Wall {
   bool constant_ = false;
   Matrix probe_;
   Matrix column_;
+  std::vector<double> margins_;     ///< For each path: positive if the step cannot reach the wall.
+  std::vector<std::size_t> lanes_;  ///< The other paths.
+  std::vector<std::size_t> offsets_;  ///< Of their numbers.
+  EventNumbers random_;
 };
 
 }  // namespace fisherflow

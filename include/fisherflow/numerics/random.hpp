@@ -42,6 +42,19 @@ class RandomStream {
   std::size_t used_ = 4;
 };
 
+/// Three independent numbers of one event for each of some paths, drawn with SIMD in single
+/// precision. The arrays are padded to a whole number of SIMD registers.
+struct EventNumbers {
+  std::vector<double> normal{};
+  std::vector<double> exponential{};  ///< With mean 1. It reaches 22.
+  std::vector<double> second_exponential{};
+
+  /// @param offsets  of the paths' numbers from that of `first`
+  /// @param call     tells several draws for one event apart
+  void draw(const StreamName& first, std::span<const std::size_t> offsets, std::uint32_t event,
+            std::uint32_t call = 0);
+};
+
 /// A sequence of standard normal numbers for each of `count` consecutive paths, drawn with SIMD.
 /// They have single precision, and reach 6.6 standard deviations.
 class NormalStreams {
@@ -51,12 +64,16 @@ class NormalStreams {
   /// Writes `scale` times each path's next number.
   void next(double scale, std::span<double> values);
 
+  /// Goes on with only these of the present paths, given by their increasing places.
+  void keep(std::span<const std::size_t> lanes);
+
  private:
   void refill();
 
   StreamName first_;
   std::size_t stride_;
   std::uint64_t drawn_ = 0;
+  std::vector<std::uint32_t> offsets_;  ///< Of the paths' numbers from the first.
   std::vector<std::uint32_t> bits_;
   std::vector<float> normals_;  ///< Four rows: one call of the generator gives four numbers.
 };

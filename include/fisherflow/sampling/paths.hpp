@@ -14,7 +14,7 @@ namespace fisherflow {
 /// What a path draws random numbers for. Each side of the domain adds its index to `boundary`.
 enum class Purpose : std::uint32_t { start, brownian, bridge, boundary };
 
-/// A block of paths with consecutive numbers. Every array has a column for each path.
+/// A block of paths. Every array has a column for each path.
 struct Paths {
   std::uint64_t seed = 0;
   std::uint64_t first = 0;  ///< The number of the first path.
@@ -24,11 +24,18 @@ struct Paths {
   Matrix absorbed{};                  ///< The weight lost through each absorbing side.
   std::vector<double> time_inside{};  ///< The integral of the weight over time, if that can fall.
 
+  /// Of each path's number from `first`. Empty if the numbers are consecutive.
+  std::vector<std::size_t> offsets{};
+
   [[nodiscard]] std::size_t size() const { return weight.size(); }
+  [[nodiscard]] std::size_t offset(std::size_t lane) const {
+    return offsets.empty() ? lane : offsets[lane];
+  }
   [[nodiscard]] std::vector<double> point(std::size_t lane) const;
 
-  [[nodiscard]] StreamName stream(std::size_t lane, Purpose purpose, std::size_t side = 0) const {
-    return {seed, first + lane,
+  /// The stream of the path whose number lies `later` after `first`.
+  [[nodiscard]] StreamName stream(std::size_t later, Purpose purpose, std::size_t side = 0) const {
+    return {seed, first + later,
             static_cast<std::uint32_t>(static_cast<std::size_t>(purpose) + side)};
   }
 };
@@ -63,11 +70,15 @@ void fold_into(std::span<const Range> domain, Matrix& points);
 
 /// The first absorbing side that each path meets during a step.
 struct Exits {
-  std::vector<double> fraction;  ///< Of the step; above 1 for a path that stays inside.
+  static constexpr double never = 2.0;
+
+  std::vector<double> fraction;  ///< Of the step; `never` for a path that stays inside.
   std::vector<std::size_t> side;
+  std::vector<std::size_t> lanes;  ///< Of the paths that leave.
 
   void note(std::size_t lane, const Bound& bound, double when) {
-    if (when >= fraction[lane]) return;
+    if (!(when < fraction[lane])) return;
+    if (fraction[lane] == never) lanes.push_back(lane);
     fraction[lane] = when;
     side[lane] = bound.exit;
   }
