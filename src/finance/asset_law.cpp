@@ -88,13 +88,17 @@ ExpiryLaw Smile::tabulate(const AssetLaw& law) const {
 
 double allowed_gap(const Expiry& expiry) { return 5e-6 * expiry.life; }
 
-void reject_forward(const Market& market, const Expiry& expiry, double forward, double gap) {
+void reject_forward(const Market& market, const AssetModel& asset, const Expiry& expiry,
+                    double forward, double gap) {
   throw InputError(fmt::format(
       "{}: at t = {:.6g} the model's forward is {:.7g} and the market's is {:.7g}: the asset's "
-      "drift is too {} by {:.2g} a unit of time. The price must grow at {} less market.dividend",
+      "drift is too {} by {:.2g} a unit of time. The price must grow at {} less market.dividend{}",
       market.spec().asset.place, expiry.time, forward, forward / (1.0 + gap),
       gap > 0.0 ? "high" : "low", std::abs(std::log1p(gap)) / expiry.life,
-      market.spec().short_rate ? "market.short_rate" : "market_rate"));
+      market.spec().short_rate ? "market.short_rate" : "market_rate",
+      asset.has_barrier ? ". A bound under [domain] holds it back; for a barrier option, run "
+                          "\"solve\" with the discounted payoff under [expectations]"
+                        : ""));
 }
 
 std::string discount_mismatch(const Market& market, const Expiry& expiry, double discount,

@@ -71,8 +71,8 @@ class Smile {
 [[nodiscard]] double allowed_gap(const Expiry& expiry);
 
 /// @throws InputError naming both forwards.
-[[noreturn]] void reject_forward(const Market& market, const Expiry& expiry, double forward,
-                                 double gap);
+[[noreturn]] void reject_forward(const Market& market, const AssetModel& asset,
+                                 const Expiry& expiry, double forward, double gap);
 
 /// Empty unless the short rate's discount differs from the market's by more than `error` explains.
 [[nodiscard]] std::string discount_mismatch(const Market& market, const Expiry& expiry,

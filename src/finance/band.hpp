@@ -65,12 +65,4 @@ inline auto members_of(GridPrices& result) {
 /// Collective.
 [[nodiscard]] GridPrices refine_bands(const PricingTask& task, const Checkpoint& checkpoint);
 
-/// Each quote's volatility from one pass on each band's grid, unchecked. It is a smooth function of
-/// the model, even where a price far from the market's is lost in the grid's error. Collective.
-/// @param floor  such prices level off at this part of the market's
-/// @throws NumericalError
-[[nodiscard]] std::vector<double> frozen_vols(const Communicator& comm, const Market& market,
-                                              const AssetModel& asset, const GridPrices& grids,
-                                              double floor);
-
 }  // namespace fisherflow

@@ -20,8 +20,10 @@ namespace {
 constexpr int most_trials = 12;
 
 /// The first trial's L1 error of steps in time, over the tolerance; and its ceiling on the variance
-/// over a whole life. Each later trial is twice as strict in both.
-constexpr double first_step_error = 3.0;
+/// over a whole life. Each later trial is twice as strict in both. The steps' errors are smooth and
+/// mostly extrapolated away, so a volatility shows under a hundredth of them.
+constexpr double first_step_error = 30.0;
+
 constexpr double first_ceiling = 400.0;
 
 /// Refinement expects errors to fall as this power of the cell, and shrinks one by a factor between
@@ -274,7 +276,7 @@ class BandRefiner {
   void check_forward(std::size_t e, const Smile& smile, double error) const {
     if (task_.asset.is_fair) return;
     if (std::abs(smile.forward_gap()) > allowed_gap(expiries_[e]) + error)
-      reject_forward(task_.market, expiries_[e], smile.forward(), smile.forward_gap());
+      reject_forward(task_.market, task_.asset, expiries_[e], smile.forward(), smile.forward_gap());
   }
 
   void raise_levels() {

@@ -2,18 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
+
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
-namespace {
-
-double normal_cdf(double z) { return 0.5 * std::erfc(-z / std::numbers::sqrt2); }
-
-double normal_density(double z) {
-  return std::exp(-0.5 * z * z) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
-}
-
-}  // namespace
 
 double BlackOption::time_value(double volatility) const {
   const auto [low, high] = std::minmax(forward, strike);

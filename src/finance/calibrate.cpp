@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "finance/fences.hpp"
 #include "finance/surrogate.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/optimise.hpp"
@@ -24,7 +25,13 @@ constexpr double last_tolerance = 3e-4;
 constexpr double rough_gain = 1e-4;
 constexpr double last_gain = 1e-7;
 
+/// An error in each volatility that is not worth removing on the way.
+constexpr double rough_error = 1e-4;
+
 constexpr int most_corrections = 5;
+
+/// Searches that may end without a step, as those do that only find an edge.
+constexpr std::size_t spare_searches = 50;
 
 class Calibrator {
  public:
@@ -36,6 +43,7 @@ class Calibrator {
         free_(free),
         fitted_(fitted_quotes(market)),
         surrogate_(setting),
+        fences_(free, [this](std::span<const double> point) { return is_valid(point); }),
         best_{free.of(parameters)} {
     if (fitted_.size() < free.names.size()) {
       throw InputError(
@@ -43,14 +51,15 @@ class Calibrator {
                       "put or a price; {} are to be fitted to {}",
                       free.names.size(), fitted_.size()));
     }
-    for (const std::size_t q : fitted_)
-      noise_ += market.quotes()[q].weight * std::pow(100.0 * setting.options.tolerance, 2);
+    noise_ = squares_of(setting.options.tolerance);
   }
 
   Calibration run() {
     try {
       approach();
-      polish();
+      fit_.shortfall = settle(last_tolerance);
+      // Where the quotes hardly feel a parameter, the grids' error can outweigh it.
+      if (!fit_.shortfall.empty()) fit_.shortfall = settle(0.1 * last_tolerance);
     } catch (const NumericalError& error) {
       fit_.shortfall = error.what();
     } catch (const InputError& error) {
@@ -95,6 +104,8 @@ class Calibrator {
   Matrix residuals(const Matrix& points) {
     const Matrix vols = surrogate_.vols(market_, points.rows(),
                                         [&](std::size_t k) { return model_at(points.row(k)); });
+    if (points.rows() == 1 && std::isnan(vols(0, fitted_[0])))
+      fences_.learn(latest_, points.row(0));
     Matrix result(points.rows(), fitted_.size());
     for (std::size_t k = 0; k < points.rows(); ++k) {
       for (std::size_t j = 0; j < fitted_.size(); ++j) {
@@ -105,36 +116,52 @@ class Calibrator {
     return result;
   }
 
-  /// Searches from the best point until the gain is below `absolute` plus `relative` of the value.
-  /// @throws NumericalError if it stops short.
-  void descend(double relative, double absolute, bool is_stale) {
-    do {
-      if (is_stale) freeze();
-      is_stale = false;
-      bool is_spent = false;
-      const auto on_iterate = [&](std::span<const double> point, double value) {
-        setting_.progress(fmt::format("sum of squares {:.6g}", value), 0.0);
-        is_spent = ++fit_.iterations >= setting_.iterations;
-        is_stale = has_left_grids(point);
-        return !is_stale && !is_spent;
-      };
-      best_ = least_squares([&](const Matrix& points) { return residuals(points); }, best_.point,
-                            {.lower = lower_,
-                             .upper = upper_,
-                             .scales = scales_,
-                             .tolerance = absolute,
-                             .relative_tolerance = relative,
-                             .max_iterations = setting_.iterations,
-                             .on_iterate = on_iterate});
-      if (is_spent) {
-        throw NumericalError(fmt::format("it was still improving after calibration.iterations = {}",
-                                         setting_.iterations));
-      }
-    } while (is_stale);
-    if (!best_.shortfall.empty()) {
-      throw NumericalError(best_.shortfall +
-                           "; if a parameter is at the edge of its valid range, give it a bound");
+  /// Searches from the best point on the present grids, until the gain is below `absolute` plus
+  /// `relative` of the value.
+  /// @return false if it was broken off, for new grids or new fences
+  bool search(double relative, double absolute) {
+    const auto [lower, upper] = fences_.bounds(scales_);
+    for (std::size_t i = 0; i < lower.size(); ++i)
+      best_.point[i] = std::clamp(best_.point[i], lower[i], upper[i]);
+    latest_ = best_.point;
+    if (has_left_grids(latest_)) freeze();
+    bool is_stale = false;
+    const auto on_iterate = [&](std::span<const double> point, double value) {
+      setting_.progress(fmt::format("sum of squares {:.6g}", value), 0.0);
+      latest_.assign(point.begin(), point.end());
+      is_stale = has_left_grids(point);
+      return ++fit_.iterations < setting_.iterations && !is_stale && !fences_.have_news();
+    };
+    best_ = least_squares([&](const Matrix& points) { return residuals(points); }, best_.point,
+                          {.lower = lower,
+                           .upper = upper,
+                           .scales = scales_,
+                           .tolerance = absolute,
+                           .relative_tolerance = relative,
+                           .max_iterations = setting_.iterations,
+                           .on_iterate = on_iterate});
+    if (fit_.iterations >= setting_.iterations ||
+        ++searches_ > 2 * setting_.iterations + spare_searches) {
+      throw NumericalError(fmt::format("it was still improving after calibration.iterations = {}",
+                                       setting_.iterations));
     }
+    if (is_stale || fences_.have_news() || fences_.give_way(best_.point)) return false;
+    // The search may be stuck at the limit of the models that the grids serve.
+    if (best_.shortfall.empty() || best_.iterations == 0 || is_optimum()) return true;
+    freeze();
+    return false;
+  }
+
+  void descend(double relative, double absolute) {
+    while (!search(relative, absolute)) {
+    }
+  }
+
+  /// Where parameters hide each other, Gauss and Newton's model promises gains that no step finds.
+  /// The point is then as good as an optimum if it lies within a standard error or two of that
+  /// promise.
+  [[nodiscard]] bool is_optimum() const {
+    return best_.shortfall.empty() || best_.promise < 4.0 * best_.value / freedom();
   }
 
   [[nodiscard]] bool is_valid(std::span<const double> point) const {
@@ -146,52 +173,41 @@ class Calibrator {
     }
   }
 
-  /// Sets a bound a little inside each edge of the valid models that the best point touches, such
-  /// as a correlation of -1, and moves the point there. Returns whether there was any.
-  bool fence_off_edges() {
-    bool any = false;
-    for (std::size_t i = 0; i < scales_.size(); ++i) {
-      for (const double side : {-1.0, 1.0}) {
-        std::vector<double> trial = best_.point;
-        const auto move = [&](double share) {
-          trial[i] = std::clamp(best_.point[i] + side * share * scales_[i], lower_[i], upper_[i]);
-          return is_valid(trial);
-        };
-        if (move(0.05) || !move(-0.2)) continue;
-        best_.point = trial;
-        (side < 0.0 ? lower_ : upper_)[i] = trial[i];
-        any = true;
-      }
-    }
-    return any;
-  }
-
-  /// A search can slide along a bound, but is stuck at an edge that it does not know.
+  /// Rough grids need only bring the search near the optimum, so it may stop short on them.
   void approach() {
-    try {
-      return descend(rough_gain, noise_, true);
-    } catch (const NumericalError&) {
-      if (fit_.iterations == 0 || fit_.iterations >= setting_.iterations || !fence_off_edges())
-        throw;
-    }
-    descend(rough_gain, noise_, true);
-    lower_ = free_.lower;
-    upper_ = free_.upper;
-    descend(rough_gain, noise_, true);
+    freeze();
+    descend(rough_gain, std::max(noise_, squares_of(rough_error)));
   }
 
-  /// Ends at a point from which the search, corrected by a fine solve there, does not move.
-  void polish() {
-    tolerance_ = last_tolerance;
-    descend(last_gain, 1e-2 * noise_, true);
-    for (int round = 0; round < most_corrections; ++round) {
+  /// Searches on grids of this tolerance, corrected by fine solves, until it does not move.
+  /// @return why it has found no optimum, if so
+  std::string settle(double tolerance) {
+    tolerance_ = tolerance;
+    freeze();
+    descend(last_gain, 1e-2 * noise_);
+    for (int round = 0; is_optimum(); ++round) {
+      if (round > 0 && priced_ == best_.point) return "";
+      if (round == most_corrections) return "finer grids keep moving the optimum";
       price_best();
-      if (!fit_.prices.failure.empty()) return;
+      if (!fit_.prices.failure.empty()) return "";
       // The fine solve has an error of its own, which is not worth chasing.
-      descend(30.0 * last_gain, noise_, false);
-      if (priced_ == best_.point) return;
+      descend(30.0 * last_gain, noise_);
     }
-    throw NumericalError("finer grids keep moving the optimum");
+    return best_.shortfall + "; if a parameter is at the edge of its valid range, give it a bound";
+  }
+
+  /// The sum of squares if every quote has this error.
+  [[nodiscard]] double squares_of(double error) const {
+    double sum = 0.0;
+    for (const std::size_t q : fitted_)
+      sum += market_.quotes()[q].weight * std::pow(100.0 * error, 2);
+    return sum;
+  }
+
+  /// The number of quotes, less that of the parameters that no bound holds; NaN unless positive.
+  [[nodiscard]] double freedom() const {
+    const auto count = std::ssize(fitted_) - std::ranges::count(best_.on_bound, false);
+    return count > 0 ? static_cast<double>(count) : not_given;
   }
 
   void price_best() {
@@ -201,11 +217,8 @@ class Calibrator {
 
   /// s^2 (J^T J)^-1, with s^2 the sum of squares over the degrees of freedom.
   [[nodiscard]] Matrix covariance() const {
-    const auto freedom = static_cast<double>(fitted_.size()) -
-                         static_cast<double>(std::ranges::count(best_.on_bound, false));
     Matrix matrix = inverse_hessian(best_);
-    for (double& entry : matrix.values())
-      entry *= freedom > 0.0 ? 2.0 * best_.value / freedom : not_given;
+    for (double& entry : matrix.values()) entry *= 2.0 * best_.value / freedom();
     return matrix;
   }
 
@@ -213,13 +226,15 @@ class Calibrator {
   const Market& market_;
   const std::vector<double>& parameters_;
   const FreeParameters& free_;
-  std::vector<double> lower_ = free_.lower;
-  std::vector<double> upper_ = free_.upper;
+
   std::vector<std::size_t> fitted_;
   double noise_ = 0.0;  ///< The sum of squares of errors as large as the tolerance.
   Surrogate surrogate_;
+  Fences fences_;
   Optimum best_;
   Fit fit_;
+  std::size_t searches_ = 0;
+  std::vector<double> latest_;  ///< The best point of the search that is under way.
   std::vector<double> priced_;  ///< The point of the last fine solve.
 
   // How and where the grids were planned.

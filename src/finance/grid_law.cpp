@@ -1,12 +1,13 @@
 #include "finance/grid_law.hpp"
 
 #include <algorithm>
-#include <boost/math/tools/toms748_solve.hpp>
+
 #include <cmath>
 #include <numeric>
 
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 namespace {
@@ -140,12 +141,11 @@ std::vector<double> GridLaw::crossings(const Line& line, double strike) const {
     const double before = line.prices[i] - strike;
     const double after = line.prices[i + 1] - strike;
     if ((before > 0.0) == (after > 0.0)) continue;
-    std::uintmax_t iterations = 50;
-    const auto [low, high] = boost::math::tools::toms748_solve(
-        [&](double position) { return price_at(line, position) - strike; },
-        std::max<double>(i, edges_.front()), std::min<double>(i + 1, edges_.back()), before, after,
-        [](double a, double b) { return b - a < 1e-9; }, iterations);
-    positions.push_back(0.5 * (low + high));
+    positions.push_back(
+        root_between([&](double position) { return price_at(line, position) - strike; },
+                     {std::max<double>(i, edges_.front()), std::min<double>(i + 1, edges_.back()),
+                      before, after},
+                     1e-9));
   }
   return positions;
 }

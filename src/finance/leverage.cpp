@@ -29,6 +29,10 @@ using Eigen::VectorXd;
 constexpr double usual_slope = 0.1;
 constexpr double usual_bend = 0.02;
 
+/// The same for the fourth difference. Ripples from knot to knot hardly move a quote, but they can
+/// mimic the error of a coarse grid, and would cost every later solve a far finer one.
+constexpr double usual_ripple = 0.01;
+
 /// Quotes are taken to a fifth of a basis point, unless that needs a table with a mean square of
 /// the differences above this, in units of the usual ones.
 constexpr double least_noise = 2e-5;
@@ -62,6 +66,7 @@ MatrixXd roughness_of(const LeverageLayout& layout) {
   for (const std::size_t axis : {0U, 1U}) add(axis, Eigen::Vector2d(-1.0, 1.0) / usual_slope);
   add(layout.time_axis, Eigen::Vector3d(1.0, -2.0, 1.0) / usual_slope);
   add(1 - layout.time_axis, Eigen::Vector3d(1.0, -2.0, 1.0) / usual_bend);
+  add(1 - layout.time_axis, Eigen::Vector<double, 5>(1.0, -4.0, 6.0, -4.0, 1.0) / usual_ripple);
   return roughness;
 }
 

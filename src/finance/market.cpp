@@ -161,8 +161,9 @@ AssetModel Market::at(std::span<const double> parameters) const {
                                  spec_.asset.place, result.spot));
   }
   const Expr rate = spec_.short_rate ? model.killing : spec_.rate.value_or(0.0);
-  result.is_fair = bounds_are_fair(model, result.asset) &&
-                   drift_is_fair(model, result.asset, rate - spec_.dividend, end);
+  result.has_barrier = !bounds_are_fair(model, result.asset);
+  result.is_fair =
+      !result.has_barrier && drift_is_fair(model, result.asset, rate - spec_.dividend, end);
   follow_quiet_states(model, result.asset, end);
   if (!result.asset.depends_on_variables())
     throw InputError(spec_.asset.place + ": no noise reaches this price, so it has no volatility");

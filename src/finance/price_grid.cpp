@@ -2,8 +2,7 @@
 #include <cmath>
 
 #include "finance/band.hpp"
-#include "finance/ceiling.hpp"
-#include "finance/grid_law.hpp"
+
 #include "finance/shear.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -26,15 +25,6 @@ std::vector<Band> bands_of(const std::vector<Expiry>& expiries) {
     ++bands.back().count;
   }
   return bands;
-}
-
-/// Bends a value smoothly away from zero, and leaves the market's own value as it is.
-double guarded_volatility(const BlackOption& option, double value, const Quote& quote,
-                          double floor) {
-  const double most = 0.9999 * option.discount * std::min(option.forward, option.strike);
-  const double bent = std::hypot(value * std::sqrt(1.0 - floor * floor),
-                                 floor * option.time_value(quote.implied_vol));
-  return option.implied_volatility(std::min(bent, most));
 }
 
 }  // namespace
@@ -63,27 +53,6 @@ Prices price_on_grid(const Communicator& comm, const Market& market, const Asset
                      const PriceOptions& options, const Progress& progress,
                      const Checkpoint& checkpoint) {
   return refine_bands({comm, market, asset, options, progress}, checkpoint).prices;
-}
-
-std::vector<double> frozen_vols(const Communicator& comm, const Market& market,
-                                const AssetModel& given, const GridPrices& grids, double floor) {
-  const AssetModel asset = sheared(given, grids.shear);
-  std::vector<double> vols(market.quotes().size());
-  for (const Band& band : grids.bands) {
-    const Model model = under_ceiling(asset, band.ceiling);
-    GridSolver solver(comm, model, band.plan, band.budget);
-    auto by_put = band.by_put.begin();
-    for (const Expiry& expiry : band.expiries(market)) {
-      solver.advance_to(expiry.time);
-      const Smile smile(market, asset, expiry, GridLaw(solver, asset));
-      for (std::size_t k = 0; k < expiry.quotes.size(); ++k) {
-        const std::size_t q = expiry.quotes[k];
-        vols[q] = guarded_volatility(smile.option(k), smile.time_value(k, *by_put++ != 0),
-                                     market.quotes()[q], floor);
-      }
-    }
-  }
-  return vols;
 }
 
 }  // namespace fisherflow

@@ -130,7 +130,7 @@ void check_forwards(const Market& market, const AssetModel& asset, Prices& price
     const double gap = law.forward * law.discount / (asset.spot * expiry.carry) - 1.0;
     error *= std::sqrt(expiry.life);
     if (!asset.is_fair && std::abs(gap) > allowed_gap(expiry) + error)
-      reject_forward(market, expiry, law.forward, gap);
+      reject_forward(market, asset, expiry, law.forward, gap);
     if (prices.failure.empty())
       prices.failure = discount_mismatch(market, expiry, law.discount, error);
   }

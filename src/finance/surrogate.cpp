@@ -27,35 +27,25 @@ double squared_error(const Market& market, const Prices& prices) {
   return sum;
 }
 
-GridPrices Surrogate::plan(const Communicator& comm, const Market& market, const AssetModel& asset,
-                           const Checkpoint& checkpoint) const {
+FrozenGrids Surrogate::plan(const Communicator& comm, const Market& market, const AssetModel& asset,
+                            const Checkpoint& checkpoint) const {
   PriceOptions options = setting_.options;
   options.tolerance = std::max(options.tolerance, tolerance_);
-  GridPrices grids =
-      refine_bands({comm, market, asset, options, ignore_progress, false}, checkpoint);
-  if (std::ranges::any_of(grids.bands, [](const Band& band) { return band.by_put.empty(); }))
-    throw NumericalError(grids.prices.failure);
-  return grids;
+  return {{comm, market, asset, options, ignore_progress, false}, checkpoint};
 }
 
 void Surrogate::freeze(const Market& market, const AssetModel& asset, double tolerance) {
   tolerance_ = tolerance;
   grids_ = plan(setting_.comm, market, asset, next_scope());
-  domain_ = asset.model.domain;
+
   is_fair_ = asset.is_fair;
   correction_.assign(market.quotes().size(), 0.0);
-}
-
-bool Surrogate::suits(const AssetModel& asset) const {
-  return std::ranges::equal(asset.model.domain, domain_, [](const Range& a, const Range& b) {
-    return a.lower.boundary == b.lower.boundary && a.upper.boundary == b.upper.boundary;
-  });
 }
 
 Prices Surrogate::correct(const Market& market, const AssetModel& asset) {
   Prices prices = price_on_grid(setting_.comm, market, asset, setting_.options, setting_.progress,
                                 next_scope());
-  if (grids_.bands.empty()) return prices;
+  if (!grids_) return prices;
   const Matrix coarse = vols(market, 1, [&](std::size_t) { return asset; });
   for (std::size_t q = 0; q < correction_.size(); ++q) {
     const double gap = prices.quotes[q].implied_vol - coarse(0, q);
@@ -72,8 +62,8 @@ Matrix Surrogate::vols(const Market& market, std::size_t count,
     try {
       const AssetModel asset = model(k);
       if (is_fair_ && !asset.is_fair) throw NumericalError("these values spoil the forward");
-      return pack_bytes(frozen_vols(comm, market, asset,
-                                    suits(asset) ? grids_ : plan(comm, market, asset, {}), floor));
+      if (suits(asset)) return pack_bytes(grids_.value().vols(comm, market, asset, floor));
+      return pack_bytes(plan(comm, market, asset, {}).vols(comm, market, asset, floor));
     } catch (const InputError&) {
       return pack_bytes(std::vector(correction_.size(), not_given));
     } catch (const NumericalError&) {

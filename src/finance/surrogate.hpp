@@ -1,9 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
-#include "finance/band.hpp"
+#include "finance/frozen_grids.hpp"
 #include "fisherflow/finance/calibrate.hpp"
 
 namespace fisherflow {
@@ -23,9 +24,8 @@ class Surrogate {
   /// @throws NumericalError if no grid can be found.
   void freeze(const Market& market, const AssetModel& asset, double tolerance);
 
-  /// Whether a model has the states and bounds that the grids were planned for. One that has not,
-  /// as when a state's noise has become small, gets grids of its own.
-  [[nodiscard]] bool suits(const AssetModel& asset) const;
+  /// Whether the frozen grids serve a model. One that they do not gets grids of its own.
+  [[nodiscard]] bool suits(const AssetModel& asset) const { return grids_ && grids_->suit(asset); }
 
   /// Prices to the tolerance, and corrects the frozen grids to agree with that.
   [[nodiscard]] Prices correct(const Market& market, const AssetModel& asset);
@@ -38,16 +38,15 @@ class Surrogate {
   [[nodiscard]] std::size_t solves() const { return solves_; }
 
  private:
-  [[nodiscard]] GridPrices plan(const Communicator& comm, const Market& market,
-                                const AssetModel& asset, const Checkpoint& checkpoint) const;
+  [[nodiscard]] FrozenGrids plan(const Communicator& comm, const Market& market,
+                                 const AssetModel& asset, const Checkpoint& checkpoint) const;
   [[nodiscard]] Checkpoint next_scope() {
     return setting_.checkpoint.within(std::to_string(calls_++));
   }
 
   const FitSetting& setting_;
-  GridPrices grids_;
+  std::optional<FrozenGrids> grids_;
   double tolerance_ = 0.0;
-  std::vector<Range> domain_;  ///< Of the model that the grids were planned for.
   bool is_fair_ = false;
   std::vector<double> correction_;
   std::size_t calls_ = 0;

@@ -41,9 +41,11 @@ Verdict verdict_by(const SmileCheck& check, std::size_t k, bool by_put) {
         std::hypot(change, swing * (coarse.slope(k, by_put) - smile.slope(k, by_put)));
   }
   verdict.vega = std::isnan(volatility) ? 0.0 : option.vega(volatility);
-  verdict.allowed =
-      check.tolerance *
-      std::max(verdict.vega, vega_at_depth(option, depth_of(smile, k, check.follows_tails)));
+  // A price that can go below zero makes a put worth more than any volatility of Black's gives.
+  const bool is_past_black = smile.time_value(k, by_put) - 10.0 * verdict.error() >
+                             option.discount * std::min(option.forward, option.strike);
+  const double depth = is_past_black ? 0.0 : depth_of(smile, k, check.follows_tails);
+  verdict.allowed = check.tolerance * std::max(verdict.vega, vega_at_depth(option, depth));
   return verdict;
 }
 

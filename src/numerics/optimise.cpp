@@ -151,7 +151,8 @@ class Search {
       best_.on_bound[i] =
           best_.point[i] == (slopes_.gradient[i] > 0.0 ? options_.lower : options_.upper)[i];
     }
-    finished_ = promised_gain() <= tolerance();
+    best_.promise = promised_gain();
+    finished_ = best_.promise <= tolerance();
     if (finished_ || best_.iterations < options_.max_iterations) return;
     finished_ = true;
     best_.shortfall = fmt::format("it was still improving after {} iterations", best_.iterations);
@@ -185,6 +186,7 @@ class Search {
     best_.point = point;
     best_.value = value;
     best_.hessian = {};
+    best_.promise = INFINITY;
     values_ = std::move(values);
     if (options_.on_iterate && !options_.on_iterate(point, value))
       throw NumericalError("it was told to stop");

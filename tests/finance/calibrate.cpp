@@ -81,6 +81,35 @@ TEST(Calibration, GivesTheWeightedMeanAndItsStandardErrorUnderBlackScholes) {
   EXPECT_NEAR(squared_error(trial.market(), result.fit.prices) / (1e4 * squares), 1.0, 1e-3);
 }
 
+/// Fits a model of the price alone, from its case's values, to its own volatilities at `exact`.
+void expect_recovery(const std::string& noise, const std::string& start,
+                     const std::vector<double>& exact) {
+  MarketTrial trial(fmt::format(R"toml(
+    parameters = {{ {} }}
+    model = {{ state = ["S"], drift = [0], noise = [["{}"]] }}
+    initial.point = [100]
+    market = {{ asset = "S", strikes = [70, 85, 100, 115, 130], maturities = [0.5, 1] }}
+    calibration.parameters = ["a", "b"]
+  )toml",
+                                start, noise));
+  const Market market = trial.market();
+  const Prices prices =
+      price_on_grid(Communicator::self(), market, market.at(exact), {.tolerance = 1e-7});
+  for (std::size_t q = 0; q < prices.quotes.size(); ++q)
+    trial.given.market.quotes[q].implied_vol = prices.quotes[q].implied_vol;
+  const Calibration result = fit(trial);
+  EXPECT_EQ(result.fit.shortfall, "") << noise;
+  for (const std::size_t i : {0U, 1U})
+    EXPECT_NEAR(result.parameters[i] / exact[i], 1.0, 3e-3) << noise;
+}
+
+TEST(Calibration, FitsParametersThatChangeTheEdgeOfTheDomain) {
+  expect_recovery("100*a*(S/100)^b", "a = 0.3, b = 0.6", {0.24, 0.35});
+  expect_recovery("100*a*(S/100)^b", "a = 0.3, b = 0.5", {0.2, 1.0});
+  expect_recovery("a*S^b", "a = 0.3, b = 1", {2.0, 0.5});
+  expect_recovery("a*(S + b)", "a = 0.3, b = 0", {0.12, 100.0});
+}
+
 TEST(Leverage, MakesALocalVolatilityOfThePriceMatchAHestonSurface) {
   // The table's arguments are in the other order, and it scales the variance.
   MarketTrial trial(R"toml(

@@ -205,6 +205,36 @@ TEST(GridPrices, PayPutsOnTheMassAbsorbedAtZero) {
   });
 }
 
+// The forward may end at -0.02, which puts the first put above its strike.
+TEST(GridPrices, ServeAPutThatNoVolatilityOfBlacksReaches) {
+  const Prices prices = MarketTrial(R"toml(
+    model = { state = ["F"], drift = [0], noise = [["0.2*(F + 0.02)"]] }
+    initial.point = [0.01]
+    market = { asset = "F", strikes = [0.002, 0.01], maturities = [10] }
+  )toml")
+                            .on_grid();
+  EXPECT_EQ(prices.failure, "");
+  EXPECT_TRUE(std::isnan(prices.quotes[0].implied_vol));
+  EXPECT_NEAR(prices.quotes[0].call, black_call({0.03, 0.022, 10.0}, 0.2), 1e-7);
+  EXPECT_NEAR(prices.quotes[1].call, black_call({0.03, 0.03, 10.0}, 0.2), 1e-7);
+}
+
+TEST(GridPrices, KnockACallOutAtABarrier) {
+  const std::string text = R"toml(
+    parameters.r = 0
+    model = { state = ["S"], drift = ["r*S"], noise = [["0.2*S"]] }
+    domain.S = { lower = 85, boundary = "absorbing" }
+    initial.point = [100]
+    market = { asset = "S", strikes = [90, 110], maturities = [1], rate = "r" }
+  )toml";
+  const auto option = [](const Quote& quote) { return option_of(quote, 0.0); };
+  expect_calls(MarketTrial(text), option, [&](const Quote& quote) {
+    return black_call(option(quote), 0.2) - black_call({72.25, quote.strike}, 0.2) / 0.85;
+  });
+  EXPECT_THAT([&] { static_cast<void>(MarketTrial(text, {"parameters.r=0.03"}).on_grid()); },
+              ThrowsMessage<InputError>(HasSubstr("for a barrier option")));
+}
+
 const std::string vasicek_text = R"toml(
   initial.point = ["log(100)", 0.03]
   market = { asset = "exp(x)", short_rate = "r", strikes = [50, 100, 130, 250], maturities = [5] }

@@ -53,6 +53,8 @@ struct AssetModel {
 
   /// Whether the asset's drift is the market's at every point. The forward is then known exactly.
   bool is_fair = false;
+
+  bool has_barrier = false;  ///< Whether a bound stops or reflects the asset at a price above zero.
 };
 
 /// A model with its parameters free, and a market in which every price has become a volatility.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -57,6 +58,9 @@ struct Optimum {
   std::vector<double> residuals{};  ///< For least squares.
   std::size_t iterations = 0;
   std::size_t evaluations = 0;
+
+  /// What a step of Newton's from `point` would gain; infinite if that is not known.
+  double promise = std::numeric_limits<double>::infinity();
 };
 
 /// Minimises a function that gives one column. An iteration takes n (n + 1) + 1 points.
