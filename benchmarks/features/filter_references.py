@@ -64,8 +64,8 @@ def count_ensemble(paths: int, count: int) -> float:
 
 
 def queue_masses(y: Array) -> Track:
-    """Central differences on 160 cells, and their matrix exponential."""
-    points, cell = 160, 0.075
+    """Central differences on 280 cells, and their matrix exponential."""
+    points, cell = 280, 0.03
     x = cell * (np.arange(points) + 0.5)
     up, down = (0.5 / cell**2 + sign * 0.25 / cell for sign in (-1, 1))
     rates = np.diag(np.full(points - 1, up), -1) + np.diag(np.full(points - 1, down), 1)

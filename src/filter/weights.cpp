@@ -44,6 +44,28 @@ double reweigh(std::span<double> logs, std::span<double> weights) {
   return top + std::log(sum);
 }
 
+void log_weighted_sums(const Matrix& logs, std::span<const double> weights,
+                       std::span<double> sums) {
+  using Batch = xsimd::batch<double>;
+  const Batch none(-std::numeric_limits<double>::infinity());
+  for (std::size_t first = 0; first < sums.size(); first += Batch::size) {
+    const std::size_t count = std::min(Batch::size, sums.size() - first);
+    std::array<double, Batch::size> lanes{};
+    const auto row = [&](std::size_t j) {
+      const double* const from = &logs.row(j)[first];
+      if (count < Batch::size) std::copy_n(from, count, lanes.begin());
+      const Batch values = Batch::load_unaligned(count < Batch::size ? lanes.data() : from);
+      return xsimd::select(values > none, values, none);
+    };
+    Batch top = none;
+    for (std::size_t j = 0; j < weights.size(); ++j) top = xsimd::max(top, row(j));
+    Batch sum(0.0);
+    for (std::size_t j = 0; j < weights.size(); ++j) sum += weights[j] * xsimd::exp(row(j) - top);
+    (top + xsimd::log(sum)).store_unaligned(lanes.data());
+    std::copy_n(lanes.begin(), count, &sums[first]);
+  }
+}
+
 double effective_count(std::span<const double> weights) {
   double squares = 0.0;
 #pragma omp simd reduction(+ : squares)

@@ -133,22 +133,41 @@ std::size_t leading_method(const std::vector<FilterMethod>& methods) {
 /// that stops early still gives a density.
 constexpr FilterFlags grave_flags = bit(FilterFlag::tail) | bit(FilterFlag::unresolved);
 
-Outcome run_methods(const Context& context, const FilterCase& settings, const Posed& posed) {
-  const Problem& signal = posed.problem.signal;
+/// Shares the methods among the ranks. Every rank gets every result. Collective.
+std::vector<FilteredSeries> filter_with_each(const Context& context, const FilterCase& settings,
+                                             const Posed& posed) {
+  const auto filter_with = [&](const FilterMethod& method) {
+    return filter_series(posed.problem, method, posed.data, settings.outputs, context.progress,
+                         context.checkpoint.within(method_name(method)));
+  };
+  std::vector<FilteredSeries> results;
+  // With nothing to share, a long result is spared several copies.
+  if (context.comm.size() == 1 && settings.methods.size() == 1) {
+    results.push_back(filter_with(settings.methods.front()));
+    return results;
+  }
   std::vector<double> costs;
   for (const FilterMethod& method : settings.methods) {
-    costs.push_back(cost_of(method, signal.model.dimension()));
+    costs.push_back(cost_of(method, posed.problem.signal.model.dimension()));
   }
-  const auto run_method = [&](std::size_t number) {
-    const FilterMethod& method = settings.methods[number];
-    const auto [record, forecast, report] =
-        filter_series(posed.problem, method, posed.data, settings.outputs, context.progress,
-                      context.checkpoint.within(method_name(method)));
+  const auto task = [&](std::size_t number) {
+    const auto [record, forecast, report] = filter_with(settings.methods[number]);
     return pack_bytes(report, to_bytes(record), to_bytes(forecast));
   };
-  std::vector<std::string> results =
-      share_tasks(context.comm, costs, run_method, context.checkpoint.within("methods"));
+  for (std::string& bytes :
+       share_tasks(context.comm, costs, task, context.checkpoint.within("methods"))) {
+    SeriesReport report;
+    std::string record;
+    std::string forecast;
+    unpack_bytes(std::exchange(bytes, {}), report, record, forecast);
+    results.push_back({record_from_bytes(record), record_from_bytes(forecast), std::move(report)});
+  }
+  return results;
+}
 
+Outcome run_methods(const Context& context, const FilterCase& settings, const Posed& posed) {
+  const Problem& signal = posed.problem.signal;
+  const std::vector<FilteredSeries> results = filter_with_each(context, settings, posed);
   context.sink.write("/", data_record(posed));
   std::vector<TextRow> rows{join_cells({{"method", "t"},
                                         summary_titles(signal),
@@ -156,15 +175,9 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
   std::string notices;
   std::vector<std::string> failures;
   for (std::size_t number = 0; number < results.size(); ++number) {
-    SeriesReport report;
-    std::string bytes;
-    std::string forecast_bytes;
-    unpack_bytes(std::exchange(results[number], {}), report, bytes, forecast_bytes);
-    const Record record = record_from_bytes(bytes);
+    const auto& [record, forecast, report] = results[number];
     context.sink.write("/filter", record);
-    if (const Record forecast = record_from_bytes(forecast_bytes); !forecast.datasets.empty()) {
-      context.sink.write("/forecast", forecast);
-    }
+    if (!forecast.datasets.empty()) context.sink.write("/forecast", forecast);
     rows.push_back(method_row(signal, record.name, report));
     if (!report.failure.empty()) failures.push_back(record.name + ": " + report.failure);
     if (number == leading_method(settings.methods)) {

@@ -7,6 +7,9 @@
 #include <numeric>
 
 #include "family/affine_frame.hpp"
+#include "family/formula_density.hpp"
+#include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/sampling/paths.hpp"
 
 namespace fisherflow {
 namespace {
@@ -224,6 +227,35 @@ Cubature reweighted(const Rule& law, const std::vector<double>& log_factors) {
   return {{to_matrix(as_matrix(law.nodes)(Eigen::indexing::all, kept)),
            to_vector(weights / weights.sum())},
           top + std::log(weights.sum())};
+}
+
+bool agree(const Cubature& a, const Cubature& b, double tolerance) {
+  if (!(std::abs(a.log_integral - b.log_integral) < tolerance)) return false;
+  const Moments first = moments_of(a.law);
+  const Moments second = moments_of(b.law);
+  for (std::size_t i = 0; i < first.mean.size(); ++i) {
+    const double variance = second.covariance(i, i);
+    if (!(std::abs(first.mean[i] - second.mean[i]) < tolerance * std::sqrt(variance) &&
+          std::abs(first.covariance(i, i) - variance) < 10.0 * tolerance * variance)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Rule initial_nodes(const Model& model, double refinement) {
+  const InitialLaw& initial = model.initial;
+  const std::size_t d = model.dimension();
+  if (initial.kind != InitialLaw::Kind::gaussian) {
+    return initial_rule(initial, std::lround(refinement * (d == 1 ? 24.0 : d == 2 ? 10.0 : 5.0)));
+  }
+  const double count = refinement * (d == 1 ? 100.0 : d == 2 ? 50.0 : d == 3 ? 20.0 : 12.0);
+  Rule law = tensor_product(std::vector(d, gauss_hermite(std::lround(count))));
+  law.nodes =
+      AffineFrame::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
+          .to_states(law.nodes);
+  fold_into(model.domain, law.nodes);
+  return law;
 }
 
 }  // namespace fisherflow

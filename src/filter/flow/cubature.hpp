@@ -28,4 +28,10 @@ struct Cubature {
 /// The nodes of `law` with their weights times exp(`log_factors`), less those that weigh nothing.
 [[nodiscard]] Cubature reweighted(const Rule& law, const std::vector<double>& log_factors);
 
+/// Whether two rules give the same integral, mean and covariance.
+[[nodiscard]] bool agree(const Cubature& a, const Cubature& b, double tolerance);
+
+/// Nodes for the initial law itself, with `refinement` times the usual number on each axis.
+[[nodiscard]] Rule initial_nodes(const Model& model, double refinement);
+
 }  // namespace fisherflow

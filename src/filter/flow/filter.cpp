@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "family/formula_density.hpp"
 #include "filter/flow/blunting.hpp"
@@ -27,25 +26,6 @@ namespace {
 using Numbers = std::vector<double>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-// A datum is in the tail if it moves `tail_share` of the mass to where the prior had `tail_mass`.
-constexpr double tail_mass = 3e-6;
-constexpr double tail_share = 0.1;
-
-/// Whether two rules give the same integral, mean and covariance.
-bool agree(const Cubature& a, const Cubature& b, double tolerance) {
-  if (!(std::abs(a.log_integral - b.log_integral) < tolerance)) return false;
-  const Moments first = moments_of(a.law);
-  const Moments second = moments_of(b.law);
-  for (std::size_t i = 0; i < first.mean.size(); ++i) {
-    const double variance = second.covariance(i, i);
-    if (!(std::abs(first.mean[i] - second.mean[i]) < tolerance * std::sqrt(variance) &&
-          std::abs(first.covariance(i, i) - variance) < 10.0 * tolerance * variance)) {
-      return false;
-    }
-  }
-  return true;
-}
 
 class FlowFilter final : public Filter {
  public:
@@ -214,19 +194,7 @@ class FlowFilter final : public Filter {
 
   /// The prior's nodes. The initial law is taken as it is, not as the family would have it.
   [[nodiscard]] Rule nodes(double refinement) const {
-    const InitialLaw& initial = model().initial;
-    const std::size_t d = model().dimension();
-    if (prior_) return prior_->quadrature({}, refinement);
-    if (initial.kind != InitialLaw::Kind::gaussian) {
-      return initial_rule(initial, std::lround(refinement * (d == 1 ? 24.0 : d == 2 ? 10.0 : 5.0)));
-    }
-    const double count = refinement * (d == 1 ? 100.0 : d == 2 ? 50.0 : d == 3 ? 20.0 : 12.0);
-    Rule law = tensor_product(std::vector(d, gauss_hermite(std::lround(count))));
-    law.nodes =
-        AffineFrame::of(as_vector(initial.moments.mean), as_matrix(initial.moments.covariance))
-            .to_states(law.nodes);
-    fold_into(model().domain, law.nodes);
-    return law;
+    return prior_ ? prior_->quadrature({}, refinement) : initial_nodes(model(), refinement);
   }
 
   [[nodiscard]] Numbers log_prior(const Matrix& points) const {
@@ -272,25 +240,9 @@ class FlowFilter final : public Filter {
   }
 
   [[nodiscard]] bool is_in_tail() const {
-    if (posterior_.law.weights.empty()) return true;
-    // No region can gain so much mass unless the likelihood is somewhere far above its mean.
-    const Numbers likelihoods =
-        plus_likelihood(Numbers(posterior_.law.weights.size()), posterior_.law.nodes);
-    if (std::ranges::max(likelihoods) - posterior_.log_integral < std::log(tail_share / tail_mass))
-      return false;
-
-    const Numbers heights = log_prior(prior_nodes_.nodes);
-    std::vector<std::size_t> order(heights.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](std::size_t n) { return heights[n]; });
-    auto rim = order.begin();
-    for (double mass = 0.0; (mass += prior_nodes_.weights[*rim]) < tail_mass;) ++rim;
-    const Numbers seen = log_prior(posterior_.law.nodes);
-    double share = 0.0;
-    for (std::size_t n = 0; n < seen.size(); ++n) {
-      if (seen[n] <= heights[*rim]) share += posterior_.law.weights[n];
-    }
-    return share > tail_share;
+    return lies_in_tail(
+        posterior_, plus_likelihood(Numbers(posterior_.law.weights.size()), posterior_.law.nodes),
+        prior_nodes_, [&](const Matrix& points) { return log_prior(points); });
   }
 
   /// Predicts again with the data tempered in. Returns whether the result is known to be right.

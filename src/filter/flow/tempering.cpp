@@ -2,12 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "family/formula_density.hpp"
 #include "filter/flow/cubature.hpp"
 
 namespace fisherflow {
 namespace {
+
+// A datum is in the tail if it moves `tail_share` of the mass to where the prior had `tail_mass`.
+constexpr double tail_mass = 3e-6;
+constexpr double tail_share = 0.1;
 
 /// Two posteriors agree if they differ by less than this in L1, and in log-evidence.
 constexpr double agreement = 0.05;
@@ -156,6 +161,27 @@ std::optional<Tempered> temper(const Problem& problem, const FamilyOptions& fami
   }
   if (best && check) best->is_verified = agree(*best, *check);
   return best ? best : check;
+}
+
+bool lies_in_tail(const Cubature& posterior, const std::vector<double>& log_likelihoods,
+                  const Rule& prior, const LogDensity& log_prior) {
+  if (posterior.law.weights.empty()) return true;
+  // No region can gain so much mass unless the likelihood is somewhere far above its mean.
+  if (std::ranges::max(log_likelihoods) - posterior.log_integral < std::log(tail_share / tail_mass))
+    return false;
+
+  const std::vector<double> heights = log_prior(prior.nodes);
+  std::vector<std::size_t> order(heights.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t n) { return heights[n]; });
+  auto rim = order.begin();
+  for (double mass = 0.0; (mass += prior.weights[*rim]) < tail_mass;) ++rim;
+  const std::vector<double> seen = log_prior(posterior.law.nodes);
+  double share = 0.0;
+  for (std::size_t n = 0; n < seen.size(); ++n) {
+    if (seen[n] <= heights[*rim]) share += posterior.law.weights[n];
+  }
+  return share > tail_share;
 }
 
 }  // namespace fisherflow

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "filter/flow/cubature.hpp"
 #include "fisherflow/projection/flow.hpp"
 
 namespace fisherflow {
@@ -16,6 +17,12 @@ struct Anchor {
 /// Starts `flow` at the anchor and takes it to time `t`, with as many remedies as that needs.
 /// @throws NumericalError once they are used up.
 [[nodiscard]] FlowState follow_from(Flow& flow, const Anchor& anchor, double t);
+
+/// Whether data have moved much of the mass to where the prior had next to none.
+/// @param log_likelihoods  of those data, on the posterior's nodes
+[[nodiscard]] bool lies_in_tail(const Cubature& posterior,
+                                const std::vector<double>& log_likelihoods, const Rule& prior,
+                                const LogDensity& log_prior);
 
 /// A posterior that was reached by tempering.
 struct Tempered {

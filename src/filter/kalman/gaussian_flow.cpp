@@ -16,8 +16,10 @@
 namespace fisherflow {
 namespace {
 
-/// The error of a step, in standard deviations.
-constexpr double tolerance = 1e-9;
+/// The error of a step, in standard deviations: where the equations are exact, and where they are
+/// themselves an approximation.
+constexpr double exact_tolerance = 1e-9;
+constexpr double usual_tolerance = 1e-6;
 
 /// After this many explicit steps in one span, the equations count as stiff.
 constexpr int most_explicit_steps = 300;
@@ -77,6 +79,24 @@ void Linearisation::centre_values() {
   }
 }
 
+const Regression& Linearisation::follow_tangents(const Moments& gaussian) {
+  const std::size_t d = domain_.size();
+  const double* const values = values_.values().data();
+  std::copy_n(values, outputs_, result_.mean.begin());
+  for (std::size_t a = 0; a < functions_; ++a) {
+    for (std::size_t i = 0; i < d; ++i) {
+      double sum = 0.0;
+      for (std::size_t j = 0; j < d; ++j) {
+        // A slope may have no value at a point that is known exactly.
+        const double entry = gaussian.covariance(j, i);
+        if (entry != 0.0) sum += values[outputs_ + a * d + j] * entry;
+      }
+      result_.with_state(a, i) = sum;
+    }
+  }
+  return result_;
+}
+
 const Regression& Linearisation::regress(double t, const Moments& gaussian) {
   const std::size_t d = domain_.size();
   if (unscented_) root_ = covariance_root(gaussian.covariance);
@@ -87,6 +107,7 @@ const Regression& Linearisation::regress(double t, const Moments& gaussian) {
   }
   fold_into(domain_, points_);
   program_.evaluate(t, points_, values_);
+  if (!unscented_) return follow_tangents(gaussian);
   centre_values();
   for (std::size_t a = 0; a < functions_; ++a) {
     for (std::size_t i = 0; i < d; ++i) {
@@ -97,8 +118,8 @@ const Regression& Linearisation::regress(double t, const Moments& gaussian) {
       // The tangent takes what the points do not hold, as while a covariance grows out of a point.
       for (std::size_t j = 0; j < d; ++j) {
         double rest = gaussian.covariance(j, i);
-        if (unscented_ && root_(i, i) > 0.0 && root_(j, j) > 0.0) continue;
-        for (std::size_t k = 0; k < d && unscented_; ++k) rest -= root_(i, k) * root_(j, k);
+        if (root_(i, i) > 0.0 && root_(j, j) > 0.0) continue;
+        for (std::size_t k = 0; k < d; ++k) rest -= root_(i, k) * root_(j, k);
         if (rest != 0.0) entry += slope(a, j) * rest;
       }
     }
@@ -109,7 +130,7 @@ const Regression& Linearisation::regress(double t, const Moments& gaussian) {
 Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) const {
   const std::size_t d = domain_.size();
   const std::size_t count = unscented_ ? points_.columns() : d;
-  const Matrix root = covariance_root(gaussian.covariance);
+  const Matrix root = unscented_ ? Matrix() : covariance_root(gaussian.covariance);
   Matrix factor(functions_ + d, count + spare);
   for (std::size_t k = 0; k < count; ++k) {
     const double scale = std::sqrt(weight(k));
@@ -125,6 +146,7 @@ Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) c
 
 GaussianFlow::GaussianFlow(const Problem& problem, bool unscented)
     : states_(problem.model.dimension()),
+      tolerance_(keeps_gaussians(problem.model) ? exact_tolerance : usual_tolerance),
       timeline_(problem),
       plain_(problem.model, unscented, problem.model.drift, entries_of({problem.model.diffusion})),
       with_jacobian_(
@@ -186,9 +208,9 @@ void GaussianFlow::allowances(std::span<const double> y, std::span<double> allow
   for (std::size_t k = d; k < y.size(); ++k) {
     const double row = allowed[(k - d) / d % d];
     const double column = allowed[k % d];
-    allowed[k] = tolerance * (k < d + d * d ? row * column : row / column + std::abs(y[k]));
+    allowed[k] = tolerance_ * (k < d + d * d ? row * column : row / column + std::abs(y[k]));
   }
-  for (std::size_t i = 0; i < d; ++i) allowed[i] *= tolerance;
+  for (std::size_t i = 0; i < d; ++i) allowed[i] *= tolerance_;
 }
 
 void GaussianFlow::advance(Moments& gaussian, double from, double to, Matrix* slope) {

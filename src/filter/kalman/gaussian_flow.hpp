@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "filter/moment/prediction/transition.hpp"
 #include "filter/pace.hpp"
 #include "fisherflow/formula/program.hpp"
-#include "filter/moment/prediction/transition.hpp"
 
 namespace fisherflow {
 
@@ -38,6 +38,7 @@ class Linearisation {
   [[nodiscard]] double weight(std::size_t point) const;
   [[nodiscard]] double offset(std::size_t state, std::size_t point) const;
   void centre_values();
+  [[nodiscard]] const Regression& follow_tangents(const Moments& gaussian);
 
   std::vector<Range> domain_;  ///< With periodic states left open.
   bool unscented_;
@@ -71,14 +72,15 @@ class GaussianFlow {
   void rate(double t, std::span<const double> y, std::span<double> change);
   void allowances(std::span<const double> y, std::span<double> allowed) const;
   void advance_exactly(Moments& gaussian, double from, double to, Matrix* slope);
- void cross(double from, double to);
+  void cross(double from, double to);
   void cross_stiffly(double from, double to);
 
   std::size_t states_;
+  double tolerance_;
   Timeline timeline_;
   Linearisation plain_;
   Linearisation with_jacobian_;
-  
+
   // A linear model of a few states, free of time, has its transitions in closed form.
   std::optional<moment::Dynamics> dynamics_;
   std::optional<moment::LinearFlow> linear_;

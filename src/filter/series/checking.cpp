@@ -129,10 +129,9 @@ class Trial {
       return false;
     }
     seconds += witness.run->seconds();
-    const bool counts = is_sound(*witness.run);
-    // The first rows of a witness that failed may be all that there is to judge by.
-    if (counts || verdict.judge.empty()) verdict = judged(member_, *witness.run);
-    if (verdict.is_met || !counts) return verdict.is_met;
+    if (!is_sound(*witness.run)) return false;
+    verdict = judged(member_, *witness.run);
+    if (verdict.is_met) return true;
     if (check_.substitutes == Substitutes::none) return is_grid;
 
     if (answers) {

@@ -13,8 +13,8 @@
 #include <numeric>
 
 #include "filter/marginal.hpp"
-#include "filter/smoothing/node_table.hpp"
 #include "filter/pace.hpp"
+#include "filter/smoothing/node_table.hpp"
 #include "filter/smoothing/smoothers.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -192,40 +192,52 @@ class DensitySmoother final : public Posterior {
     return a;
   }
 
+  /// Adds log b at the end of a step from each origin, for the noise's nodes from `first` on.
+  void add_later_logs(const Step& step, const Matrix& origins, std::size_t first,
+                      std::span<double> logs) {
+    const std::size_t count = origins.columns();
+    std::vector<double> part(logs.size());
+    Paths paths{.state = Matrix(d_, logs.size()),
+                .weight = std::vector(logs.size(), 1.0),
+                .absorbed = Matrix(absorbing_side_names(model_).size(), logs.size()),
+                .time_inside = part};
+    paths.seed = ++draws_;
+    Matrix increments(stepper_.channels(), logs.size());
+    for (std::size_t copy = 0; copy * count < logs.size(); ++copy) {
+      for (std::size_t i = 0; i < d_; ++i)
+        std::ranges::copy(origins.row(i), &paths.state(i, copy * count));
+      for (std::size_t j = 0; j < increments.rows(); ++j) {
+        std::fill_n(&increments(j, copy * count), count,
+                    std::sqrt(step.length) * noise_.nodes(j, first + copy));
+      }
+    }
+    stepper_.advance(step, increments, paths);
+    for (std::size_t k = 0; k < logs.size(); ++k) {
+      if (paths.weight[k] != 1.0) logs[k] += std::log(paths.weight[k]);
+    }
+    for (const Datum& datum : passed_) {
+      likelihood_.evaluate(datum, paths.state, part);
+      std::ranges::transform(logs, part, logs.begin(), std::plus());
+    }
+    table_.add_interpolated(std::move(paths.state), logs);
+  }
+
   /// Sets the values of `earlier` to log E[b], over a step with Gauss's nodes for its noise.
   void average(const Step& step, NodeTable& earlier) {
+    // So many points move at a time, if the nodes are fewer.
+    constexpr std::size_t batch = 2048;
     const std::size_t count = earlier.values.size();
-    Matrix logs(count, noise_.weights.size());
-    Matrix increments(stepper_.channels(), count);
-    std::vector<double> sums(count);
-    std::vector<double> part(count);
-    const Paths origins{.state = folded(earlier.nodes()),
-                        .weight = std::vector(count, 1.0),
-                        .absorbed = Matrix(absorbing_side_names(model_).size(), count),
-                        .time_inside = part};
-    for (std::size_t g = 0; g < noise_.weights.size(); ++g) {
-      for (std::size_t j = 0; j < increments.rows(); ++j) {
-        std::ranges::fill(increments.row(j), std::sqrt(step.length) * noise_.nodes(j, g));
-      }
-      Paths paths = origins;
-      paths.seed = ++draws_;
-      stepper_.advance(step, increments, paths);
-      for (std::size_t k = 0; k < count; ++k)
-        sums[k] = paths.weight[k] == 1.0 ? 0.0 : std::log(paths.weight[k]);
-      table_.add_interpolated(paths.state, sums);
-      for (const Datum& datum : passed_) {
-        likelihood_.evaluate(datum, paths.state, part);
-        std::ranges::transform(sums, part, sums.begin(), std::plus());
-      }
-      for (std::size_t k = 0; k < count; ++k)
-        logs(k, g) = std::isnan(sums[k]) ? -infinity : sums[k];
+    const std::size_t kicks = noise_.weights.size();
+    const Matrix origins = folded(earlier.nodes());
+    Matrix logs(kicks, count);
+    for (std::size_t first = 0, taken = 0; first < kicks; first += taken) {
+      taken = std::clamp<std::size_t>(batch / count, 1, kicks - first);
+      add_later_logs(step, origins, first, logs.values().subspan(first * count, taken * count));
     }
+    log_weighted_sums(logs, noise_.weights, earlier.values);
     double least = infinity;
-    for (std::size_t k = 0; k < count; ++k) {
-      part = noise_.weights;
-      earlier.values[k] = reweigh(logs.row(k), part);
-      if (std::isfinite(earlier.values[k])) least = std::min(least, earlier.values[k]);
-    }
+    for (const double value : earlier.values)
+      least = std::isfinite(value) ? std::min(least, value) : least;
     // Interpolation needs finite values, and a cliff would make it overshoot.
     for (double& value : earlier.values) value = std::isfinite(value) ? value : least - 5.0;
   }

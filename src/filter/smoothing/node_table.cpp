@@ -23,43 +23,79 @@ struct Effort {
 constexpr std::array<Effort, max_filter_dimension> efforts{
     {{25.0, 0.25, 4000.0, 6}, {18.0, 0.55, 128.0, 4}, {13.0, 0.9, 32.0, 4}, {11.0, 1.15, 16.0, 4}}};
 
-struct Stencil {
+/// Points are interpolated in blocks of this many, so that their weights are found with SIMD.
+constexpr std::size_t block = 64;
+
+/// For each point of a block: where its nodes start along one axis, and their weights.
+struct Stencils {
   std::size_t stride = 1;
-  int first = 0;
-  int count = 0;
-  std::array<double, most_taps> weights{};
+  std::array<int, block> first;
+  std::array<std::array<double, block>, most_taps> weights;
 };
 
 /// Lagrange's weights. Beyond the nodes they are those of the line through the outermost two.
-void place_stencil(const Rule& axis, int taps, double z, Stencil& stencil) {
+template <int Taps>
+void place_stencils(const Rule& axis, std::span<const double> z, Stencils& stencils) {
   constexpr std::array<double, most_taps> over_factorial{1,       1,        1 / 2.0,
                                                          1 / 6.0, 1 / 24.0, 1 / 120.0};
-  const auto n = static_cast<int>(axis.weights.size());
-  const double position = (z - axis.nodes(0, 0)) / axis.weights[0];
-  const bool is_inside = position >= 0.0 && position <= n - 1;
-  const int count = stencil.count = is_inside ? taps : 2;
-  stencil.first = is_inside ? std::clamp(static_cast<int>(position) - (taps - 1) / 2, 0, n - taps)
-                            : (position > 0.0 ? n - 2 : 0);
-  const double u = position - stencil.first;
-  double product = 1.0;
-  for (int k = 0; k < count; product *= u - k++) stencil.weights[k] = product * over_factorial[k];
-  product = 1.0;
-  for (int k = count - 1; k >= 0; product *= k-- - u) {
-    stencil.weights[k] *= product * over_factorial[count - 1 - k];
+  const auto last = static_cast<double>(axis.weights.size() - 1);
+  const double origin = axis.nodes(0, 0);
+  const double scale = 1.0 / axis.weights[0];
+#pragma omp simd
+  for (std::size_t n = 0; n < z.size(); ++n) {
+    const double position = (z[n] - origin) * scale;
+    const double above_zero = position > 0.0 ? position : 0.0;
+    const double inside = above_zero < last ? above_zero : last;
+    const int first = std::min(std::max(static_cast<int>(inside) - (Taps - 1) / 2, 0),
+                               static_cast<int>(last) + 1 - Taps);
+    stencils.first[n] = first;
+    const double u = inside - first;
+    const double below = position < 0.0 ? position : 0.0;
+    const double beyond = position - inside - below;
+#pragma GCC unroll 6
+    for (int k = 0; k < Taps; ++k) {
+      double weight = over_factorial[k] * over_factorial[Taps - 1 - k];
+#pragma GCC unroll 6
+      for (int j = 0; j < Taps; ++j) weight *= j == k ? 1.0 : j < k ? u - j : j - u;
+      weight += k == 0          ? -below
+                : k == 1        ? below
+                : k == Taps - 2 ? -beyond
+                : k == Taps - 1 ? beyond
+                                : 0.0;
+      stencils.weights[k][n] = weight;
+    }
+  }
+}
+
+template <std::size_t Axes, int Taps>
+double sum_over(const Stencils* stencils, std::size_t n, const double* values) {
+  if constexpr (Axes == 0) {
+    return *values;
+  } else {
+    values += stencils->first[n] * stencils->stride;
+    double sum = 0.0;
+#pragma GCC unroll 6
+    for (int k = 0; k < Taps; ++k) {
+      sum += stencils->weights[k][n] *
+             sum_over<Axes - 1, Taps>(stencils + 1, n, values + k * stencils->stride);
+    }
+    return sum;
   }
 }
 
 template <std::size_t Axes>
-double sum_over(const Stencil* stencil, const double* values) {
-  if constexpr (Axes == 0) {
-    return *values;
-  } else {
-    values += stencil->first * stencil->stride;
-    double sum = 0.0;
-    for (int k = 0; k < stencil->count; ++k, values += stencil->stride) {
-      sum += stencil->weights[k] * sum_over<Axes - 1>(stencil + 1, values);
-    }
-    return sum;
+void interpolate_on(std::span<const Rule> axes, const Matrix& z, const double* values,
+                    std::span<double> sums) {
+  constexpr int taps = efforts[Axes - 1].taps;
+  std::array<Stencils, Axes> stencils;
+  for (std::size_t i = Axes - 1; i > 0; --i)
+    stencils[i - 1].stride = stencils[i].stride * axes[i].weights.size();
+  for (std::size_t first = 0; first < sums.size(); first += block) {
+    const std::size_t count = std::min(block, sums.size() - first);
+    for (std::size_t i = 0; i < Axes; ++i)
+      place_stencils<taps>(axes[i], z.row(i).subspan(first, count), stencils[i]);
+    for (std::size_t n = 0; n < count; ++n)
+      sums[first + n] += sum_over<Axes, taps>(stencils.data(), n, values);
   }
 }
 
@@ -81,12 +117,18 @@ Whitening frame_of(std::span<const Range> domain, Moments moments, const Matrix&
 
 void Whitening::apply(std::span<const Range> domain, Matrix& points) const {
   for (std::size_t i = 0; i < points.rows(); ++i) {
-    for (std::size_t k = 0; k < points.columns(); ++k) {
-      double& z = points(i, k);
-      z = shortest_difference(domain[i], z - centre[i]);
-      for (std::size_t j = 0; j < i; ++j) z -= root(i, j) * points(j, k);
-      z /= root(i, i);
+    const std::span<double> z = points.row(i);
+    const double origin = centre[i];
+    for (double& value : z) value -= origin;
+    if (domain[i].is_periodic()) {
+      for (double& value : z) value = shortest_difference(domain[i], value);
     }
+    for (std::size_t j = 0; j < i; ++j) {
+      const double share = root(i, j);
+      for (std::size_t k = 0; k < z.size(); ++k) z[k] -= share * points(j, k);
+    }
+    const double scale = 1.0 / root(i, i);
+    for (double& value : z) value *= scale;
   }
 }
 
@@ -179,18 +221,10 @@ std::vector<double> NodeTable::information(std::span<const double> weights) cons
 }
 
 void NodeTable::add_interpolated(Matrix points, std::span<double> sums) const {
-  const std::size_t d = axes_.size();
-  const auto sum = std::array{sum_over<1>, sum_over<2>, sum_over<3>, sum_over<4>}.at(d - 1);
-  const int taps = efforts.at(d - 1).taps;
+  constexpr std::array by_states{interpolate_on<1>, interpolate_on<2>, interpolate_on<3>,
+                                 interpolate_on<4>};
   frame_.apply(domain_, points);
-  std::vector<Stencil> stencils(d);
-  for (std::size_t i = d - 1; i > 0; --i) {
-    stencils[i - 1].stride = stencils[i].stride * axes_[i].weights.size();
-  }
-  for (std::size_t k = 0; k < sums.size(); ++k) {
-    for (std::size_t i = 0; i < d; ++i) place_stencil(axes_[i], taps, points(i, k), stencils[i]);
-    sums[k] += sum(stencils.data(), values.data());
-  }
+  by_states.at(axes_.size() - 1)(axes_, points, values.data(), sums);
 }
 
 }  // namespace fisherflow
