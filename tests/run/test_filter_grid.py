@@ -1,9 +1,10 @@
 """The grid filter on hard data, between bounds, and from a point."""
 
+import math
 
 import numpy as np
 import pytest
-from filtering import BOTH, DECAY, SENSOR, assert_follows, assert_kalman, filtered
+from filtering import BOTH, DECAY, DECAY_MODEL, SENSOR, assert_follows, assert_kalman, filtered
 from kalman import kalman
 from numpy.testing import assert_allclose
 from program import result, values
@@ -84,3 +85,29 @@ def test_a_pendulum_from_a_point_equals_a_high_member(tmp_path):
     tree = filtered(tmp_path, text, [0.5, 1], [0.8, 0.7], BOTH, "family.degree=10")
     member = tree["tamed_10"]
     assert_follows(tree["grid"], values(member, "mean"), values(member, "covariance"), 1e-3)
+
+
+def test_outliers_in_a_long_series(tmp_path):
+    """Only the data just before each are taken again, and none of the likelihood is lost."""
+    times = 0.5 * np.arange(1, 121)
+    data = np.random.default_rng(5).normal(0, 0.8, (120, 1))
+    data[[50, 52, 100], 0] = 9, -8, 10
+    group = filtered(tmp_path, DECAY + SENSOR, times, data, "filter.methods=grid")["grid"]
+    assert_kalman(group, kalman(DECAY_MODEL, times, data), 1e-4)
+
+
+def test_a_steep_drift_reaches_its_stationary_law_before_an_outlier(tmp_path):
+    """After a long gap the even prior is exp(2 (x^2/2 - x^4/4) / 0.49), with next to no tail."""
+    changes = (
+        "model.drift=x - x^3",
+        "model.noise=0.7",
+        "observation.noise=0.3",
+        "filter.methods=grid",
+    )
+    group = filtered(tmp_path, DECAY + SENSOR, [1, 13], [0, 4], "initial.mean=0", *changes)["grid"]
+    x = np.linspace(-5, 5, 2001)
+    prior = np.exp((x**2 - x**4 / 2) / 0.49)
+    joint = prior / prior.sum() * np.exp(-((4 - x) ** 2) / 0.18) / math.sqrt(0.18 * math.pi)
+    evidence = np.diff(values(group, "log_likelihood"))[0]
+    assert evidence == pytest.approx(math.log(joint.sum()), abs=1e-4)
+    assert values(group, "mean")[1, 0] == pytest.approx(joint @ x / joint.sum(), abs=1e-5)

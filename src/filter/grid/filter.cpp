@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "filter/grid/steps.hpp"
@@ -19,8 +20,14 @@ namespace {
 constexpr std::array<int, max_grid_filter_dimension> most_care{5, 3, 1};
 constexpr std::array<std::size_t, max_grid_filter_dimension> window{1024, 256, 32};
 
+/// Most models forget their tails within so many data, and only those need more care.
+constexpr std::size_t recent_data = 12;
+
 /// A posterior with a larger error estimate is a failure.
 constexpr double hopeless_error = 0.1;
+
+/// A datum is an outlier if its log-evidence is this far below its largest log-likelihood.
+constexpr double outlying_surprise = 15.0;
 
 /// The sum of `values` times the product of the weights of each axis from `state` on.
 double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const double* values,
@@ -40,7 +47,8 @@ double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const do
 ///
 /// Data can magnify an error of the distant past, such as a tail that was cut off. So the filter
 /// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it
-/// goes back to the older anchor and takes the same data again with more care.
+/// takes the latest data again with more care, and if that is not enough, all since the older
+/// anchor.
 class GridFilter final : public Filter, public MarginalSource, public TailFollower {
  public:
   GridFilter(const FilterProblem& problem, double tolerance)
@@ -70,7 +78,7 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     Outcome outcome = attempt([&] { return take(state_, datum); });
     if (outcome.error > std::max(10.0 * tolerance_, 3.0 * book_.endured)) outcome = redo(outcome);
     if (!outcome.failure.empty()) throw NumericalError(outcome.failure);
-    const bool is_outlier = outcome.surprise > 15.0;
+    const bool is_outlier = outcome.surprise > outlying_surprise;
     if (outcome.error > hopeless_error) {
       throw NumericalError(fmt::format(
           "the datum at t = {:g} {}", datum.time,
@@ -85,7 +93,8 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     book_.error = outcome.error;
     book_.endured = std::min(book_.endured, 10.0 * outcome.error);
     state_.leaked = 0.0;
-    if (log_.size() - book_.newer_at >= window.at(states_ - 1) * (channels_ + 2)) move_anchors();
+    const std::size_t due = book_.redone == Redone::recent ? recent_data : window.at(states_ - 1);
+    if (log_.size() - book_.newer_at >= due * row()) move_anchors();
     return result;
   }
 
@@ -165,6 +174,8 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     std::string failure{};
   };
 
+  /// The length of a datum in the log.
+  [[nodiscard]] std::size_t row() const { return channels_ + 2; }
   [[nodiscard]] MeshTargets targets() const { return {tolerance_, static_cast<int>(book_.care)}; }
 
   Outcome take(GridState& state, const Datum& datum) {
@@ -181,24 +192,68 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     }
   }
 
-  /// Takes the data since the older anchor again, and leaves `newer` at the newer one's place.
-  Outcome replay(GridState& state, GridState& newer) {
-    newer = state = book_.older_is_start ? steps_.start(targets()) : older_;
-    for (std::size_t first = 0;; first += channels_ + 2) {
-      if (first == book_.newer_at) newer = state;
+  [[nodiscard]] GridState older() {
+    return book_.older_is_start ? steps_.start(targets()) : older_;
+  }
+
+  /// Takes the data between two places of the log again.
+  Outcome retake(GridState& state, std::size_t first, std::size_t end) {
+    for (; first < end; first += row()) {
       const Datum datum = datum_at(log_, first, channels_);
       steps_.predict(state, datum.time, targets());
-      if (first + channels_ + 2 == log_.size()) return take(state, datum);
+      if (first + row() == log_.size()) return take(state, datum);
       if (datum.present() != 0) steps_.correct(state, datum, targets());
       state.leaked = 0.0;
     }
+    return {};
+  }
+
+  /// Takes the data since the older anchor again, and leaves `newer` at the newer one's place.
+  Outcome replay(GridState& state, GridState& newer) {
+    state = older();
+    retake(state, 0, book_.newer_at);
+    newer = state;
+    return retake(state, book_.newer_at, log_.size());
+  }
+
+  [[nodiscard]] bool can_take_more_care() const {
+    return book_.care < most_care.at(states_ - 1) && has_room(state_.extents);
+  }
+
+  /// Raises the care for the recent data alone. Returns nothing if that does not cure the error.
+  std::optional<Outcome> redo_recent() {
+    if (log_.size() < 3 * recent_data * row() || !can_take_more_care()) return std::nullopt;
+    const std::size_t first = log_.size() - recent_data * row();
+    const std::int64_t usual_care = book_.care;
+    GridState anchor = older();
+    if (!attempt([&] { return retake(anchor, 0, first); }).failure.empty()) return std::nullopt;
+    while (can_take_more_care()) {
+      ++book_.care;
+      GridState state = anchor;
+      const Outcome outcome = attempt([&] { return retake(state, first, log_.size()); });
+      if (!(outcome.error <= 10.0 * tolerance_)) continue;
+      log_.erase(log_.begin(), log_.begin() + static_cast<std::ptrdiff_t>(first));
+      older_ = newer_ = std::move(anchor);
+      state_ = std::move(state);
+      book_.newer_at = 0;
+      book_.older_is_start = 0;
+      book_.highest_care = std::max(book_.highest_care, book_.care);
+      book_.endured = 0.0;
+      book_.redone = Redone::recent;
+      return outcome;
+    }
+    book_.care = usual_care;
+    return std::nullopt;
   }
 
   /// Raises the care for as long as that helps.
   Outcome redo(Outcome best) {
+    // An outlier shows at once, and a slow pull into the tail or a lack of cells by degrees.
+    if (best.surprise > outlying_surprise) {
+      if (const std::optional<Outcome> cured = redo_recent()) return *cured;
+    }
     std::int64_t best_care = book_.care;
-    while (best.error > 10.0 * tolerance_ && book_.care < most_care.at(states_ - 1) &&
-           has_room(state_.extents)) {
+    while (best.error > 10.0 * tolerance_ && can_take_more_care()) {
       ++book_.care;
       GridState state;
       GridState newer;
@@ -215,17 +270,21 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     book_.care = best_care;
     book_.highest_care = std::max(book_.highest_care, best_care);
     book_.endured = best.error > 10.0 * tolerance_ ? best.error : 0.0;
-    book_.was_redone = 1;
+    book_.redone = Redone::all;
     return best;
   }
 
   void move_anchors() {
     log_.erase(log_.begin(), log_.begin() + static_cast<std::ptrdiff_t>(book_.newer_at));
-    book_.older_is_start = book_.newer_at == 0 ? 1 : 0;
+    if (book_.newer_at > 0) book_.older_is_start = 0;
     book_.newer_at = log_.size();
     older_ = std::exchange(newer_, state_);
-    if (std::exchange(book_.was_redone, 0) == 0 && book_.care > least_care_) --book_.care;
+    if (book_.redone != Redone::all && book_.care > least_care_) --book_.care;
+    if (book_.redone == Redone::all || book_.care == least_care_) book_.redone = Redone::nothing;
   }
+
+  /// Which data needed more care. After the recent ones alone, the care soon falls again.
+  enum class Redone : std::int32_t { nothing, all, recent };
 
   /// What the filter remembers beside its posteriors.
   struct Book {
@@ -236,7 +295,7 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     double error = 0.0;
     double endured = 0.0;  ///< An error that more care has failed to cure.
     std::int32_t older_is_start = 1;
-    std::int32_t was_redone = 0;
+    Redone redone = Redone::nothing;
   };
 
   mutable GridSteps steps_;  ///< Its store of meshes is a cache.

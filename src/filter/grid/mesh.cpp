@@ -91,7 +91,9 @@ Extent lay_extent(const Range& range, double lower, double upper, double cell) {
 }
 
 Mesh::Mesh(const Model& model, const Extents& extents) : model_(model), extents_(extents) {
-  solver_ = std::make_unique<GridSolver>(Communicator::self(), model, plan(), TimeBudget{});
+  const GridPlan axes = plan();
+  solver_ = std::make_unique<GridSolver>(Communicator::self(), model, axes, TimeBudget{});
+  may_use_matrices_ = axes.size() == 1 && axes[0].damped && !model.depends_on_time();
   const Layout& layout = solver_->layout();
   points_ = layout.points(layout.whole());
   layout.whole().for_each([&](const Index& node) {
@@ -144,6 +146,11 @@ GridPlan Mesh::plan() const {
   return plan;
 }
 
+std::size_t Mesh::bytes() const {
+  const std::size_t per_node = extents_.size() == 1 ? 1000 : 170;
+  return per_node * size() + (propagator_ ? propagator_->bytes() : 0);
+}
+
 std::size_t Mesh::stride(std::size_t state) const {
   std::size_t stride = 1;
   for (std::size_t i = state + 1; i < extents_.size(); ++i) stride *= extents_[i].points;
@@ -180,12 +187,17 @@ double Mesh::advance(std::vector<double>& weights, double from, double to, doubl
     for (std::size_t k = 0; k < size(); ++k) weights[k] /= std::max(quadrature_[k], 1e-3);
   }
   const double before = std::reduce(weights.begin(), weights.end());
-  layout.unpack(weights, solver_->masses());
-  solver_->restart(from, {error, (to - from) / steps});
-  for (int step = 1; step <= steps; ++step) {
-    solver_->advance_to(std::lerp(from, to, static_cast<double>(step) / steps));
+  if (may_use_matrices_ && Propagator::suits(*solver_, to - from)) {
+    if (!propagator_) propagator_ = std::make_unique<Propagator>(*solver_);
+    propagator_->advance(weights, to - from);
+  } else {
+    layout.unpack(weights, solver_->masses());
+    solver_->restart(from, {error, (to - from) / steps});
+    for (int step = 1; step <= steps; ++step) {
+      solver_->advance_to(std::lerp(from, to, static_cast<double>(step) / steps));
+    }
+    layout.pack(solver_->masses(), weights);
   }
-  layout.pack(solver_->masses(), weights);
   for (const auto& [node, t] : solver_->generator()->invalid_nodes()) {
     const std::size_t k = layout.whole().place(node);
     if (!(std::abs(weights[k]) > 1e-6)) continue;
@@ -289,16 +301,12 @@ MeshStore::MeshStore(Model model) : model_(std::move(model)) {
 }
 
 std::shared_ptr<MeshPair> MeshStore::find(const Extents& extents) {
-  // A node takes about 200 bytes in the plane, and ten times that on a line.
-  constexpr std::size_t most_nodes = 400'000;
+  constexpr std::size_t most_bytes = 100'000'000;
   if (const auto found = pairs_.find(extents); found != pairs_.end()) return found->second;
-  if (nodes_ > most_nodes) {
-    pairs_.clear();
-    nodes_ = 0;
-  }
-  const auto pair = pairs_[extents] = std::make_shared<MeshPair>(model_, extents);
-  nodes_ += pair->fine.size() * (extents.size() == 1 ? 4 : 1);
-  return pair;
+  std::size_t bytes = 0;
+  for (const auto& [key, pair] : pairs_) bytes += pair->fine.bytes() + pair->twin.bytes();
+  if (bytes > most_bytes) pairs_.clear();
+  return pairs_[extents] = std::make_shared<MeshPair>(model_, extents);
 }
 
 }  // namespace fisherflow

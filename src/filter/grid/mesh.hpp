@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "fisherflow/grid/solver.hpp"
+#include "filter/grid/propagator.hpp"
 
 namespace fisherflow {
 
@@ -39,6 +39,9 @@ class Mesh {
   [[nodiscard]] const Matrix& points() const { return points_; }
   [[nodiscard]] std::size_t size() const { return points_.columns(); }
   [[nodiscard]] const Axis& axis(std::size_t state) const { return solver_->layout().axis(state); }
+
+  /// About the memory that it takes.
+  [[nodiscard]] std::size_t bytes() const;
 
   /// A node's weight over its density.
   [[nodiscard]] std::span<const double> volumes() const { return volumes_; }
@@ -80,6 +83,8 @@ class Mesh {
   const Model& model_;
   Extents extents_;
   std::unique_ptr<GridSolver> solver_;
+  bool may_use_matrices_ = false;
+  std::unique_ptr<Propagator> propagator_;
   Matrix points_;
   std::vector<double> quadrature_;  ///< A node's weight over its mass.
   std::vector<double> volumes_;
@@ -106,7 +111,6 @@ class MeshStore {
  private:
   Model model_;
   std::map<Extents, std::shared_ptr<MeshPair>> pairs_;
-  std::size_t nodes_ = 0;
 };
 
 /// Whether an extent stops inside the domain on a side.

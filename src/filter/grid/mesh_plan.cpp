@@ -15,14 +15,21 @@ constexpr std::array<double, 3> most_nodes{3e4, 5e5, 2.5e6};
 constexpr std::array<double, 3> ample_cells{3000.0, 400.0, 120.0};
 constexpr double gross_roughness = 1e-3;
 
+/// In a tail, weights up to this size count as noise unless they outweigh the negative ones there
+/// by the margin.
+constexpr double loudest_noise = 1e-11;
+constexpr double noise_margin = 2.0;
+
 /// The factor on an axis's cells that brings its roughness, of order 8, well within the target.
 double cell_factor(const Extents& extents, std::size_t state, const AxisSurvey& found,
                    const MeshTargets& targets) {
   if (!(found.roughness < 0.02)) return 0.25;  // The order has not set in.
   const double factor =
       std::clamp(std::pow(0.2 * targets.roughness / found.roughness, 0.125), 0.25, 2.5);
-  const double least =
-      (found.upper - found.lower) / (ample_cells.at(extents.size() - 1) * extents[state].cell());
+  // There the error falls as the square of the cells, and is about 30 / cells^2.
+  const double ample = std::min(ample_cells.at(extents.size() - 1),
+                                std::max(3.0 / std::sqrt(targets.roughness), 400.0));
+  const double least = (found.upper - found.lower) / (ample * extents[state].cell());
   if (factor >= 1.0 || factor >= least) return factor;
   return found.roughness > gross_roughness ? std::min(least, 0.7) : std::min(least, 1.0);
 }
@@ -39,22 +46,34 @@ MeshTargets::MeshTargets(double tolerance, int care)
 
 MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshTargets& targets) {
   thread_local std::vector<double> sums;
+  thread_local std::vector<double> signed_sums;
   MeshSurvey found(mesh.extents().size());
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Axis& axis = mesh.axis(i);
     mesh.marginal(weights, i, true, sums);
-    int first = 0;
-    int last = axis.size() - 1;
-    while (first < last && sums[first] < targets.negligible) ++first;
-    while (last > first && sums[last] < targets.negligible) --last;
-    const auto peak = std::ranges::max_element(sums) - sums.begin();
-    found[i] = {axis.coordinate_at(first), axis.coordinate_at(last),
-                axis.coordinate_at(static_cast<double>(peak)), mesh.roughness(weights, i)};
+    mesh.marginal(weights, i, false, signed_sums);
+    const auto peak = static_cast<int>(std::ranges::max_element(sums) - sums.begin());
+    std::array<double, 2> ends{};
     for (const int side : {0, 1}) {
-      if (axis.end(side) != End::far) continue;
-      for (int k = 0; k < 3; ++k)
-        found[i].edge.at(side) += sums[side == 0 ? k : axis.size() - 1 - k];
+      const int outermost = side == 0 ? 0 : axis.size() - 1;
+      const int inward = side == 0 ? 1 : -1;
+      // Negative weights show the noise of the operator. A box that grew to hold it would never
+      // stop, and under a steep drift each step out costs far more than the last.
+      double noise = 0.0;
+      for (int k = outermost; k != peak && sums[k] < loudest_noise; k += inward) {
+        noise = std::max(noise, noise_margin * (sums[k] - signed_sums[k]));
+      }
+      noise = std::min(noise, loudest_noise);
+      int end = outermost;
+      while (end != peak && sums[end] < std::max(targets.negligible, noise)) end += inward;
+      ends.at(side) = axis.coordinate_at(end);
+      for (int k = 0; k < 3 && axis.end(side) == End::far; ++k) {
+        const double weight = sums[outermost + k * inward];
+        if (weight >= noise) found[i].edge.at(side) += weight;
+      }
     }
+    found[i] = {ends[0], ends[1], axis.coordinate_at(peak), mesh.roughness(weights, i),
+                found[i].edge};
   }
   return found;
 }

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <utility>
 
-
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 
@@ -65,6 +64,7 @@ GridSteps::GridSteps(const FilterProblem& problem)
     : model_(problem.signal.model),
       channels_(problem.observation.channels()),
       start_is_smooth_(switches(model_.initial.density).empty()),
+      has_jumps_(!jump_surfaces(model_).empty()),
       coefficients_(drift_and_variances(model_)),
       likelihood_(problem.observation),
       store_(model_) {}
@@ -102,7 +102,7 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
     return own.apply(own.interpolation_to(mesh), twin ? state.twin : state.fine);
   }
   std::vector<double> weights = weights_of(model_.initial, mesh);
-double log_sum = -state.log_likelihood;
+  double log_sum = -state.log_likelihood;
   logs_.resize(mesh.size());
   for (std::size_t first = 0; first < state.start_data.size(); first += channels_ + 2) {
     likelihood_.evaluate(datum_at(state.start_data, first, channels_), mesh.points(), logs_);
@@ -152,14 +152,16 @@ std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state,
 }
 
 GridStage GridSteps::plan_stage(const GridState& state, double most, double boost,
-                                       const MeshTargets& targets) const {
+                                const MeshTargets& targets) const {
   const std::vector<AxisMotion> motions = motions_of(state, state.time + 1e-6 * most);
   double length = most;
   for (std::size_t i = 0; i < motions.size(); ++i) {
     // A stage about doubles the finest detail, or moves an end by the density's width.
     const auto [down, up, variance] = motions[i];
-    const double cell = state.extents[i].cell();
-    const double width = std::max(60.0 * cell, 0.3 * (state.found[i].upper - state.found[i].lower));
+    const double span = state.found[i].upper - state.found[i].lower;
+    // Where a coefficient jumps, fine cells are no sign of a detail that will pass.
+    const double cell = std::max(state.extents[i].cell(), has_jumps_ ? 0.01 * span : 0.0);
+    const double width = std::max(60.0 * cell, 0.3 * span);
     length = std::min({length, 100.0 * cell * cell / variance, width / std::max(down, up)});
   }
   MeshSurvey ahead = state.found;
@@ -248,7 +250,7 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
     const double began = state.time;
     const std::vector<double> resting = boost > 1.0 ? state.fine : std::vector<double>{};
     GridStage stage = before.empty() ? first_stage_from_point(model_, t - state.time, targets)
-                                 : plan_stage(state, t - state.time, boost, targets);
+                                     : plan_stage(state, t - state.time, boost, targets);
     for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
     if (stages == most_stages || state.leaked > 0.1) {
       throw NumericalError(fmt::format(

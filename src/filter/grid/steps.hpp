@@ -69,8 +69,8 @@ class GridSteps {
   [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
   [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
   [[nodiscard]] GridState start_from(const InitialLaw& law, double t, const MeshTargets& targets);
-[[nodiscard]] GridStage plan_stage(const GridState& state, double most, double boost,
-                                 const MeshTargets& targets) const;
+  [[nodiscard]] GridStage plan_stage(const GridState& state, double most, double boost,
+                                     const MeshTargets& targets) const;
 
   /// Takes the stage, or changes it and returns false.
   bool try_stage(GridState& state, GridStage& stage, double end, bool last_try,
@@ -79,6 +79,7 @@ class GridSteps {
   Model model_;
   std::size_t channels_;
   bool start_is_smooth_;
+  bool has_jumps_;        ///< Whether a coefficient has a jump or a kink in space.
   Program coefficients_;  ///< The drift, and the diagonal of the diffusion.
   Likelihood likelihood_;
   MeshStore store_;
