@@ -17,6 +17,7 @@ dependencies:
   - tomlplusplus
   - cli11
   - fmt
+  - zlib
   - libboost-headers
   - gtest
   - gmock

@@ -18,6 +18,7 @@ find_package(fmt REQUIRED)
 find_package(Boost REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 
 add_library(fisherflow_dependencies INTERFACE)
 target_link_libraries(fisherflow_dependencies INTERFACE

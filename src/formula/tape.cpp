@@ -36,6 +36,24 @@ struct Slots {
   }
 };
 
+/// 1/first! - z/(first + 2)! + z^2/(first + 4)! - ..., to rounding for z up to (pi/4)^2.
+template <int first>
+Batch alternating_series(const Batch& z) {
+  static constexpr auto coefficients = [] {
+    std::array<double, 8> inverse{};
+    double factorial = first == 2 ? 2.0 : 6.0;
+    for (int k = 0; k < 8; ++k) {
+      inverse.at(7 - k) = 1.0 / factorial;
+      factorial *= (first + 2 * k + 1) * (first + 2 * k + 2);
+    }
+    return inverse;
+  }();
+  Batch sum(0.0);
+#pragma GCC unroll 8
+  for (const double coefficient : coefficients) sum = xsimd::fnma(z, sum, Batch(coefficient));
+  return sum;
+}
+
 /// sin(x + quarter_turns pi/2). xsimd picks its range reduction by looking at all lanes, which
 /// would let neighbours change the rounding; so reduce here, with pi/2 in three parts.
 Batch turned_sine(const Batch& x, double quarter_turns) {
@@ -45,7 +63,9 @@ Batch turned_sine(const Batch& x, double quarter_turns) {
   r = xsimd::fnma(k, Batch(2.02226624879595063154e-21), r);
   const Batch limit(std::numbers::pi / 4.0);
   const Batch inside = xsimd::select(xsimd::abs(r) <= limit, r, xsimd::copysign(limit, r));
-  const auto [sine, cosine] = xsimd::sincos(inside);
+  const Batch square = inside * inside;
+  const Batch sine = xsimd::fnma(inside * square, alternating_series<3>(square), inside);
+  const Batch cosine = xsimd::fnma(square, alternating_series<2>(square), Batch(1.0));
   const Batch quadrant = k + quarter_turns - 4.0 * xsimd::floor((k + quarter_turns) * 0.25);
   const Batch value = xsimd::select(quadrant == Batch(1.0) || quadrant == Batch(3.0), cosine, sine);
   return xsimd::select(quadrant >= Batch(2.0), -value, value) + 0.0 * r;
@@ -53,6 +73,13 @@ Batch turned_sine(const Batch& x, double quarter_turns) {
 
 Batch keeping_nan(const Batch& source, const Batch& value) {
   return xsimd::select(xsimd::isnan(source), source, value);
+}
+
+/// xsimd's exponentials convert their argument to an integer, which is undefined for a huge one or
+/// NaN. Beyond this bound their values no longer change.
+Batch bounded(const Batch& x) {
+  const Batch bound(750.0);
+  return xsimd::select(xsimd::abs(x) < bound, x, xsimd::copysign(bound, x));
 }
 
 Batch indicator(const xsimd::batch_bool<double>& condition) {
@@ -63,12 +90,12 @@ Batch indicator(const xsimd::batch_bool<double>& condition) {
 // hold.
 
 Batch hyperbolic_sine(const Batch& x) {
-  const Batch rise = xsimd::expm1(xsimd::abs(x));
+  const Batch rise = xsimd::expm1(bounded(xsimd::abs(x)));
   return xsimd::copysign(0.5 * (rise + rise / (rise + 1.0)), x);
 }
 
 Batch hyperbolic_cosine(const Batch& x) {
-  const Batch large = xsimd::exp(xsimd::abs(x));
+  const Batch large = xsimd::exp(bounded(xsimd::abs(x)));
   return 0.5 * large + 0.5 / large;
 }
 
@@ -85,7 +112,7 @@ Batch angle(const Batch& y, const Batch& x) {
 
 Batch positive_power(const Batch& base, const Batch& exponent) {
   const Batch logarithm = exponent * xsimd::log(base);
-  return keeping_nan(base, keeping_nan(logarithm, xsimd::exp(logarithm)));
+  return keeping_nan(base, keeping_nan(logarithm, xsimd::exp(bounded(logarithm))));
 }
 
 /// Leaves to the C library the points where `operation` gives no finite value.
@@ -111,14 +138,14 @@ void call_function(Function function, const Slots& slots) {
   const Batch zero(0.0);
   // clang-format off
   switch (function) {
-    case Function::exp: return unary([](Batch x) { return xsimd::exp(x); });
-    case Function::expm1: return unary([](Batch x) { return xsimd::expm1(x); });
+    case Function::exp: return unary([](Batch x) { return xsimd::exp(bounded(x)); });
+    case Function::expm1: return unary([](Batch x) { return xsimd::expm1(bounded(x)); });
     case Function::log: return unary([](Batch x) { return xsimd::log(x); });
     case Function::log1p: return unary([](Batch x) { return xsimd::log1p(x); });
     case Function::sin: return unary([](Batch x) { return turned_sine(x, 0.0); });
     case Function::cos: return unary([](Batch x) { return turned_sine(x, 1.0); });
     case Function::tan: return unary([](Batch x) { return turned_sine(x, 0.0) / turned_sine(x, 1.0); });
-    case Function::tanh: return unary([](Batch x) { return xsimd::tanh(x); });
+    case Function::tanh: return unary([](Batch x) { return xsimd::tanh(bounded(x)); });
     case Function::atan: return unary([](Batch x) { return xsimd::atan(x); });
     case Function::abs: return unary([](Batch x) { return xsimd::abs(x); });
     case Function::floor: return unary([](Batch x) { return xsimd::floor(x); });

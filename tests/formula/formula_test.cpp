@@ -93,7 +93,7 @@ TEST(Formula, ArraysAgreeWithSingleNumbersAtTheEndsOfTheRange) {
     values.insert(values.end(), {size, -size});
   }
   using enum Function;
-  for (const Function f : {sinh, cosh, asinh, atan2, pow}) {
+  for (const Function f : {exp, expm1, log, log1p, tanh, atan, sinh, cosh, asinh, atan2, pow}) {
     std::vector<Expr> arguments{Expr::variable(0), Expr::variable(1)};
     arguments.resize(arity_of(f));
     const Program program({call(f, arguments)});
@@ -108,6 +108,16 @@ TEST(Formula, ArraysAgreeWithSingleNumbersAtTheEndsOfTheRange) {
             << name_of(f) << '(' << x << ", " << y << ')';
       }
     }
+  }
+}
+
+TEST(Formula, SinesAreRightToRounding) {
+  const Program program({read("sin(x)"), read("cos(x)")});
+  std::mt19937 random(4);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const double x = std::sinh(std::uniform_real_distribution(-12.0, 12.0)(random));
+    EXPECT_THAT(program.at(0, std::vector{x}),
+                testing::ElementsAre(testing::DoubleEq(std::sin(x)), testing::DoubleEq(std::cos(x))));
   }
 }
 

@@ -1,8 +1,8 @@
 #include "io/checkpoint/journal.hpp"
 
 #include <fcntl.h>
+#include <zlib.h>
 
-#include <boost/crc.hpp>
 #include <cstdint>
 
 #include "fisherflow/core/bytes.hpp"
@@ -19,10 +19,11 @@ struct Header {
 };
 
 std::uint64_t checksum_of(std::string_view name, std::string_view bytes) {
-  boost::crc_32_type sum;
-  sum.process_bytes(name.data(), name.size());
-  sum.process_bytes(bytes.data(), bytes.size());
-  return sum.checksum();
+  uLong sum = 0;
+  for (const std::string_view part : {name, bytes}) {
+    sum = crc32_z(sum, reinterpret_cast<const Bytef*>(part.data()), part.size());
+  }
+  return sum;
 }
 
 }  // namespace
