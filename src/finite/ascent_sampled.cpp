@@ -1,11 +1,11 @@
 // The natural gradient of E F is the regression of F on the statistics. Here that is taken over a
 // population of Gibbs chains, which follow the law as it changes.
-#include "finite/ascent_sampled.hpp"
 
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 
+#include "finite/ascent_methods.hpp"
 #include "fisherflow/numerics/random.hpp"
 
 namespace fisherflow {
@@ -107,22 +107,28 @@ class Population {
   std::uint32_t sweeps_ = 0;
 };
 
-std::vector<double> coefficients(const SpinPolynomial& polynomial,
-                                 const std::vector<SpinSet>& sets) {
-  std::vector<double> values;
-  for (const SpinSet& set : sets)
-    values.push_back(polynomial.contains(set) ? polynomial.at(set) : 0.0);
-  return values;
+void keep_best(const Population& population, const Eigen::ArrayXd& values, Ascent& ascent) {
+  if (Index best = 0; values.maxCoeff(&best) > ascent.best_value) {
+    ascent.best_value = values[best];
+    ascent.best_state.assign(population.spins().row(best).begin(),
+                             population.spins().row(best).end());
+  }
 }
 
 }  // namespace
 
-Ascent ascend_by_sampling(const AscentProblem& problem, const Progress& progress) {
+void improve_by_drawing(const AscentProblem& problem, Ascent& ascent) {
   Population population(problem);
-  std::vector<double> theta = coefficients(std::get<SpinPolynomial>(problem.start), problem.family);
+  population.sweep(ascent.theta.back());
+  keep_best(population, population.objective(), ascent);
+}
+
+Ascent ascend_by_sampling(const AscentProblem& problem, std::vector<double> theta,
+                          const Progress& progress) {
+  Population population(problem);
   for (int count = 0; count < first_sweeps; ++count) population.sweep(theta);
   // The terms that the family holds need no estimate.
-  const std::vector<double> held = coefficients(problem.objective, problem.family);
+  const std::vector<double> held = coefficients_of(problem.objective, problem.family);
   VectorXf rate = Eigen::Map<const Eigen::VectorXd>(held.data(), std::ssize(held)).cast<float>();
   double scale = 1e-300;
   for (const auto& [set, coefficient] : problem.objective)
@@ -133,11 +139,8 @@ Ascent ascend_by_sampling(const AscentProblem& problem, const Progress& progress
   for (double t = times[0];;) {
     progress("ascent", (t - times[0]) / (times.back() - times[0]));
     const Eigen::ArrayXd values = population.objective();
-    if (Index best = 0; values.maxCoeff(&best) > ascent.best_value) {
-      ascent.best_value = values[best];
-      ascent.best_state.assign(population.spins().row(best).begin(),
-                               population.spins().row(best).end());
-    }
+    keep_best(population, values, ascent);
+    population.regress(values, rate);
     const double variance = (values - values.mean()).square().mean();
     if (t == times[ascent.theta.size()]) {
       const Eigen::VectorXd means = population.spins().cast<double>().colwise().mean();
@@ -145,9 +148,9 @@ Ascent ascend_by_sampling(const AscentProblem& problem, const Progress& progress
       ascent.variance.push_back(variance);
       ascent.means.emplace_back(means.begin(), means.end());
       ascent.theta.push_back(theta);
+      ascent.theta_rate.emplace_back(rate.begin(), rate.end());
       if (ascent.theta.size() == times.size()) return ascent;
     }
-    population.regress(values, rate);
     // Once all chains agree on the objective, nothing is left to resolve.
     const double step = variance > 1e-12 * scale * scale
                             ? largest_change / std::max<double>(rate.cwiseAbs().maxCoeff(), scale)

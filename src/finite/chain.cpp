@@ -5,39 +5,34 @@
 #include <algorithm>
 #include <cmath>
 
+#include "family/dense.hpp"
+#include "finite/glauber.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
 namespace {
 
-constexpr double max_exponent_range = 1200.0;
 constexpr double max_jumps = 1e7;
+constexpr std::size_t max_squared_states = 2048;
 
-/// The net flow into a state from one that differs in a spin, given their stationary weights.
-inline double inflow(double here, double weight, double there, double its_weight) {
-  return (there * weight - here * its_weight) / (weight + its_weight);
+/// Whether Poisson's law with the mean `jumps` is worth summing past k - 1, which has `weight`.
+bool is_worth_a_term(double k, double jumps, double weight, double error) {
+  return k <= jumps || weight * jumps / (k - jumps) > error;
 }
 
-void add_inflows(const double* law, const double* weights, const double* others,
-                 const double* their_weights, double* rates, std::size_t count) {
-#pragma omp simd
-  for (std::size_t n = 0; n < count; ++n)
-    rates[n] += inflow(law[n], weights[n], others[n], their_weights[n]);
-}
-
-/// Both ends of each edge at once. With a constant bit, the compiler can shuffle vectors.
-template <std::size_t bit>
-void add_near_flips(const double* law, const double* weights, double* rates, std::size_t count) {
-#pragma omp simd
-  for (std::size_t first = 0; first < count; first += 2 * bit) {
-#pragma GCC unroll 4
-    for (std::size_t j = 0; j < bit; ++j) {
-      const std::size_t n = first + j;
-      const double flow = inflow(law[n], weights[n], law[n + bit], weights[n + bit]);
-      rates[n] += flow;
-      rates[n + bit] -= flow;
-    }
+/// Rough costs, in nanoseconds, show if whole transition matrices are cheaper than single jumps.
+bool prefers_squaring(const MasterProblem& problem, double jumps) {
+  if (problem.states > max_squared_states) return false;
+  double lengths = 2.0;  // The first interval may be split.
+  for (std::size_t k = 2; k < problem.times.size(); ++k) {
+    const double ratio =
+        (problem.times[k] - problem.times[k - 1]) / (problem.times[k - 1] - problem.times[k - 2]);
+    if (std::abs(ratio - 1.0) > 1e-9) ++lengths;
   }
+  const double a_jump = 1000.0 + 2.0 * static_cast<double>(problem.transitions.size());
+  const double a_product = 1000.0 + std::pow(problem.states, 3) / 20.0;
+  return jumps > max_jumps ||
+         lengths * (12.0 + std::log2(1.0 + jumps)) * a_product < jumps * a_jump;
 }
 
 Owned<Mat, MatDestroy> assemble(const StateSpace& space, const std::vector<ChainJump>& transitions,
@@ -86,96 +81,111 @@ void fill_law(const StateSpace& space, const SpinLaw& law, StateVector& probabil
   }
 }
 
+/// exp(t L) as a dense matrix, by squaring that of a short time. No entry is ever a difference, so
+/// slow rates keep their precision beside fast ones.
+class Chain::Squaring {
+ public:
+  Squaring(const MasterProblem& problem, const std::vector<double>& exit_rates, double fastest)
+      : fastest_(fastest),
+        jump_((1.0 - as_vector(exit_rates).array() / fastest).matrix().asDiagonal()) {
+    for (const auto& [from, to, rate] : problem.transitions) jump_(to, from) += rate / fastest;
+  }
+
+  /// Returns the number of squarings.
+  std::size_t advance(const StateSpace& space, StateVector& law, double duration) {
+    if (std::abs(duration - duration_) > 1e-12 * duration) compute(duration);
+    const auto mine = law.local().first(space.possible());
+    const auto first = static_cast<long>(std::min(space.first(), space.states()));
+    std::vector<double> whole(space.states());
+    std::ranges::copy(mine, whole.begin() + first);
+    space.comm().sum_in_place(whole);
+    const VectorXd next = transition_.middleRows(first, std::ssize(mine)) * as_vector(whole);
+    std::ranges::copy(next, mine.begin());
+    return squarings_;
+  }
+
+ private:
+  void compute(double duration) {
+    constexpr double most_jumps_a_step = 1.0 / 64.0;
+    constexpr double underflow = 1e-150;  // Products of smaller entries would be slow.
+    duration_ = duration;
+    double jumps = fastest_ * duration;
+    for (squarings_ = 0; jumps > most_jumps_a_step; ++squarings_) jumps /= 2.0;
+    MatrixXd power = MatrixXd::Identity(jump_.rows(), jump_.cols());
+    transition_ = power;
+    for (double k = 1.0, weight = 1.0; is_worth_a_term(k, jumps, weight, 1e-20); ++k) {
+      weight *= jumps / k;
+      power = product(jump_, power);
+      transition_ += weight * power;
+    }
+    for (std::size_t count = 0; count <= squarings_; ++count) {
+      if (count > 0) transition_ = product(transition_, transition_);
+      transition_ = (transition_.array() < underflow).select(0.0, transition_);
+      transition_.array().rowwise() /= transition_.colwise().sum().array().eval();
+    }
+  }
+
+  double fastest_;
+  MatrixXd jump_;
+  MatrixXd transition_;
+  double duration_ = -1.0;
+  std::size_t squarings_ = 0;
+};
+
 Chain::Chain(const StateSpace& space, const MasterProblem& problem) : space_(space) {
+  const double horizon = problem.times.empty() ? 0.0 : problem.times.back() - problem.times.front();
   if (problem.transitions.empty()) {
     fastest_ = static_cast<double>(space.spins());
-    StateVector& weights = weights_.emplace(space.vector());
-    space.synthesise(problem.exponent, weights);
-    double lowest = 0.0;
-    double highest = 0.0;
-    check(VecMin(weights.raw(), nullptr, &lowest));
-    check(VecMax(weights.raw(), nullptr, &highest));
-    if (highest - lowest > max_exponent_range) {
-      throw InputError(
-          fmt::format("the exponent varies by {:.4g} over the states, and the limit is {}",
-                      highest - lowest, max_exponent_range));
-    }
-    for (double& weight : weights.local()) weight = std::exp(weight - (lowest + highest) / 2.0);
+    glauber_ = std::make_unique<Glauber>(space, problem.exponent);
   } else {
     std::vector<double> exit_rates(space.states());
     for (const ChainJump& transition : problem.transitions)
       exit_rates[transition.from] += transition.rate;
     fastest_ = std::ranges::max(exit_rates);
     matrix_ = assemble(space, problem.transitions, exit_rates);
+    if (std::isfinite(fastest_ * horizon) && prefers_squaring(problem, fastest_ * horizon))
+      squaring_ = std::make_unique<Squaring>(problem, exit_rates, fastest_);
   }
-  const double jumps =
-      problem.times.empty() ? 0.0 : fastest_ * (problem.times.back() - problem.times.front());
-  if (jumps > max_jumps) {
-    throw InputError(fmt::format(
-        "the fastest rate times the horizon is {:.3g}, and the limit is {:g}", jumps, max_jumps));
+  if (!squaring_ && fastest_ * horizon > max_jumps) {
+    throw InputError(
+        fmt::format("the fastest rate times the horizon is {:.3g}, and the limit is {:g}, except "
+                    "for a rate matrix of up to {} states",
+                    fastest_ * horizon, max_jumps, max_squared_states));
   }
 }
+
+Chain::~Chain() = default;
 
 void Chain::rate(const StateVector& law, StateVector& result) const {
-  if (matrix_) {
+  if (glauber_)
+    glauber_->rate(law, result);
+  else
     check(MatMult(matrix_.get(), law.raw(), result.raw()));
-    return;
-  }
-  // A block stays in cache while its partner for each spin streams past.
-  const std::size_t block = std::min<std::size_t>(space_.size(), 1024);
-  const double* p = law.local().data();
-  const double* w = weights_->local().data();
-  double* rates = result.local().data();
-  for (std::size_t first = 0; first < space_.size(); first += block) {
-    std::fill_n(rates + first, block, 0.0);
-    if (block > 1) add_near_flips<1>(p + first, w + first, rates + first, block);
-    if (block > 2) add_near_flips<2>(p + first, w + first, rates + first, block);
-    if (block > 4) add_near_flips<4>(p + first, w + first, rates + first, block);
-    for (std::size_t bit = 8; bit < space_.size(); bit *= 2) {
-      const std::size_t run = std::min(bit, block);
-      for (std::size_t n = first; n < first + block; n += run)
-        add_inflows(p + n, w + n, p + (n ^ bit), w + (n ^ bit), rates + n, run);
-    }
-  }
-  add_remote_flips(law, result);
-}
-
-void Chain::add_remote_flips(const StateVector& law, StateVector& result) const {
-  const std::size_t piece = std::min<std::size_t>(space_.size(), 1 << 16);
-  std::vector<double> theirs;
-  for (std::size_t bit = 0; bit < space_.spins() - space_.local_bits(); ++bit) {
-    theirs.resize(2 * piece);
-    const int partner = space_.comm().rank() ^ (1 << bit);
-    for (std::size_t n = 0; n < space_.size(); n += piece) {
-      const auto swap_with = [&](const StateVector& mine, double* into) {
-        const auto count = static_cast<int>(piece);
-        MPI_Sendrecv(&mine.local()[n], count, MPI_DOUBLE, partner, 0, into, count, MPI_DOUBLE,
-                     partner, 0, space_.comm().raw(), MPI_STATUS_IGNORE);
-      };
-      swap_with(law, theirs.data());
-      swap_with(*weights_, &theirs[piece]);
-      add_inflows(&law.local()[n], &weights_->local()[n], theirs.data(), &theirs[piece],
-                  &result.local()[n], piece);
-    }
-  }
 }
 
 // With P = 1 + L / fastest, which is a stochastic matrix, exp(t L) is the mean of P^k over a
 // Poisson number k of jumps.
 std::size_t Chain::advance(StateVector& law, double duration, SpinFamily::Scratch& scratch) const {
+  if (squaring_ && duration > 0.0) return 1 + squaring_->advance(space_, law, duration);
   constexpr double most_jumps_a_step = 400.0;  // exp(-400) is far from underflow.
   const double steps = std::ceil(fastest_ * duration / most_jumps_a_step);
   const double jumps = fastest_ * duration / steps;
-  StateVector& power = scratch.law;
+  const double pause = 1.0 / fastest_;
+  double* sum = law.local().data();
+  double* power = scratch.law.local().data();
+  const double* change = scratch.work.local().data();
   for (std::size_t step = 0; step < static_cast<std::size_t>(steps); ++step) {
     double weight = std::exp(-jumps);
-    check(VecCopy(law.raw(), power.raw()));
+    check(VecCopy(law.raw(), scratch.law.raw()));
     check(VecScale(law.raw(), weight));
-    for (double k = 1.0; k <= jumps || weight * jumps / (k - jumps) > step_error; ++k) {
-      rate(power, scratch.work);
+    for (double k = 1.0; is_worth_a_term(k, jumps, weight, step_error); ++k) {
+      rate(scratch.law, scratch.work);
       weight *= jumps / k;
-      check(VecAXPY(power.raw(), 1.0 / fastest_, scratch.work.raw()));
-      check(VecAXPY(law.raw(), weight, power.raw()));
+#pragma omp simd
+      for (std::size_t n = 0; n < space_.size(); ++n) {
+        power[n] += pause * change[n];
+        sum[n] += weight * power[n];
+      }
     }
   }
   return static_cast<std::size_t>(steps);

@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "family/dense.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/finite/chain.hpp"
 #include "fisherflow/model/problem.hpp"
-#include "fisherflow/numerics/cvode.hpp"
+#include "fisherflow/numerics/switching_solver.hpp"
 
 namespace fisherflow {
 namespace {
@@ -133,13 +134,28 @@ class Study {
       std::ranges::copy(projected, result.begin());
       return !projected.empty();
     };
-    // A Jacobian costs a rate for each unknown, and pays only over many relaxation times.
-    const double jumps = chain_.fastest() * (problem_.times.back() - time_);
-    solvers_[m].emplace(
-        OdeSystem{rate}, time_, theta,
-        OdeOptions{.relative_tolerance = tolerance,
-                   .absolute_tolerance = std::vector(theta.size(), tolerance),
-                   .is_stiff = jumps > 300.0 + 20.0 * static_cast<double>(theta.size())});
+    // CVODE's own differences shrink to rounding where theta and its rate are both near 0.
+    const auto jacobian = [rate](double t, std::span<const double> y, std::span<const double> slope,
+                                 std::span<double> columns) {
+      constexpr double nudge = 1e-6;
+      for (std::size_t j = 0; j < y.size(); ++j) {
+        std::vector moved(y.begin(), y.end());
+        moved[j] += nudge;
+        const auto column = columns.subspan(j * y.size(), y.size());
+        if (!rate(t, moved, column)) return false;
+        for (std::size_t i = 0; i < y.size(); ++i) column[i] = (column[i] - slope[i]) / nudge;
+      }
+      return true;
+    };
+    // A Jacobian costs a rate for each unknown, so Adams' method is given long rounds.
+    constexpr std::size_t most_evaluations = 300'000;
+    const std::size_t round = 1000 + 20 * theta.size();
+    solvers_[m].emplace(OdeSystem{rate, jacobian}, time_, theta,
+                        OdeOptions{.relative_tolerance = tolerance,
+                                   .absolute_tolerance = std::vector(theta.size(), tolerance),
+                                   .max_evaluations = round,
+                                   .is_stiff = false},
+                        most_evaluations / round);
   }
 
   void start_members() {
@@ -155,12 +171,14 @@ class Study {
 
   /// The divergence of the scratch's law from the truth, and their Hellinger distance.
   [[nodiscard]] std::pair<double, double> compare() const {
+    constexpr std::size_t run = 1024;
     std::vector<double> sums(2);
-    for (std::size_t n = 0; n < space_.possible(); ++n) {
-      const double p = std::max(law_.local()[n], 0.0);
-      const double q = scratch_.law.local()[n];
-      sums[0] += (p > 0.0 ? p * std::log(p / q) : 0.0) - p + q;
-      sums[1] += std::pow(std::sqrt(p) - std::sqrt(q), 2);
+    for (std::size_t n = 0; n < space_.possible(); n += run) {
+      const std::size_t count = std::min(run, space_.possible() - n);
+      const Eigen::ArrayXd p = as_vector(law_.local().subspan(n, count)).array().max(1e-300);
+      const Eigen::ArrayXd q = as_vector(scratch_.law.local().subspan(n, count));
+      sums[0] += (p * (p / q).log() - p + q).sum();
+      sums[1] += (p.sqrt() - q.sqrt()).square().sum();
     }
     space_.comm().sum_in_place(sums);
     return {std::max(sums[0], 0.0), std::sqrt(sums[1] / 2.0)};
@@ -184,13 +202,17 @@ class Study {
       const std::vector theta(solvers_[m]->state().begin(), solvers_[m]->state().end());
       family.weigh(family.fit(moments_of(law_, family.sets()), theta));
       member.best_kl.push_back(compare().first);
-      member.residual.push_back(family.residual(theta, rate_));
+      member.residual.push_back(
+          family.residual(theta, rate_));  // It leaves the member in the scratch.
       const auto [kl, hellinger] = compare();
       member.kl.push_back(kl);
       member.hellinger.push_back(hellinger);
-      member.moments.push_back(moments_of(scratch_.law, observed_));
+      std::vector<Mask> sets = family.sets();
+      sets.insert(sets.end(), observed_.begin(), observed_.end());
+      const std::vector<double> moments = space_.analyse(scratch_.law, sets);
+      member.eta.insert(member.eta.end(), moments.begin(), moments.begin() + std::ssize(theta));
+      member.moments.emplace_back(moments.begin() + std::ssize(theta), moments.end());
       member.theta.insert(member.theta.end(), theta.begin(), theta.end());
-      std::ranges::copy(moments_of(scratch_.law, family.sets()), std::back_inserter(member.eta));
     } catch (const NumericalError& error) {
       member.failure = error.what();
     }
@@ -213,7 +235,7 @@ class Study {
   std::vector<double> laws_;
   History truth_;
   std::vector<History> members_;
-  std::vector<std::optional<OdeSolver>> solvers_;
+  std::vector<std::optional<SwitchingSolver>> solvers_;
 };
 
 Record Study::method_record(std::string name, const History& history) const {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
@@ -41,7 +42,9 @@ class Potential {
 
   [[nodiscard]] std::pair<double, Vector> at(View q) {
     // A probability that underflows still has a logarithm.
-    std::ranges::transform(q, points_.row(0).begin(), [](double p) { return std::max(p, 1e-300); });
+    std::ranges::transform(q, points_.row(0).begin(), [](double p) {
+      return std::max(p, std::numeric_limits<double>::min());
+    });
     terms_.evaluate(0.0, points_, values_);
     Vector variables;
     for (std::size_t k = 0; k < sums_; ++k)
@@ -83,7 +86,9 @@ std::string ending(double t, View heights) {
   if (std::ranges::min(heights) < 1e-6 * std::ranges::max(heights))
     return leaves_simplex(t, heights);
   return fmt::format(
-      "the flow cannot be followed past t = {:.6g}, where the functional is not smooth", t);
+      "the flow cannot be followed past t = {:.6g}, where the functional is not smooth or the "
+      "motion too fast",
+      t);
 }
 
 }  // namespace
@@ -94,11 +99,9 @@ Expr Functional::entropy_summand() {
 
 SimplexFlow gradient_flow(const Functional& functional, std::span<const double> start,
                           std::span<const double> times) {
-  constexpr std::size_t most_stiff_points = 100;  // A Jacobian is dense.
   Potential potential(functional, start);
   const auto law = [&](View u) { return bundle::from_exponential_chart(start, u); };
-  CurveEquation equation{.start = Vector(start.size()),
-                         .is_stiff = start.size() <= most_stiff_points};
+  CurveEquation equation{.start = Vector(start.size()), .may_be_stiff = true};
   equation.system.rate = [&](double /*t*/, View u, std::span<double> rate) {
     std::ranges::copy(potential.at(law(u)).second, rate.begin());
     return true;

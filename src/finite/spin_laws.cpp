@@ -10,40 +10,6 @@
 namespace fisherflow {
 namespace {
 
-/// The butterflies of two bits at once, which halves the passes over memory.
-void mix_quarters(double* values, std::size_t quarter) {
-#pragma omp simd
-  for (std::size_t n = 0; n < quarter; ++n) {
-    const double a = values[n];
-    const double b = values[n + quarter];
-    const double c = values[n + 2 * quarter];
-    const double d = values[n + 3 * quarter];
-    values[n] = (a + b) + (c + d);
-    values[n + quarter] = (a - b) + (c - d);
-    values[n + 2 * quarter] = (a + b) - (c + d);
-    values[n + 3 * quarter] = (a - b) - (c - d);
-  }
-}
-
-/// Depth first, so that all but the top levels run in cache.
-void transform(double* values, std::size_t size) {
-  if (size == 16) {
-    for (std::size_t k = 0; k < 4; ++k) mix_quarters(values + 4 * k, 1);
-    mix_quarters(values, 4);
-  } else if (size == 2 || size == 32) {
-    const std::size_t half = size / 2;
-    for (std::size_t n = 0; n < half; ++n) {
-      const double sum = values[n] + values[half + n];
-      values[half + n] = values[n] - values[half + n];
-      values[n] = sum;
-    }
-    for (std::size_t k = 0; k < 2; ++k) transform(values + k * half, half);
-  } else if (size >= 4) {
-    for (std::size_t k = 0; k < 4; ++k) transform(values + k * size / 4, size / 4);
-    mix_quarters(values, size / 4);
-  }
-}
-
 std::size_t gather_bits(std::size_t state, std::span<const std::uint32_t> spins) {
   std::size_t part = 0;
   for (std::size_t k = 0; k < spins.size(); ++k) part |= (state >> spins[k] & 1U) << k;
@@ -51,8 +17,6 @@ std::size_t gather_bits(std::size_t state, std::span<const std::uint32_t> spins)
 }
 
 }  // namespace
-
-void walsh_hadamard(std::span<double> values) { transform(values.data(), values.size()); }
 
 std::vector<double> polynomial_coordinates(std::vector<double> values) {
   walsh_hadamard(values);

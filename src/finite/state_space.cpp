@@ -11,10 +11,6 @@
 namespace fisherflow {
 namespace {
 
-/// A covariance is a difference of moments, so that rounding hides directions of far smaller
-/// variance than this. They are held still.
-constexpr double least_variance = 1e-10;
-
 Eigen::Map<Eigen::ArrayXd> array(StateVector& values, std::size_t size) {
   return {values.local().data(), static_cast<long>(size)};
 }
@@ -83,6 +79,34 @@ std::vector<double> StateSpace::analyse(StateVector& values, std::span<const Mas
   return sums;
 }
 
+std::vector<double> StateSpace::departures(StateVector& values, Mask anchor,
+                                           std::span<const Mask> sets) const {
+  std::vector<double> sums(sets.size());
+  sum_departures(values.local(), anchor);
+  for (std::size_t k = 0; k < sets.size() && size_ > 0; ++k) {
+    if ((sets[k] & ~(first_ ^ anchor)) >> local_bits_ == 0)
+      sums[k] = values.local()[(sets[k] ^ anchor) & (size_ - 1)];
+  }
+  comm_.sum_in_place(sums);
+  return sums;
+}
+
+Mask StateSpace::likeliest(const StateVector& values) const {
+  constexpr std::size_t run = 512;  // The greatest of a run is found with SIMD, unlike its place.
+  auto best = values.local().first(0);
+  double top = -INFINITY;
+  for (std::size_t n = 0; n < size_; n += run) {
+    const auto part = values.local().subspan(n, std::min(run, size_));
+    if (const double greatest = as_vector(part).maxCoeff(); greatest > top) {
+      top = greatest;
+      best = part;
+    }
+  }
+  const auto place = std::ranges::max_element(best) - values.local().begin();
+  const bool is_here = comm_.max(top) == top && !best.empty();
+  return static_cast<Mask>(comm_.max(is_here ? static_cast<double>(first_ + place) : 0.0));
+}
+
 double StateSpace::normalise(StateVector& values) const {
   auto logs = array(values, possible());
   const double top = comm_.max(possible() > 0 ? logs.maxCoeff() : -INFINITY);
@@ -99,9 +123,13 @@ SpinFamily::SpinFamily(const StateSpace& space, const std::vector<SpinSet>& sets
   for (const SpinSet& set : sets) {
     if (mask_of(set) < space.states()) sets_.push_back(mask_of(set));
   }
-  pairs_ = sets_;
-  for (const Mask a : sets_) {
-    for (const Mask b : sets_) pairs_.push_back(a ^ b);
+  pairs_ = unions_ = sets_;
+  for (std::size_t i = 0; i < sets_.size(); ++i) {
+    for (std::size_t j = 0; j < sets_.size(); ++j) {
+      pairs_.push_back(sets_[i] ^ sets_[j]);
+      unions_.push_back(sets_[i] | sets_[j]);
+      if (unions_.back() == sets_[i]) subsets_.emplace_back(i, j);
+    }
   }
 }
 
@@ -118,7 +146,7 @@ std::pair<std::vector<double>, Matrix> SpinFamily::moments() const {
   for (std::size_t i = 0; i < size; ++i) {
     for (std::size_t j = 0; j < size; ++j)
       covariance(i, j) = means[size * (i + 1) + j] - means[i] * means[j];
-    covariance(i, i) += least_variance;
+    covariance(i, i) += resolved_variance;
   }
   means.resize(size);
   return {means, covariance};
@@ -130,10 +158,10 @@ std::vector<double> SpinFamily::fit(std::span<const double> eta, std::vector<dou
   const auto dual = [&](std::span<const double> trial) {
     const VectorXd away = as_vector(trial) - anchor;
     const double value = weigh(trial) - as_vector(trial).dot(as_vector(eta)) +
-                         least_variance / 2.0 * away.squaredNorm();
+                         resolved_variance / 2.0 * away.squaredNorm();
     auto [means, covariance] = moments();
     for (std::size_t k = 0; k < means.size(); ++k)
-      means[k] += least_variance * away[static_cast<long>(k)] - eta[k];
+      means[k] += resolved_variance * away[static_cast<long>(k)] - eta[k];
     return Expansion{value, std::move(means), std::move(covariance)};
   };
   const auto best = newton_minimum(dual, std::move(theta));
@@ -141,23 +169,39 @@ std::vector<double> SpinFamily::fit(std::span<const double> eta, std::vector<dou
   return *best;
 }
 
-std::vector<double> SpinFamily::project(std::span<const double> theta, const LawRate& rate) const {
+// The same family is spanned by y_A, which is 1 where all spins of A differ from the likeliest
+// state, and else 0. Their moments are sums of probabilities, and so are accurate however rare.
+std::vector<double> SpinFamily::project(std::span<const double> theta, const LawRate& rate,
+                                        double least_variance) const {
   weigh(theta);
-  const Matrix covariance = moments().second;
+  const Mask anchor = space_.likeliest(scratch_.law);
   rate(scratch_.law, scratch_.work);
-  const std::vector<double> mean_rates = space_.analyse(scratch_.work, sets_);
+  const std::vector<double> mean_rates = space_.departures(scratch_.work, anchor, sets_);
+  const std::vector<double> moments = space_.departures(scratch_.law, anchor, unions_);
+  const auto size = std::ssize(sets_);
+  const VectorXd means = as_vector(moments).head(size);
+  const VectorXd ridge = resolved_variance * means.array() + least_variance;
+  MatrixXd covariance =
+      as_vector(moments).tail(size * size).reshaped(size, size) - outer(means, means);
+  covariance.diagonal() += ridge;
   Cholesky metric;
-  if (!metric.factor(as_vector(covariance.values()).reshaped(std::ssize(sets_), std::ssize(sets_))))
-    return {};
+  if (!metric.factor(std::move(covariance))) return {};
   // A second solve takes out the bias of the raised diagonal.
-  VectorXd result = metric.solve(as_vector(mean_rates));
-  result += metric.solve(least_variance * result);
-  return {result.begin(), result.end()};
+  VectorXd rates = metric.solve(as_vector(mean_rates));
+  rates += metric.solve(ridge.cwiseProduct(rates));
+  // y_A is the product of (1 - x_i a_i) / 2, with a the anchor's spins.
+  std::vector<double> result(sets_.size());
+  for (const auto& [set, subset] : subsets_) {
+    const double sign = std::popcount(sets_[subset] & ~anchor) % 2 == 0 ? 1.0 : -1.0;
+    result[subset] += sign * std::ldexp(rates[static_cast<long>(set)], -std::popcount(sets_[set]));
+  }
+  return result;
 }
 
 double SpinFamily::residual(std::span<const double> theta, const LawRate& rate) const {
   const std::vector<double> theta_rate = project(theta, rate);
   if (theta_rate.empty()) return NAN;
+  weigh(theta);
   StateVector scores = space_.vector();
   space_.synthesise(sets_, theta_rate, scores);
   rate(scratch_.law, scratch_.work);

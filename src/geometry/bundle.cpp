@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -27,9 +26,22 @@ Vector combine(const Matrix& rows, View coefficients, std::size_t first) {
   return sum;
 }
 
+/// The law in proportion to p exp(u), and the logarithm of that sum.
+std::pair<Vector, double> tilt(View p, View u) {
+  constexpr double least_log = -708.0;
+  const Eigen::ArrayXd shifted = as_vector(u).array() - as_vector(u).maxCoeff();
+  Vector q(p.size());
+  Eigen::Map<Eigen::ArrayXd> masses(q.data(), std::ssize(q));
+  masses = as_vector(p).array() * shifted.max(least_log).exp();
+  masses = (shifted < least_log).select(0.0, masses);
+  const double total = masses.sum();
+  masses /= total;
+  return {std::move(q), as_vector(u).maxCoeff() + std::log(total)};
+}
+
 }  // namespace
 
-double mean(View q, View v) { return std::inner_product(q.begin(), q.end(), v.begin(), 0.0); }
+double mean(View q, View v) { return as_vector(q).dot(as_vector(v.first(q.size()))); }
 
 double inner(View q, View v, View w) {
   return mean(q, tabulate(q.size(), [&](std::size_t n) { return v[n] * w[n]; }));
@@ -46,20 +58,13 @@ double divergence(View p, View q) {
                           [&](std::size_t n) { return p[n] > 0.0 ? std::log(p[n] / q[n]) : 0.0; }));
 }
 
-double cumulant(View p, View u) {
-  const double top = std::ranges::max(u);
-  return top +
-         std::log(mean(p, tabulate(p.size(), [&](std::size_t n) { return std::exp(u[n] - top); })));
-}
+double cumulant(View p, View u) { return tilt(p, u).second; }
 
 Vector exponential_chart(View p, View q) {
   return centred(p, tabulate(p.size(), [&](std::size_t n) { return std::log(q[n] / p[n]); }));
 }
 
-Vector from_exponential_chart(View p, View u) {
-  return tabulate(p.size(),
-                  [&, k = cumulant(p, u)](std::size_t n) { return p[n] * std::exp(u[n] - k); });
-}
+Vector from_exponential_chart(View p, View u) { return tilt(p, u).first; }
 
 Vector mixture_chart(View p, View q) {
   return tabulate(p.size(), [&](std::size_t n) { return q[n] / p[n] - 1.0; });

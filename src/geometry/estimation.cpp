@@ -5,7 +5,6 @@
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/formula/node.hpp"
 #include "geometry/integrators.hpp"
 #include "geometry/sample_moments.hpp"
 
@@ -70,20 +69,6 @@ class Derivatives {
   Program program_;
   std::vector<std::pair<Index, Index>> pairs_;
 };
-
-/// The terms of a sum that hold a sampled variable, or the others.
-Expr terms_of(const Expr& sum, std::size_t variables, bool are_sampled) {
-  const auto is_wanted = [&](const Expr& term) {
-    return ((term.node().variables & ((1U << variables) - 1)) != 0) == are_sampled;
-  };
-  const ExprNode& node = sum.node();
-  if (node.kind != ExprNode::Kind::sum) return is_wanted(sum) ? sum : Expr();
-  Expr terms = are_sampled ? 0.0 : node.value;
-  for (std::size_t k = 0; k < node.operands.size(); ++k) {
-    if (is_wanted(node.operands[k])) terms = terms + node.numbers[k] * node.operands[k];
-  }
-  return terms;
-}
 
 /// The mean of an estimator's loss over the samples.
 class Loss {
@@ -162,8 +147,8 @@ class Loss {
       : family_(family),
         estimator_(estimator),
         size_(static_cast<Index>(family.dimension())),
-        sampled_(terms_of(gain, family.formula().supports.size(), true), family.formula()),
-        shared_(terms_of(gain, family.formula().supports.size(), false), family.formula()) {}
+        sampled_(family.formula().sampled_terms(gain), family.formula()),
+        shared_(gain - family.formula().sampled_terms(gain), family.formula()) {}
 
   /// log_q p is (p^k - 1) / k, so each sample's derivatives are weighted by p^k. This is k.
   [[nodiscard]] double power() const {
@@ -258,6 +243,14 @@ SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples, Fit
   return completed(family, samples, *best,
                    curvature.solve(curvature.solve(spread).transpose()) / (count * count),
                    loss.log_mass(*best).value);
+}
+
+std::optional<std::vector<double>> likeliest_parameters(
+    const ParametricFamily& family, const Matrix& samples,
+    const std::vector<std::vector<double>>& starts) {
+  Loss loss(family, {});
+  loss.take(samples);
+  return loss.minimum(starts);
 }
 
 // The sandwich is the covariance of each sample's influence on the moments.

@@ -2,13 +2,13 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
-#include <numbers>
+
 #include <numeric>
 #include <optional>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/node.hpp"
-#include "fisherflow/numerics/normal.hpp"
+
 #include "geometry/integrators.hpp"
 
 namespace fisherflow {
@@ -17,11 +17,12 @@ namespace {
 constexpr std::size_t most_terms = 4'000'000;
 constexpr double negligible_term = 1e-40;
 
-// A long sum of a smooth function is split by a soft step. Its first terms are added up. What lies
-// under the step equals its integral, to within exp(-2 pi^2 width^2), by Poisson's formula.
+// A long sum of a smooth function is split by the soft step exp(-exp(-(x - place) / width)). The
+// first terms are added up. By Poisson's formula, what lies under the step equals its integral, to
+// within exp(-pi^2 width).
 constexpr std::size_t head_terms = 512;
-constexpr double step_place = head_terms / 2.0;
-constexpr double step_width = 16.0;
+constexpr double step_place = 128.0;
+constexpr double step_width = 5.0;
 
 /// Terms this large belong to a peak that is too narrow for that.
 constexpr double largest_smooth_term = 0.1;
@@ -44,9 +45,10 @@ Law first_terms(const Program& log_density, double lower, std::size_t count,
     x[count + n] = std::max(tail.points(0, n), lower);
     law.volumes.push_back(tail.volumes[n]);
   }
-  for (std::size_t n = 0; n < x.size() && !tail.volumes.empty(); ++n)
-    law.volumes[n] *=
-        normal_cdf((n < count ? -1.0 : 1.0) * (x[n] - lower - step_place) / step_width);
+  for (std::size_t n = 0; n < x.size() && !tail.volumes.empty(); ++n) {
+    const double log_step = -std::exp((lower + step_place - x[n]) / step_width);
+    law.volumes[n] *= n < count ? -std::expm1(log_step) : std::exp(log_step);
+  }
   Matrix logs;
   log_density.evaluate(0.0, law.points, logs);
   if (!std::ranges::all_of(logs.values(), [](double value) { return value < INFINITY; }))
@@ -116,9 +118,8 @@ Integrator::Integrator(const Expr& log_density, const std::vector<ValueRange>& s
   if (!supports[0].is_discrete) {
     if (supports.size() == 1) methods.line.emplace(log_density);
   } else if (std::isinf(supports[0].upper) && is_smooth_between_integers(log_density)) {
-    const Expr z = (Expr::variable(0) - supports[0].lower - step_place) / step_width;
-    const Expr step = 0.5 * (1.0 + call(Function::erf, {z / std::numbers::sqrt2}));
-    methods.line.emplace(log_density + call(Function::log, {step}));
+    const Expr z = (supports[0].lower + step_place - Expr::variable(0)) / step_width;
+    methods.line.emplace(log_density - call(Function::exp, {z}));
   }
   methods_ = std::make_shared<const Methods>(std::move(methods));
 }

@@ -23,8 +23,15 @@ constexpr double negligible_log = -110.0;
 /// The logarithm of the share of the mass that may lie where doubles cannot reach.
 constexpr double lost_log = -20.0;
 
-/// The log-density may vary by this much on a first panel.
-constexpr double panel_variation = 8.0;
+/// Of a first panel that holds an interval on which the log-density changes by `change`. Even a
+/// slight change may be the foot of a narrow bump, so the panel's nodes must come close.
+double longest_panel(double interval, double change) {
+  constexpr double most_change = 16.0;
+  constexpr double slight_change = 1e-4;
+  constexpr double most_intervals = 64.0;
+  if (change < slight_change) return INFINITY;
+  return interval * std::min(most_change / change, most_intervals);
+}
 
 /// To where squares overflow.
 const std::vector<double>& all_scales() {
@@ -140,19 +147,20 @@ class Scan {
     }
     if (std::max(most[1], most.back()) >= least_total + lost_log) cannot_normalise();
     std::vector<double> edges;
-    double variation = INFINITY;
+    double longest = 0.0;  // That the last panel may become.
     for (std::size_t n = 1; n < samples_.size(); ++n) {
       if (!(most[n] >= least_total + negligible_log)) {
-        variation = INFINITY;
+        longest = 0.0;
         continue;
       }
-      const double change = std::abs(samples_[n].log - samples_[n - 1].log);
-      if (variation + change < panel_variation &&
+      const double allowed = longest_panel(samples_[n].place - samples_[n - 1].place,
+                                           std::abs(samples_[n].log - samples_[n - 1].log));
+      longest = std::min(longest, allowed);
+      if (longest > 0.0 && samples_[n].place - edges.end()[-2] < longest &&
           !std::ranges::binary_search(fixed_, edges.back())) {
-        variation += change;
         edges.back() = samples_[n].place;
       } else {
-        variation = change;
+        longest = allowed;
         edges.insert(edges.end(), {samples_[n - 1].place, samples_[n].place});
       }
     }

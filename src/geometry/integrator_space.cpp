@@ -56,12 +56,7 @@ class Search {
       : log_density_(log_density), parameters_(parameters), size_(static_cast<long>(variables)) {
     const double last_reach = variables < 3 ? 32.0 : 14.0;
     for (const double reach : {first_reach, last_reach}) {
-      try {
-        const double rim = scan_to(reach);
-        if (rim <= (reach == last_reach ? 1e-10 : negligible)) return;
-      } catch (const NumericalError&) {  // The wider scan may find mass where this found none.
-        if (reach == last_reach) throw;
-      }
+      if (scan_to(reach) <= (reach == last_reach ? 1e-10 : negligible)) return;
       centre_.setZero();
       factor_.setIdentity();
     }
@@ -93,9 +88,15 @@ class Search {
   double scan_to(double reach) {
     constexpr int most_moves = 60;  // Between far modes the frame never comes to rest.
     const Rule scan = trapezoid(std::vector(size_, steps(-reach, reach, scan_step)));
-    Law law = law_on(scan);
+    Law law;
+    try {
+      law = law_on(scan);
+    } catch (const NumericalError&) {  // A wider scan may find the mass.
+      if (reach == first_reach) return INFINITY;
+      throw;
+    }
     for (int moves = 0; moves < most_moves && recentre(scan, law); ++moves, law = law_on(scan)) {
-      if (!(factor_.norm() < 1e100)) cannot_normalise();
+      if (!(factor_.norm() < 1e100 && law.log_mass < 1e15)) cannot_normalise();
     }
     box_.assign(size_, {0.0, 0.0});
     double rim = 0.0;

@@ -1,10 +1,12 @@
 #include "fisherflow/geometry/parametric.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
 
 namespace fisherflow {
 namespace {
@@ -62,6 +64,17 @@ bool has_kink(Connection connection) {
 
 }  // namespace
 
+Expr FamilyFormula::sampled_terms(const Expr& sum) const {
+  const ExprNode& node = sum.node();
+  if (node.kind != ExprNode::Kind::sum) return sum;
+  Expr terms;
+  for (std::size_t k = 0; k < node.operands.size(); ++k) {
+    if (std::countr_zero(node.operands[k].node().variables) < std::ssize(supports))
+      terms = terms + node.numbers[k] * node.operands[k];
+  }
+  return terms;
+}
+
 struct ParametricFamily::Programs {
   Integrator integrator;
   Program first;
@@ -81,7 +94,8 @@ ParametricFamily::ParametricFamily(FamilyFormula formula) : formula_(std::move(f
 ParametricFamily::~ParametricFamily() = default;
 
 Expr ParametricFamily::mapped_log_density() const {
-  return on_the_line(formula_.log_density, formula_.supports);
+  const Expr& log = formula_.log_density;
+  return on_the_line(formula_.is_normalised ? formula_.sampled_terms(log) : log, formula_.supports);
 }
 
 const ParametricFamily::Programs& ParametricFamily::programs() const {

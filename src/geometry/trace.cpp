@@ -3,28 +3,41 @@
 #include <fmt/format.h>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/numerics/switching_solver.hpp"
 
 namespace fisherflow {
 
 Geodesic trace(const CurveEquation& equation, std::span<const double> times) {
+  constexpr std::size_t most_dense_unknowns = 100;
+  const std::size_t size = equation.start.size();
+  const std::size_t budget = std::max<std::size_t>(50'000'000 / size, 100'000);
+  const std::size_t round = equation.may_be_stiff ? 2000 : budget;
   OdeOptions options{.relative_tolerance = equation.tolerance,
-                     .max_evaluations = 1'000'000,
+                     .max_evaluations = round,
                      .stops = {times.back()},
-                     .is_stiff = equation.is_stiff};
+                     .is_stiff = false,
+                     .is_matrix_free = size > most_dense_unknowns};
   for (const double scale : equation.scales)
     options.absolute_tolerance.push_back(equation.tolerance * scale);
-  OdeSolver solver(equation.system, times.front(), equation.start, options);
+  SwitchingSolver solver(equation.system, times.front(), equation.start, options, budget / round);
   Geodesic result;
+  std::size_t spent = 0;
   std::vector<std::vector<double>> points;
   for (const double t : times) {
     try {
       solver.advance_to(t);
-    } catch (const NumericalError&) {  // The time falls short, and `ending` says why.
+    } catch (const NumericalError&) {  // The time falls short, and the cause follows.
     }
     if (solver.time() < t) {
-      result.failure = equation.ending(solver.time(), solver.state());
+      // A solver that is stuck at a singularity spends its whole budget in one interval.
+      const bool is_long = solver.evaluations() > budget && spent > budget / 10;
+      result.failure =
+          is_long ? fmt::format("the path is too long: {} evaluations reach only t = {:.6g}",
+                                solver.evaluations(), solver.time())
+                  : equation.ending(solver.time(), solver.state());
       break;
     }
+    spent = solver.evaluations();
     points.push_back(equation.point(solver.state()));
   }
   result.path.reshape(points.size(), points.front().size());

@@ -22,7 +22,7 @@ struct CurveEquation {
   std::function<std::string(double t, std::span<const double> y)> ending{};
 
   double tolerance = 1e-13;
-  bool is_stiff = false;
+  bool may_be_stiff = false;
 };
 
 [[nodiscard]] Geodesic trace(const CurveEquation& equation, std::span<const double> times);

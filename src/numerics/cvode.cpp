@@ -3,6 +3,7 @@
 #include <cvode/cvode.h>
 #include <fmt/format.h>
 #include <nvector/nvector_serial.h>
+#include <sunlinsol/sunlinsol_spgmr.h>
 #include <sunmatrix/sunmatrix_dense.h>
 #include <sunnonlinsol/sunnonlinsol_fixedpoint.h>
 
@@ -25,7 +26,7 @@ struct Free {
   void operator()(SUNContext context) const noexcept { SUNContext_Free(&context); }
   void operator()(N_Vector vector) const noexcept { N_VDestroy(vector); }
   void operator()(SUNMatrix matrix) const noexcept { SUNMatDestroy(matrix); }
-  void operator()(SUNLinearSolver solver) const noexcept { SUNLinSolFreeEmpty(solver); }
+  void operator()(SUNLinearSolver solver) const noexcept { SUNLinSolFree(solver); }
   void operator()(SUNNonlinearSolver solver) const noexcept { SUNNonlinSolFree(solver); }
   void operator()(void* cvode) const noexcept { CVodeFree(&cvode); }
 };
@@ -77,6 +78,10 @@ Handle<SUNLinearSolver> make_linear_solver(Factors& factors, SUNContext context)
   Handle<SUNLinearSolver> solver = own(SUNLinSolNewEmpty(context));
   solver->content = &factors;
   solver->ops->gettype = [](SUNLinearSolver) { return SUNLINEARSOLVER_DIRECT; };
+  solver->ops->free = [](SUNLinearSolver self) noexcept {
+    SUNLinSolFreeEmpty(self);
+    return 0;
+  };
   solver->ops->setup = [](SUNLinearSolver self, SUNMatrix matrix) noexcept {
     const Factors& lu = static_cast<Factors*>(self->content)->compute(mapped(matrix));
     return (lu.matrixLU().diagonal().array().abs() > 0.0).all() ? 0 : 1;
@@ -248,7 +253,12 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
               : CVodeSVtolerances(cvode, options.relative_tolerance, m.state.get()));
   if (m.system.halts) require(CVodeRootInit(cvode, 1, Memory::halt_sign));
   require(CVodeSetUserData(cvode, &m));
-  if (options.is_stiff) {
+  if (options.is_stiff && options.is_matrix_free) {
+    constexpr int krylov_vectors = 30;
+    m.linear_solver =
+        own(SUNLinSol_SPGMR(m.state.get(), SUN_PREC_NONE, krylov_vectors, m.context.get()));
+    require(CVodeSetLinearSolver(cvode, m.linear_solver.get(), nullptr));
+  } else if (options.is_stiff) {
     m.factors = Factors(size);
     m.jacobian.setZero(size, size);
     m.matrix = own(SUNDenseMatrix(size, size, m.context.get()));

@@ -73,6 +73,19 @@ Starts make_polynomial(FitCase& input, const SampleMoments& moments) {
   input.family = exponential_family(statistics, texts, input.supports);
   Starts starts = exponential_starts(*input.family, input.samples);
   starts.insert(starts.begin() + 1, start);
+  // On an open support, Newton's steps would creep along the edge of the densities that can be
+  // normalised. On a box around the samples there is no such edge.
+  std::vector<ValueRange> box = input.supports;
+  for (std::size_t i = 0; i < size; ++i) {
+    const auto [low, high] = std::ranges::minmax(input.samples.row(i));
+    box[i] = {std::max(box[i].lower, low - (high - low) / 2.0),
+              std::min(box[i].upper, high + (high - low) / 2.0)};
+  }
+  if (!input.estimator.matches_scores) {
+    if (const auto boxed = likeliest_parameters(*exponential_family(statistics, texts, box),
+                                                input.samples, {starts[0], start}))
+      starts.insert(starts.begin(), *boxed);
+  }
   return starts;
 }
 
@@ -105,16 +118,21 @@ SampleFit estimate(FitCase& input, const SampleMoments& moments) {
       !input.estimator.matches_scores && has_light_tails(input.samples, moments)) {
     // An infinite nu is then a local optimum. A few samples tell quickly if there is another.
     constexpr double nearly_normal = 10.0;
-    const Matrix few = thinned(input.samples, samples_for_a_start);
-    if (!(or_unknown([&] {
-            return fit_samples(*input.family, few, {}, starts).parameters.back();
-          }) < nearly_normal)) {
+    const auto rough =
+        likeliest_parameters(*input.family, thinned(input.samples, samples_for_a_start), starts);
+    if (!(rough && rough->back() < nearly_normal)) {
       throw NumericalError(
           "the samples' tails are no heavier than a normal law's, so nu grows without bound; fix "
           "nu, or take the normal family");
     }
   }
-  return fit_samples(*input.family, input.samples, input.estimator, starts);
+  try {
+    return fit_samples(*input.family, input.samples, input.estimator, starts);
+  } catch (const NumericalError& error) {
+    if (input.kind != FitFamily::polynomial) throw;
+    throw NumericalError(
+        fmt::format("{}; try another degree, or bounds in fit.variables", error.what()));
+  }
 }
 
 /// For the figure: each variable's share of the samples in even bins, without the outermost ones.

@@ -48,7 +48,7 @@ Outcome move_law(const FlowCase& input, Record& record) {
 Outcome optimise(const AscentCase& input, const Progress& progress, Record& record) {
   const AscentProblem& problem = input.problem;
   const Ascent ascent = ascend(problem, progress);
-  if (ascent.means.empty()) throw NumericalError(ascent.failure);
+
   const Dimension time{"time", ascent.means.size()};
   const Dimension state{"state", problem.spins};
   record = {"ascent",
@@ -64,9 +64,10 @@ Outcome optimise(const AscentCase& input, const Progress& progress, Record& reco
     std::vector<std::string> products;
     for (const SpinSet& set : problem.family) products.push_back(product_name(set, input.spins));
     const Dimension statistic{"statistic", products.size()};
-    record.datasets.insert(
-        record.datasets.end(),
-        {{"statistic", {statistic}, products}, {"theta", {time, statistic}, flat(ascent.theta)}});
+    record.datasets.insert(record.datasets.end(),
+                           {{"statistic", {statistic}, products},
+                            {"theta", {time, statistic}, flat(ascent.theta)},
+                            {"theta_rate", {time, statistic}, flat(ascent.theta_rate)}});
   }
   std::vector<std::vector<double>> rows;
   for (std::size_t k = 0; k < time.size; ++k)

@@ -33,6 +33,7 @@ struct Ascent {
   std::vector<double> variance{};
   std::vector<std::vector<double>> means{};
   std::vector<std::vector<double>> theta{};
+  std::vector<std::vector<double>> theta_rate{};  ///< The natural gradient.
 
   /// The likeliest state at the end; under sampling, the best that was drawn.
   std::vector<std::int64_t> best_state{};
@@ -42,6 +43,7 @@ struct Ascent {
 };
 
 /// On this rank alone.
+/// @throws NumericalError if no member is nearest the start.
 [[nodiscard]] Ascent ascend(const AscentProblem& problem,
                             const Progress& progress = ignore_progress);
 

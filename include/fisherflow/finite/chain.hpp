@@ -2,7 +2,7 @@
 
 #include <petscmat.h>
 
-#include <optional>
+#include <memory>
 
 #include "fisherflow/finite/master.hpp"
 #include "fisherflow/finite/state_space.hpp"
@@ -12,6 +12,8 @@ namespace fisherflow {
 /// Writes a law's probabilities. Collective.
 void fill_law(const StateSpace& space, const SpinLaw& law, StateVector& probabilities);
 
+class Glauber;
+
 /// The full master equation. All calls are collective.
 class Chain {
  public:
@@ -20,6 +22,7 @@ class Chain {
 
   /// @throws InputError if the rates are past a limit.
   Chain(const StateSpace& space, const MasterProblem& problem);
+  ~Chain();
 
   /// dp/dt. For Glauber's dynamics it takes O(n 2^n) work, and no matrix.
   void rate(const StateVector& law, StateVector& result) const;
@@ -27,15 +30,17 @@ class Chain {
   /// The greatest rate at which a state may be left.
   [[nodiscard]] double fastest() const { return fastest_; }
 
-  /// By uniformisation, which keeps every probability positive. Returns the number of steps.
+  /// By uniformisation, or by squaring a small matrix. Both keep every probability positive.
+  /// Returns the number of steps.
   std::size_t advance(StateVector& law, double duration, SpinFamily::Scratch& scratch) const;
 
  private:
-  void add_remote_flips(const StateVector& law, StateVector& result) const;
+  class Squaring;
 
   const StateSpace& space_;
   double fastest_ = 0.0;
-  std::optional<StateVector> weights_;
+  std::unique_ptr<Glauber> glauber_;
+  std::unique_ptr<Squaring> squaring_;
   Owned<Mat, MatDestroy> matrix_;
 };
 

@@ -45,6 +45,10 @@ using SpinPolynomial = std::map<SpinSet, double>;
 /// values, and a law into its moments. Twice, it multiplies by 2^n.
 void walsh_hadamard(std::span<double> values);
 
+/// Replaces the value at each state by the sum over all states that differ from `anchor` wherever
+/// that one does. Nothing is subtracted, so the sums of a law keep their relative precision.
+void sum_departures(std::span<double> values, Mask anchor);
+
 /// The coefficients of the polynomial that has these values.
 [[nodiscard]] std::vector<double> polynomial_coordinates(std::vector<double> values);
 

@@ -56,6 +56,14 @@ class StateSpace {
   /// The sum of `values` times x^A for each set A. `values` is used up.
   [[nodiscard]] std::vector<double> analyse(StateVector& values, std::span<const Mask> sets) const;
 
+  /// For each set, the sum of `values` over the states in which all its spins differ from those of
+  /// `anchor`. `values` is used up.
+  [[nodiscard]] std::vector<double> departures(StateVector& values, Mask anchor,
+                                               std::span<const Mask> sets) const;
+
+  /// A state with the greatest of the values.
+  [[nodiscard]] Mask likeliest(const StateVector& values) const;
+
   /// Turns logarithms of weights into probabilities, and returns the logarithm of their sum.
   double normalise(StateVector& values) const;
 
@@ -84,6 +92,10 @@ class SpinFamily {
     StateVector work;
   };
 
+  /// A covariance is a difference of moments, whose rounding hides variances far below this.
+  static constexpr double resolved_variance = 1e-10;
+
+  /// @param sets  with all their subsets
   SpinFamily(const StateSpace& space, const std::vector<SpinSet>& sets, Scratch& scratch);
 
   [[nodiscard]] std::size_t dimension() const { return sets_.size(); }
@@ -98,9 +110,10 @@ class SpinFamily {
                                         std::vector<double> theta) const;
 
   /// The rate of theta that projects the law's rate orthogonally in the Fisher metric.
+  /// @param least_variance  directions in which the statistics vary less are held still
   /// @return nothing if the metric is not finite.
-  [[nodiscard]] std::vector<double> project(std::span<const double> theta,
-                                            const LawRate& rate) const;
+  [[nodiscard]] std::vector<double> project(std::span<const double> theta, const LawRate& rate,
+                                            double least_variance = resolved_variance) const;
 
   /// The Fisher norm of what that leaves out.
   [[nodiscard]] double residual(std::span<const double> theta, const LawRate& rate) const;
@@ -111,7 +124,10 @@ class SpinFamily {
 
   const StateSpace& space_;
   std::vector<Mask> sets_;
-  std::vector<Mask> pairs_;  ///< The sets, then each product of two.
+  std::vector<Mask> pairs_;   ///< The sets, then each product of two.
+  std::vector<Mask> unions_;  ///< The sets, then each union of two.
+  std::vector<std::pair<std::size_t, std::size_t>>
+      subsets_;  ///< Each set's number, with a subset's.
   Scratch& scratch_;
 };
 

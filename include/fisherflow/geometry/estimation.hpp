@@ -28,6 +28,11 @@ struct SampleFit {
 [[nodiscard]] SampleFit fit_samples(const ParametricFamily& family, const Matrix& samples,
                                     FitMethod estimator, std::vector<std::vector<double>> starts);
 
+/// The parameters alone, by likelihood. Nothing if no start leads to an optimum.
+[[nodiscard]] std::optional<std::vector<double>> likeliest_parameters(
+    const ParametricFamily& family, const Matrix& samples,
+    const std::vector<std::vector<double>>& starts);
+
 /// The normal law with the samples' mean and covariance, which both their likelihood and score
 /// matching choose. Its parameters are those of `normal_family` or `multivariate_normal_family`.
 /// @throws NumericalError if the covariance is singular.

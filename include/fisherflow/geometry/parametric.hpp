@@ -25,6 +25,9 @@ struct FamilyFormula {
   bool is_normalised = false;
 
   [[nodiscard]] Expr parameter(std::size_t k) const { return Expr::variable(supports.size() + k); }
+
+  /// A sum without its terms in the parameters alone.
+  [[nodiscard]] Expr sampled_terms(const Expr& sum) const;
 };
 
 /// The derivatives of a normalised log-density by the parameters, at the nodes of its law.

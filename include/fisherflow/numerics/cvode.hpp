@@ -37,6 +37,9 @@ struct OdeOptions {
 
   /// If false, Adams's method with fixed-point iteration, which needs no Jacobian and no matrix.
   bool is_stiff = true;
+
+  /// For BDF on many unknowns: GMRES on differences of the rate, in place of a dense Jacobian.
+  bool is_matrix_free = false;
 };
 
 /// CVODE on one rank: BDF with dense algebra, or Adams.
