@@ -1,6 +1,6 @@
 #include "grid/exit.hpp"
 
-#include "grid/cardinal.hpp"
+#include "grid/mesh/cardinal.hpp"
 #include "grid/spectrum.hpp"
 
 namespace fisherflow {

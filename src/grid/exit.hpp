@@ -1,6 +1,6 @@
 #pragma once
 
-#include "grid/measure.hpp"
+#include "grid/trial/measure.hpp"
 
 namespace fisherflow {
 

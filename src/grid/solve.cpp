@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "fisherflow/formula/program.hpp"
-#include "grid/refine.hpp"
+#include "grid/trial/refine.hpp"
 
 namespace fisherflow {
 namespace {
@@ -173,7 +173,7 @@ void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit)
     visit({output,
            {fine_points, fine.weights, density(fine, fine_points, frame.fine)},
            {coarse_points, coarse.weights, density(coarse, coarse_points, frame.coarse)},
-           frame.error_factor});
+           frame.error_factor, output == 0});
   });
 }
 

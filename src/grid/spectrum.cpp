@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
-#include "grid/assembly.hpp"
+#include "grid/operator/assembly.hpp"
 
 namespace fisherflow {
 namespace {

@@ -9,6 +9,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
 namespace {
@@ -99,7 +100,7 @@ class EdgeProbe {
     if (law.kind == InitialLaw::Kind::point) return 0.0;
     if (law.kind == InitialLaw::Kind::gaussian) {
       const double depth = std::abs(law.moments.mean[axis_] - edge);
-      return std::erfc(depth / std::sqrt(2.0 * law.moments.covariance(axis_, axis_))) / 2.0;
+      return normal_cdf(-depth / std::sqrt(law.moments.covariance(axis_, axis_)));
     }
     const Rule rule = initial_rule(law);
     double mass = 0.0;

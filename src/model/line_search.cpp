@@ -1,11 +1,11 @@
 #include "fisherflow/model/line_search.hpp"
 
 #include <algorithm>
-#include <boost/math/tools/toms748_solve.hpp>
 #include <cmath>
 #include <limits>
 
 #include "fisherflow/formula/node.hpp"
+#include "fisherflow/numerics/roots.hpp"
 
 namespace fisherflow {
 
@@ -53,12 +53,8 @@ std::vector<double> roots_along(const Program& program, const Line& line,
     const double after = values[std::min(i + 1, values.size() - 1)];
     if (values[i] == 0.0 && (before != 0.0 || after != 0.0)) roots.push_back(positions[i]);
     if (!(values[i] * after < 0.0) || !std::isfinite(values[i] * after)) continue;
-    std::uintmax_t iterations = 100;
-    const auto [left, right] =
-        boost::math::tools::toms748_solve(at, positions[i], positions[i + 1], values[i], after,
-                                          boost::math::tools::eps_tolerance<double>(), iterations);
-    roots.push_back(std::abs(at(left)) <= std::abs(at(right)) ? left : right);
-  }
+    roots.push_back(root_between(at, {positions[i], positions[i + 1], values[i], after}));
+}
   return roots;
 }
 

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "fisherflow/grid/generator.hpp"
+#include "grid/operator/coefficients.hpp"
+
+// The SIMD loops of the operator. Each works on the rows of a box, and may read, though not use, a
+// few values past a row's end.
+namespace fisherflow {
+
+/// Stencils across the rows are fastest on boxes with a multiple of this many rows and planes.
+inline constexpr int rows_at_once = 4;
+
+/// A step between nodes.
+using Direction = Index;
+
+/// The arrays that a loop reads and adds to.
+struct Operands {
+  const Addressing& address;
+  const double* in;
+  double* out;
+
+  /// Another array that the next plane's loops will need, or `out` again.
+  const double* later = out;
+};
+
+/// out = shift in + keep out, and sum += weight in. Returns the L1 norm of `in`.
+double start_update(const Box& box, const Operands& fields, const Update& update);
+
+/// out += scale (second difference of (diffusion in) - first difference of (velocity in)).
+void add_axis_terms(const Box& box, const Operands& fields, double scale, int slot,
+                    const AxisTerms& terms);
+
+/// out += scale (second difference of (coefficient in)).
+void add_diagonal_term(const Box& box, const Operands& fields, double scale,
+                       const Direction& direction, const Coefficient& coefficient);
+
+/// out += scale coefficient (sum over k of taps[k] in[first + k]) along `slot`, for 1, 6 or 9 taps.
+/// A null coefficient counts as 1. With `overwrite`, what `out` held is dropped.
+struct Taps {
+  int slot = 0;
+  int first = 0;
+  std::span<const double> weights;
+  const Coefficient* coefficient = nullptr;
+  bool overwrite = false;
+};
+void add_taps(const Box& box, const Operands& fields, double scale, const Taps& taps);
+
+/// While one exists, numbers below 1e-308 count as zero. A density's far tails pass through that
+/// range, where arithmetic is many times slower.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  [[maybe_unused]] unsigned previous_ = 0;
+};
+
+}  // namespace fisherflow

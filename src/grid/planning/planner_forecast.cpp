@@ -1,0 +1,169 @@
+// The first grid, from the scout's forecast.
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/formula/node.hpp"
+#include "fisherflow/formula/program.hpp"
+#include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/line_search.hpp"
+#include "grid/planning/planner.hpp"
+#include "grid/planning/spacing.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// Central differences need damping once a cell's Peclet number passes about this.
+constexpr double undamped_peclet = 4.0;
+
+/// The cell, in standard deviations, at which a Gaussian's error estimate meets `tolerance`.
+double cell_for(double tolerance) { return 0.25 * std::pow(tolerance / 1e-4, 0.125); }
+
+/// Cells grow with the distance from the mass, as under a sinh map.
+double wanted_cell(const std::vector<Sighting>& sightings, double y, bool periodic) {
+  double least = INFINITY;
+  for (const Sighting& seen : sightings) {
+    const auto [low, high] = std::minmax(seen.centre, seen.previous);
+    const double z =
+        periodic ? 0.0
+                 : (y - std::clamp(y, low, high)) / (2.5 * std::max(seen.spread, seen.detail));
+    least = std::min(least, seen.detail * seen.detail * (1.0 + z * z));
+  }
+  return std::sqrt(least);
+}
+
+/// How many standard deviations the box needs on each side, where a Gaussian needs `deviations`.
+/// Noise that depends on the state makes tails longer. If it depends on another state they are
+/// about exponential, and longer on the side where the two states' noises work together.
+std::array<double, 2> tail_reach(double deviations, const Expr& noise, std::size_t state,
+                                 double leverage) {
+  if (!noise.depends_on_variables()) return {deviations, deviations};
+  if (noise.node().variables == 1ULL << state) return {1.2 * deviations, 1.2 * deviations};
+  const double exponential = 0.26 * deviations * deviations;
+  return {std::max(deviations, exponential * (1.0 - leverage)),
+          std::max(deviations, exponential * (1.0 + leverage))};
+}
+
+/// The correlation, at the start, between a state's noise and the change in that noise's size.
+double leverage_of(const Model& model, std::size_t state) {
+  const Expr& noise = model.diffusion[state][state];
+  if (!noise.depends_on_variables()) return 0.0;
+  const std::size_t d = model.dimension();
+  std::vector<Expr> formulas;
+  for (std::size_t j = 0; j < d; ++j) formulas.push_back(derivative(noise, Expr::variable(j)));
+  for (const auto& row : model.diffusion) formulas.insert(formulas.end(), row.begin(), row.end());
+  const std::vector<double> values = Program(formulas).at(model.start, model.initial.moments.mean);
+  double covariance = 0.0;
+  double variance = 0.0;
+  for (std::size_t j = 0; j < d; ++j) {
+    covariance += values[d + state * d + j] * values[j];
+    for (std::size_t k = 0; k < d; ++k) variance += values[j] * values[d + j * d + k] * values[k];
+  }
+  const double leverage = covariance / std::sqrt(variance * values[d + state * d + state]);
+  return std::isfinite(leverage) ? leverage : 0.0;
+}
+
+/// The first place from `from` to `to` where the drift has lowered the equilibrium density by the
+/// factor `fall`; `to` if there is none, or if the state does not move on its own. A drift that
+/// steepens confines mass far more tightly than a Gaussian closure shows.
+double confined(const Model& model, std::size_t state, double from, double to, double fall) {
+  const Expr slope = 2.0 * model.drift[state] / model.diffusion[state][state];
+  if (slope.node().variables != 1ULL << state || slope.depends_on_time() ||
+      !model.diffusion[state][state].constant() || model.domain[state].is_periodic()) {
+    return to;
+  }
+  constexpr int steps = 32;
+  const double step = (to - from) / steps;
+  std::vector<double> places(steps);
+  for (int k = 0; k < steps; ++k) places[k] = from + (k + 0.5) * step;
+  const std::vector<double> slopes =
+      values_along(Program({slope}), {model.initial.moments.mean, state}, places);
+  double height = 0.0;
+  for (int k = 0; k < steps; ++k) {
+    height = std::min(0.0, height + slopes[k] * step);
+    if (height < std::log(fall)) return from + (k + 1) * step;
+  }
+  return to;
+}
+
+}  // namespace
+
+Planner::Planner(const Problem& problem)
+    : problem_(problem), sightings_(scout(problem)), widenings_(sightings_.size()) {
+  for (std::vector<Sighting>& sightings : sightings_) {
+    double finest = INFINITY;
+    double size = 0.0;
+    for (const Sighting& seen : sightings) {
+      if (seen.spread > 1e-25) finest = std::min(finest, seen.detail);
+      size = std::max(size, std::abs(seen.centre));
+    }
+    if (std::isinf(finest)) {
+      // The closure misses noise that enters only through a square, as in dy = x^2 dt.
+      const double travel = std::abs(sightings.back().centre - sightings.front().centre);
+      finest = travel > 0.0 ? 0.05 * travel : 1.0;
+      for (Sighting& seen : sightings)
+        seen = {seen.centre, seen.previous, std::abs(seen.centre - sightings.front().centre)};
+    }
+    for (Sighting& seen : sightings)
+      seen.detail = std::max(seen.detail > 0.0 ? seen.detail : finest, 1e-12 * size);
+  }
+}
+
+GridPlan Planner::forecast(double tolerance) const {
+  const Model& model = problem_.model;
+  const double cell = cell_for(tolerance);
+  // Tails cost few points, and integrals are far more accurate than a coarse density if none is
+  // lost.
+  const double leak = leak_share * std::min(tolerance, 5e-5);
+  GridPlan plan;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Range& range = model.domain[i];
+    const Coordinate coordinate(range);
+    double lower = INFINITY;
+    double upper = -lower;
+    const double leverage = leverage_of(model, i);
+    bool damped = false;
+    std::array core{lower, upper};  // Holds the start, and the bulk at every later time.
+    for (const Sighting& seen : sightings_[i]) {
+      const double deviations =
+          std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
+      const auto [below, above] = tail_reach(deviations, model.diffusion[i][i], i, leverage);
+      // The start's interpolation weights need room too.
+      const double room = 6.0 * cell * seen.detail;
+      lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
+      upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
+      const bool at_start = seen.turnover == 0.0;
+      const double width = at_start ? std::max(deviations * seen.spread, room) : seen.spread;
+      core = {std::min(core[0], seen.centre - width), std::max(core[1], seen.centre + width)};
+      damped |= seen.steepness * cell * seen.detail > undamped_peclet;
+    }
+    if (coordinate.state(lower)[0] == lower && std::isfinite(problem_.times.back())) {
+      lower = confined(model, i, core[0], lower, 0.01 * leak);
+      upper = confined(model, i, core[1], upper, 0.01 * leak);
+    }
+    if (model.initial.kind == InitialLaw::Kind::density) {
+      const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);
+      lower = std::min(lower, coordinate.of_state(from));
+      upper = std::max(upper, coordinate.of_state(to));
+    }
+    lower = std::max(lower, coordinate.is_logarithmic() ? std::max(coordinate.end(0), -300.0)
+                                                        : coordinate.end(0));
+    upper = std::min(upper, coordinate.is_logarithmic() ? std::min(coordinate.end(1), 300.0)
+                                                        : coordinate.end(1));
+    const double widest = (coordinate.end(1) - coordinate.end(0)) / 12.0;
+    const auto spacing = [&](double y) {
+      return cell * std::min(wanted_cell(sightings_[i], y, range.is_periodic()), widest);
+    };
+    plan.push_back(lay_axis(range, lower, upper, spacing, tolerance));
+    plan.back().damped = damped;
+  }
+  return plan;
+}
+
+double Planner::tolerance_for(double points) const {
+  // Points on an axis go about as tolerance^(-1/7), since the box widens too.
+  const double ratio = count_points(forecast(1e-4)) / points;
+  return std::clamp(1e-4 * std::pow(ratio, 7.0 / static_cast<double>(sightings_.size())), 1e-12,
+                    1e-2);
+}
+
+}  // namespace fisherflow
