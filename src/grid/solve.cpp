@@ -6,7 +6,10 @@
 #include <cmath>
 
 #include "fisherflow/formula/program.hpp"
-#include "grid/trial/refine.hpp"
+#include "grid/mesh/cardinal.hpp"
+#include "grid/mesh/transfer.hpp"
+#include "grid/planning/request.hpp"
+#include "grid/stages.hpp"
 
 namespace fisherflow {
 namespace {
@@ -48,6 +51,21 @@ class Nodes {
   std::vector<double> inverse_volumes_;
 };
 
+/// A stage's frame as masses on the grid of the results.
+std::vector<double> regridded(const Refinement& result, std::size_t output, const Stage& stage,
+                              const MassFrame& frame, const Layout& to) {
+  const Model& model = result.problem.model;
+  if (output == 0 && model.initial.kind == InitialLaw::Kind::point) {
+    std::vector<double> masses(to.owned().size());
+    to.pack(initial_masses(to, model, 0.0), masses);
+    return masses;
+  }
+  const Layout from(result.comm, model, stage.plan);
+  Field masses = from.make_field();
+  from.unpack(frame.fine, masses);
+  return Transfer(from, to)(masses);
+}
+
 /// One field of every report, end to end.
 template <class Field>
 std::vector<double> series(const std::vector<GridReport>& reports, Field field) {
@@ -66,7 +84,7 @@ std::vector<double> series(const std::vector<GridReport>& reports, Field field) 
 void add_axes(Record& record, const Refinement& result, const Dimension& time) {
   const Model& model = result.problem.model;
   for (std::size_t i = 0; i < result.plan.size(); ++i) {
-    const Axis& axis = result.trial.survey.axes[i];
+    const Axis axis(result.plan[i], model.domain[i]);
     const Dimension along{"axis_" + model.state[i], result.plan[i].points};
     std::vector<double> nodes;
     std::vector<double> weights;
@@ -76,23 +94,26 @@ void add_axes(Record& record, const Refinement& result, const Dimension& time) {
     }
     record.datasets.push_back({along.name, {along}, nodes});
     record.datasets.push_back({"weights_" + model.state[i], {along}, weights});
-    record.datasets.push_back({"marginal_" + model.state[i],
-                               {time, along},
-                               series(result.trial.reports, [&](const GridReport& report) {
-                                 return report.marginals[i];
-                               })});
+    record.datasets.push_back(
+        {"marginal_" + model.state[i],
+         {time, along},
+         series(result.reports, [&](const GridReport& report) { return report.marginals[i]; })});
   }
 }
 
 Record grid_record(const Refinement& result) {
-  const std::vector<GridReport>& reports = result.trial.reports;
+  const std::vector<GridReport>& reports = result.reports;
   std::vector<Summary> summaries;
   for (const GridReport& report : reports) summaries.push_back(report.summary);
+  std::int64_t trials = 0;
+  for (const Stage& stage : result.stages) trials += stage.trials;
+  const Trial& last = result.stages.back().trial;
   Record record = summary_record("grid", result.problem, summaries);
   record.attributes = {
-      {"status", result.failure.empty() ? "complete" : "failed: " + result.failure},
+      {"status", result.failure().empty() ? "complete" : "failed: " + result.failure()},
       {"compute_seconds", result.seconds},
-      {"trials", std::int64_t{result.trials}}};
+      {"trials", trials},
+      {"stages", std::int64_t{std::ssize(result.stages)}}};
   if (reports.empty()) return record;
 
   const Dimension time{"time", reports.size()};
@@ -107,13 +128,13 @@ Record grid_record(const Refinement& result) {
     record.datasets.push_back({"side", {side}, sides});
     record.datasets.push_back({"absorbed", {time, side}, series(reports, &GridReport::absorbed)});
     record.datasets.push_back({"flux", {time, side}, series(reports, &GridReport::flux)});
-    record.datasets.push_back({"mean_exit_time", {}, std::vector{result.trial.mean_exit_time}});
+    record.datasets.push_back({"mean_exit_time", {}, std::vector{last.mean_exit_time}});
   }
-  if (result.failure.empty() && !result.trial.modes.empty()) {
+  if (result.failure().empty() && !last.modes.empty()) {
     std::vector<std::int64_t> numbers;
     std::vector<double> rates;
     std::vector<double> frequencies;
-    for (const Mode& mode : result.trial.modes) {
+    for (const Mode& mode : last.modes) {
       numbers.push_back(std::ssize(numbers) + 1);
       rates.push_back(mode.rate.real());
       frequencies.push_back(mode.rate.imag());
@@ -132,20 +153,20 @@ GridSolution::GridSolution(const Communicator& comm, const Problem& problem,
                            const GridOptions& options, const Progress& progress,
                            const Checkpoint& checkpoint)
     : result_(std::make_unique<const Refinement>(
-          refine(comm, problem, options, progress, checkpoint))) {}
+          solve_in_stages(comm, problem, options, progress, checkpoint))) {}
 
 GridSolution::GridSolution(GridSolution&&) noexcept = default;
 GridSolution& GridSolution::operator=(GridSolution&&) noexcept = default;
 GridSolution::~GridSolution() = default;
 
-const std::string& GridSolution::failure() const { return result_->failure; }
-const std::vector<GridReport>& GridSolution::reports() const { return result_->trial.reports; }
-double GridSolution::mean_exit_time() const { return result_->trial.mean_exit_time; }
+const std::string& GridSolution::failure() const { return result_->failure(); }
+const std::vector<GridReport>& GridSolution::reports() const { return result_->reports; }
+double GridSolution::mean_exit_time() const { return result_->stages.back().trial.mean_exit_time; }
 double GridSolution::compute_seconds() const { return result_->seconds; }
 
 std::vector<std::complex<double>> GridSolution::decay_rates() const {
   std::vector<std::complex<double>> rates;
-  for (const Mode& mode : result_->trial.modes) rates.push_back(mode.rate);
+  for (const Mode& mode : result_->stages.back().trial.modes) rates.push_back(mode.rate);
   return rates;
 }
 
@@ -158,11 +179,18 @@ std::vector<std::size_t> GridSolution::points() const {
 void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit) const {
   if (reports().empty()) return;
   const InitialLaw& law = result_->problem.model.initial;
-  const Nodes fine(*result_, result_->plan);
-  const Nodes coarse(*result_, companion(result_->plan));
-  const Matrix fine_points = fine.layout.points(fine.layout.owned());
-  const Matrix coarse_points = coarse.layout.points(coarse.layout.owned());
-  result_->for_each_frame([&](std::size_t output, const MassFrame& frame) {
+  const Stage* shown = nullptr;
+  std::optional<Nodes> fine;
+  std::optional<Nodes> coarse;
+  Matrix fine_points;
+  Matrix coarse_points;
+  result_->for_each_frame([&](std::size_t output, const Stage& stage, const MassFrame& frame) {
+    if (std::exchange(shown, &stage) != &stage) {
+      fine.emplace(*result_, stage.plan);
+      coarse.emplace(*result_, companion(stage.plan));
+      fine_points = fine->layout.points(fine->layout.owned());
+      coarse_points = coarse->layout.points(coarse->layout.owned());
+    }
     const auto density = [&](const Nodes& nodes, const Matrix& points,
                              const std::vector<double>& masses) {
       if (output > 0 || law.kind == InitialLaw::Kind::point) return nodes.density(masses);
@@ -171,9 +199,9 @@ void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit)
       return std::vector(exact.values().begin(), exact.values().end());
     };
     visit({output,
-           {fine_points, fine.weights, density(fine, fine_points, frame.fine)},
-           {coarse_points, coarse.weights, density(coarse, coarse_points, frame.coarse)},
-           frame.error_factor, output == 0});
+           {fine_points, fine->weights, density(*fine, fine_points, frame.fine)},
+           {coarse_points, coarse->weights, density(*coarse, coarse_points, frame.coarse)},
+           frame.error_factor});
   });
 }
 
@@ -182,8 +210,8 @@ void GridSolution::write(Sink& sink) const {
   if (reports().empty()) return;
   const Model& model = result_->problem.model;
   const Dimension time{"time", reports().size()};
-  const bool with_density = result_->keeps_density();
-  const std::vector<Mode>& modes = result_->trial.modes;
+  const bool with_density = keeps_density(result_->problem, result_->options, result_->plan);
+  const std::vector<Mode>& modes = result_->stages.back().trial.modes;
   if (!with_density && modes.empty()) return;
 
   const Nodes nodes(*result_, result_->plan);
@@ -194,8 +222,12 @@ void GridSolution::write(Sink& sink) const {
     sink.write("/grid", nodes.block("eigenfunction_imaginary", model, modes[k].imaginary, mode, k));
   }
   if (!with_density) return;
-  result_->for_each_frame([&](std::size_t output, const MassFrame& frame) {
-    sink.write("/grid", nodes.block("density", model, nodes.density(frame.fine), time, output));
+  result_->for_each_frame([&](std::size_t output, const Stage& stage, const MassFrame& frame) {
+    std::vector<double> masses = result_->stages.size() == 1
+                                     ? frame.fine
+                                     : regridded(*result_, output, stage, frame, nodes.layout);
+    sink.write("/grid",
+               nodes.block("density", model, nodes.density(std::move(masses)), time, output));
   });
 }
 

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "grid/operator/assembly.hpp"
+#include "grid/operator/chain.hpp"
+#include "grid/time/chebyshev.hpp"
 
 namespace fisherflow {
 namespace {
@@ -40,7 +43,7 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(EPSSetDimensions(eps, static_cast<PetscInt>(count), 2 * wanted + 20, PETSC_DEFAULT));
     check(EPSSetTolerances(eps, 1e-12 * generator.radius(), 5000));
   }
-  check(EPSSetFromOptions(eps));
+  check_options(EPSSetFromOptions(eps));
   check(EPSSolve(eps));
   PetscInt found = 0;
   check(EPSGetConverged(eps, &found));
@@ -99,6 +102,134 @@ void normalise(Mode& mode, const Layout& layout, const Field& weight) {
   }
 }
 
+/// Makes the eigenvector `index` the solver's masses, with sum 1.
+void take_masses(GridSolver& solver, EPS eps, PetscInt index) {
+  const OwnedVec masses = make_vector(solver.layout());
+  double sum = 0.0;
+  check(EPSGetEigenvector(eps, index, masses.get(), nullptr));
+  check(VecSum(masses.get(), &sum));
+  check(VecScale(masses.get(), 1.0 / sum));
+  copy(solver.layout(), masses.get(), solver.masses());
+}
+
+double settle_by_factors(GridSolver& solver) {
+  const OwnedMat matrix = draining_operator(*solver.generator());
+  const OwnedEps eps = make_eigensolver(solver.layout());
+  const auto order = solve_eigenproblem(eps.get(), matrix.get(), *solver.generator(), 2);
+  take_masses(solver, eps.get(), order[0]);
+  double leak = 0.0;
+  double relaxation = 0.0;
+  check(EPSGetEigenvalue(eps.get(), order[0], &leak, nullptr));
+  check(EPSGetEigenvalue(eps.get(), order[1], &relaxation, nullptr));
+  return std::abs(leak / relaxation);
+}
+
+/// exp(tau L) as a PETSc operator without a matrix. The slowest modes are its largest, and stand
+/// far apart from the rest.
+class Propagator {
+ public:
+  Propagator(Generator& generator, double accuracy)
+      : generator_(generator),
+        exponential_(generator),
+        masses_(generator.layout().make_field()),
+        tau_(suitable_time(generator)),
+        accuracy_(accuracy) {
+    const auto count = static_cast<PetscInt>(generator.layout().owned().size());
+    Mat raw = nullptr;
+    check(MatCreateShell(generator.layout().workers().value().raw(), count, count, PETSC_DETERMINE,
+                         PETSC_DETERMINE, this, &raw));
+    matrix_.reset(raw);
+    check(MatShellSetOperation(raw, MATOP_MULT, reinterpret_cast<void (*)()>(multiply)));
+  }
+
+  [[nodiscard]] Mat matrix() const { return matrix_.get(); }
+
+  /// No exception may enter PETSc, so one that a product threw waits for this call.
+  void rethrow() const {
+    if (fault_) std::rethrow_exception(fault_);
+  }
+
+ private:
+  /// About the time that the slowest mode takes, if the density fills the box.
+  static double suitable_time(const Generator& generator) {
+    const double points = std::ranges::max(generator.layout().whole().upper);
+    return points * points / (4.0 * generator.radius());
+  }
+
+  static PetscErrorCode multiply(Mat matrix, Vec in, Vec out) {
+    Propagator* self = nullptr;
+    if (const PetscErrorCode code = MatShellGetContext(matrix, static_cast<void*>(&self)))
+      return code;
+    try {
+      self->propagate(in, out);
+      return static_cast<PetscErrorCode>(0);
+    } catch (...) {
+      self->fault_ = std::current_exception();
+      return PETSC_ERR_USER;
+    }
+  }
+
+  void propagate(Vec in, Vec out) {
+    const Layout& layout = generator_.layout();
+    copy(layout, in, masses_);
+    for (double left = tau_; left > 0.0;)
+      left -= exponential_.step(masses_, left, accuracy_ / tau_, [] {});
+    for (const auto& invalid : generator_.invalid_nodes())
+      masses_[layout.address()(invalid.first)] = 0.0;
+    copy(layout, masses_, out);
+  }
+
+  Generator& generator_;
+  ChebyshevExponential exponential_;
+  Field masses_;
+  double tau_;
+  double accuracy_;
+  OwnedMat matrix_;
+  std::exception_ptr fault_;
+};
+
+/// The sizes of Arnoldi's two largest eigenvalues so far, and the first one's residual.
+struct LeadingPair {
+  std::array<double, 2> sizes{};
+  double residual = 0.0;
+};
+
+PetscErrorCode note_leading_pair(EPS /*eps*/, PetscInt /*restarts*/, PetscInt /*converged*/,
+                                 double* real, double* imaginary, double* residuals, PetscInt count,
+                                 void* pair) {
+  *static_cast<LeadingPair*>(pair) = {
+      {std::hypot(real[0], imaginary[0]), count > 1 ? std::hypot(real[1], imaginary[1]) : 0.0},
+      residuals[0]};
+  return static_cast<PetscErrorCode>(0);
+}
+
+/// The second mode need not converge: only its rough rate is wanted.
+double settle_by_propagation(GridSolver& solver, double accuracy) {
+  constexpr PetscInt basis = 10;
+  constexpr PetscInt most_restarts = 500;
+  Propagator propagator(*solver.generator(), accuracy);
+  const OwnedEps eps = make_eigensolver(solver.layout());
+  LeadingPair pair;
+  check(EPSSetOperators(eps.get(), propagator.matrix(), nullptr));
+  check(EPSSetProblemType(eps.get(), EPS_NHEP));
+  check(EPSSetDimensions(eps.get(), 1, basis, PETSC_DEFAULT));
+  check(EPSSetTolerances(eps.get(), accuracy, most_restarts));
+  const OwnedVec start = make_vector(solver.layout());
+  copy(solver.layout(), solver.masses(), start.get());
+  Vec first = start.get();
+  check(EPSSetInitialSpace(eps.get(), 1, &first));
+  check(EPSMonitorSet(eps.get(), note_leading_pair, &pair, nullptr));
+  check_options(EPSSetFromOptions(eps.get()));
+  const PetscErrorCode code = EPSSolve(eps.get());
+  propagator.rethrow();
+  check(code);
+  PetscInt found = 0;
+  check(EPSGetConverged(eps.get(), &found));
+  if (found == 0) throw NumericalError("SLEPc did not find the stationary density");
+  take_masses(solver, eps.get(), 0);
+  return (std::abs(std::log(pair.sizes[0])) + pair.residual) / std::abs(std::log(pair.sizes[1]));
+}
+
 }  // namespace
 
 std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Field& weight) {
@@ -128,24 +259,18 @@ std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Fie
   return modes;
 }
 
-double settle(GridSolver& solver) {
+double settle(GridSolver& solver, double accuracy) {
   const Layout& layout = solver.layout();
   double ratio = 0.0;
   layout.comm().agree([&] {
     if (!layout.workers()) return;
-    const OwnedMat matrix = draining_operator(*solver.generator());
-    const OwnedEps eps = make_eigensolver(layout);
-    const auto order = solve_eigenproblem(eps.get(), matrix.get(), *solver.generator(), 2);
-    const OwnedVec masses = make_vector(layout);
-    double leak = 0.0;
-    double relaxation = 0.0;
-    double sum = 0.0;
-    check(EPSGetEigenpair(eps.get(), order[0], &leak, nullptr, masses.get(), nullptr));
-    check(EPSGetEigenvalue(eps.get(), order[1], &relaxation, nullptr));
-    check(VecSum(masses.get(), &sum));
-    check(VecScale(masses.get(), 1.0 / sum));
-    copy(layout, masses.get(), solver.masses());
-    ratio = std::min(1.0, std::abs(leak / relaxation));
+    Generator& generator = *solver.generator();
+    if (layout.dimension() == 1 && generator.invalid_nodes().empty()) {
+      solver.masses() = Chain(generator, Chain::Losses::ignored).stationary();
+    } else {
+      ratio = std::min(1.0, suits_factorisation(layout) ? settle_by_factors(solver)
+                                                        : settle_by_propagation(solver, accuracy));
+    }
   });
   return layout.comm().max(ratio);
 }
@@ -155,13 +280,17 @@ Field occupation(GridSolver& solver) {
   Field result = layout.make_field();
   layout.comm().agree([&] {
     if (!layout.workers()) return;
+    if (layout.dimension() == 1) {
+      result = Chain(*solver.generator(), Chain::Losses::kept).occupation(solver.masses());
+      return;
+    }
     const OwnedMat matrix = draining_operator(*solver.generator());
     KSP raw = nullptr;
     check(KSPCreate(layout.workers().value().raw(), &raw));
     const Owned<KSP, KSPDestroy> linear(raw);
     check(KSPSetOperators(raw, matrix.get(), matrix.get()));
     choose_linear_solver(raw, layout);
-    check(KSPSetFromOptions(raw));
+    check_options(KSPSetFromOptions(raw));
     const OwnedVec vector = make_vector(layout);
     copy(layout, solver.masses(), vector.get());
     check(VecScale(vector.get(), -1.0));

@@ -22,9 +22,11 @@ struct Mode {
                                               const Field& weight);
 
 /// Replaces the solver's masses by the stationary ones.
+/// @param accuracy  in L1, where they are found by iteration
 /// @return the rate at which mass leaks from the box, over the slowest rate of relaxation. This is
 ///         about the error that the box causes, and it is near 1 if there is no unique limit.
-double settle(GridSolver& solver);
+///         With one state the box lets no mass out, and this is zero.
+double settle(GridSolver& solver, double accuracy = 1e-10);
 
 /// The integral of the masses over all later time, under absorption. Its sum is the mean time left
 /// until exit, and L of it is what each sink has yet to take.

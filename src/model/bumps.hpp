@@ -6,6 +6,9 @@
 
 namespace fisherflow {
 
+/// A start that is a formula is integrated on a product of panels, in up to this many states.
+inline constexpr std::size_t max_density_dimension = 3;
+
 /// A place where a density has mass, and the length on which it falls off along each axis.
 struct Bump {
   std::vector<double> centre;

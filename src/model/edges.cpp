@@ -10,6 +10,7 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/normal.hpp"
+#include "model/divisors.hpp"
 
 namespace fisherflow {
 namespace {
@@ -74,6 +75,8 @@ class EdgeProbe {
   /// The nearest place, outward from the start, that paths cannot cross.
   [[nodiscard]] std::optional<double> implied_edge() const {
     std::vector<double> marks = landmarks(model_.diffusion[axis_][axis_], lines_[1]);
+    std::ranges::copy(poles(), std::back_inserter(marks));
+    sort_and_deduplicate(marks);
     if (inward_ > 0.0) std::ranges::reverse(marks);
     const Range& range = model_.domain[axis_];
     for (const double edge : marks) {
@@ -81,7 +84,8 @@ class EdgeProbe {
       if (depth < 0.0 || edge <= range.lower.at || edge >= range.upper.at) continue;
       const std::vector<Behaviour> all = behaviours(edge);
       const auto holds = [&](const Behaviour& b) {
-        return b.power > 0.0 && b.drift >= (depth > 0.0 ? 0 : 1);
+        // Without a zero of the noise, it takes a drift as singular as Bessel's in two dimensions.
+        return b.power > 0.0 ? b.drift >= (depth > 0.0 ? 0 : 1) : b.pull >= 1.0 && depth > 0.0;
       };
       if (!all.empty() && std::ranges::all_of(all, holds) && mass_beyond(edge) < 1e-9) return edge;
     }
@@ -89,6 +93,15 @@ class EdgeProbe {
   }
 
  private:
+  /// Where a divisor in the drift is zero.
+  [[nodiscard]] std::vector<double> poles() const {
+    std::vector<double> found;
+    for (const Expr& divisor : divisors_of(model_.drift[axis_])) {
+      std::ranges::copy(landmarks(divisor, lines_[1]), std::back_inserter(found));
+    }
+    return found;
+  }
+
   [[nodiscard]] double scale_of(std::size_t j, double from) const {
     const Moments& start = model_.initial.moments;
     const double size = std::abs(start.mean[j] - from) + std::sqrt(start.covariance(j, j));
@@ -148,10 +161,12 @@ bool classify_edges(Model& model, const std::vector<RangeSpec>& given,
   bool added = false;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     if (model.domain[i].is_periodic()) continue;
-    const bool noise_varies = model.diffusion[i][i].depends_on(i);
+    const auto varies = [i](const Expr& formula) { return formula.depends_on(i); };
+    const bool may_have_edge =
+        varies(model.diffusion[i][i]) || std::ranges::any_of(divisors_of(model.drift[i]), varies);
     for (const double inward : {1.0, -1.0}) {
       Side& side = inward > 0.0 ? model.domain[i].lower : model.domain[i].upper;
-      if (side.boundary == Boundary::open && !noise_varies) continue;
+      if (side.boundary == Boundary::open && !may_have_edge) continue;
       const EdgeProbe probe(model, i, inward, times);
       std::string place = model.sources.front().place;
       if (side.boundary != Boundary::open) {

@@ -18,8 +18,6 @@ namespace {
 
 using Panels = std::vector<std::vector<double>>;
 
-constexpr std::size_t max_density_dimension = 3;
-
 /// A Gaussian has 1e-15 of its mass beyond this many standard deviations.
 constexpr double gaussian_reach = 8.0;
 

@@ -10,6 +10,7 @@
 #include "fisherflow/model/killing.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/model/time_spans.hpp"
+#include "model/bumps.hpp"
 #include "model/edges.hpp"
 #include "model/equation.hpp"
 
@@ -63,11 +64,13 @@ std::vector<double> point_in_domain(const std::vector<Formula>& formulas, const 
   return point;
 }
 
+Expr density_of(const InitialSpec& spec, const Model& model, Parameters parameters) {
+  return at_time(bind_parameters(spec.density.value().expr, parameters), model.start);
+}
+
 InitialLaw law_of(const InitialSpec& spec, const Model& model, Parameters parameters) {
-  if (spec.density) {
-    const Expr density = at_time(bind_parameters(spec.density->expr, parameters), model.start);
-    return density_law({density, spec.density->place}, model.domain);
-  }
+  if (spec.density)
+    return density_law({density_of(spec, model, parameters), spec.density->place}, model.domain);
   if (!spec.point.empty()) return point_law(point_in_domain(spec.point, model, parameters));
   const std::size_t d = model.dimension();
   Matrix covariance(d, d);
@@ -130,22 +133,12 @@ void check_coefficients(const Model& model) {
   }
 }
 
-}  // namespace
-
-double number(const Formula& formula, Parameters parameters) {
-  const std::optional<double> value = bind_parameters(formula.expr, parameters).constant();
-  if (!value) throw InputError(formula.place + ": a number is needed here, without states or t");
-  if (std::isnan(*value)) throw InputError(formula.place + ": the value is not a number (NaN)");
-  return *value;
-}
-
-Model make_model(const ModelSpec& spec, Parameters parameters, double start, double end) {
-  Model model;
-  model.state = spec.state;
-  model.start = start;
-  for (const RangeSpec& range : spec.domain) model.domain.push_back(range_of(range, parameters));
-  model.domain.resize(model.dimension());
-  model.initial = law_of(spec.initial, model, parameters);
+/// The model with the equation and the edges that the law `initial` shows. Its own law is `initial`
+/// unless an edge was added.
+Model completed(Model model, InitialLaw initial, const ModelSpec& spec, Parameters parameters,
+                double end) {
+  const double start = model.start;
+  model.initial = std::move(initial);
   set_equation(model, spec, parameters);
   check_coefficients(model);
 
@@ -165,6 +158,53 @@ Model make_model(const ModelSpec& spec, Parameters parameters, double start, dou
     model.initial = law_of(spec.initial, model, parameters);
   }
   return model;
+}
+
+/// A density such as x^3 exp(-x) may be valid only within edges that the equation implies. Those
+/// are sought from likely points. Unset if none of them leads to a valid model.
+std::optional<Model> within_implied_edges(const Model& bare, const ModelSpec& spec,
+                                          Parameters parameters, double end) {
+  std::vector<std::vector<double>> points{std::vector(bare.dimension(), 0.5)};
+  for (const Bump& bump : find_bumps(density_of(spec.initial, bare, parameters), bare.domain))
+    points.push_back(bump.centre);
+  for (std::vector<double>& point : points) {
+    for (std::size_t i = 0; i < point.size(); ++i)
+      point[i] = std::clamp(point[i], bare.domain[i].lower.at, bare.domain[i].upper.at);
+    try {
+      Model model = completed(bare, point_law(point), spec, parameters, end);
+      if (model.initial.kind == InitialLaw::Kind::density) return model;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+double number(const Formula& formula, Parameters parameters) {
+  const std::optional<double> value = bind_parameters(formula.expr, parameters).constant();
+  if (!value) throw InputError(formula.place + ": a number is needed here, without states or t");
+  if (std::isnan(*value)) throw InputError(formula.place + ": the value is not a number (NaN)");
+  return *value;
+}
+
+Model make_model(const ModelSpec& spec, Parameters parameters, double start, double end) {
+  Model model;
+  model.state = spec.state;
+  model.start = start;
+  for (const RangeSpec& range : spec.domain) model.domain.push_back(range_of(range, parameters));
+  model.domain.resize(model.dimension());
+  InitialLaw initial;
+  try {
+    initial = law_of(spec.initial, model, parameters);
+  } catch (const InputError&) {
+    if (!spec.initial.density || model.dimension() > max_density_dimension) throw;
+    if (std::optional<Model> bounded = within_implied_edges(model, spec, parameters, end))
+      return *bounded;
+    throw;
+  }
+  return completed(std::move(model), std::move(initial), spec, parameters, end);
 }
 
 void set_killing(Model& model, const Formula& rate, double end) {

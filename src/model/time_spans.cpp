@@ -9,6 +9,7 @@
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/line_search.hpp"
+#include "model/divisors.hpp"
 
 namespace fisherflow {
 namespace {
@@ -66,14 +67,10 @@ std::vector<double> zero_divisors(const Expr& formula, double start, double end)
   for (std::size_t k = 1; k <= samples; ++k)
     times.push_back(std::lerp(start, end, static_cast<double>(k) / samples));
   std::vector<double> zeros;
-  for (const Expr& part : parts_of(formula)) {
-    const ExprNode& node = part.node();
-    for (std::size_t k = 0; node.kind == ExprNode::Kind::product && k < node.operands.size(); ++k) {
-      const Expr& base = node.operands[k];
-      if (node.numbers[k] > 0.0 || base.depends_on_variables()) continue;
-      std::ranges::copy(roots_along(Program({at_time(base, Expr::variable(0))}), {{0.0}}, times),
-                        std::back_inserter(zeros));
-    }
+  for (const Expr& divisor : divisors_of(formula)) {
+    if (divisor.depends_on_variables()) continue;
+    std::ranges::copy(roots_along(Program({at_time(divisor, Expr::variable(0))}), {{0.0}}, times),
+                      std::back_inserter(zeros));
   }
   return zeros;
 }

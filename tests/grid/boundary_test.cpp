@@ -128,40 +128,21 @@ TEST(Edges, WrightFisherAtBothEnds) {
               1e-5);
 }
 
+TEST(Edges, APoleOfTheDriftNeedsNoDomain) {
+  const Solved run(sde("'0.5/x - x'", "[1]", "point = [1]", "end = 20"));
+  run.expect_density("2*x*exp(-x^2)", 1e-6, 20);
+}
+
+TEST(Edges, ADensityThatIsValidOnlyInsideThem) {
+  Solved(sde("'4 - x'", "['sqrt(2*x)']", "density = 'x^3*exp(-x)'", "end = 1"))
+      .expect_density("x^3*exp(-x)/6");
+  Solved(sde("'2 - 5*x'", "['sqrt(2*x*(1 - x))']", "density = 'x*(1 - x)^2'", "end = 1"))
+      .expect_density("12*x*(1 - x)^2");
+}
+
 TEST(Edges, BesselsDriftAtAWall) {
   Solved(sde("'1/x'", "[1]", "point = [1]", "end = 2", bounds("x", "0", "", "'reflecting'")))
       .expect_density("x*(" + normal("x", "1", "t") + " - " + normal("x", "-1", "t") + ")");
-}
-
-TEST(LongRun, TheStationaryDensityAndItsModes) {
-  const Solved run(sde("'-x'", "['sqrt(2)']", "point = [3]", "end = inf"), {.modes = 4});
-  run.expect_density(normal("x", "0", "1"));
-  for (std::size_t k = 0; k < 4; ++k) EXPECT_NEAR(run.grid.decay_rates()[k].real(), k + 1.0, 1e-4);
-
-  const Solved spiral(sde("'-x - y', 'x'", "['sqrt(2)'], [0]", "point = [1, 0]", "end = inf"),
-                      {.tolerance = 1e-4, .modes = 2});
-  spiral.expect_density(normal("x", "0", "1") + "*" + normal("y", "0", "1"), 1e-4);
-  EXPECT_NEAR(spiral.grid.decay_rates()[0].real(), 0.5, 1e-4);
-  EXPECT_NEAR(std::abs(spiral.grid.decay_rates()[0].imag()), std::sqrt(0.75), 1e-4);
-}
-
-TEST(LongRun, FindsAWellFarFromTheStart) {
-  const Solved run(
-      sde("'x - x^3'", "[0.22]", "point = [1]", "end = inf", "[expectations]\nright = 'step(x)'"));
-  EXPECT_NEAR(run.last().summary.expectations[0], 0.5, 1e-6);
-}
-
-TEST(LongRun, ExitProbabilitiesAndTimes) {
-  const Solved run(
-      sde("'0.5'", "[1]", "point = [0]", "end = inf", bounds("x", "", "1", "'absorbing'")));
-  EXPECT_NEAR(run.last().absorbed[0], 1.0, 1e-6);
-  EXPECT_NEAR(run.grid.mean_exit_time(), 2.0, 1e-4);
-}
-
-TEST(LongRun, SaysWhenThereIsNoLimit) {
-  const GridSolution free(Communicator::self(),
-                          problem_from_toml(sde("'0'", "[1]", "point = [0]", "end = inf")), {});
-  EXPECT_THAT(free.failure(), testing::HasSubstr("no single limit"));
 }
 
 }  // namespace

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "grid/trial/measure.hpp"
+#include "grid/mesh/profiles.hpp"
+#include "grid/mesh/transfer.hpp"
 
 namespace fisherflow {
 
@@ -16,11 +14,8 @@ class Comparison {
   [[nodiscard]] double distance(Field& fine, const Field& coarse) const;
 
  private:
-  const Layout& fine_;
   const Layout& coarse_;
-  std::vector<std::vector<NodeWeights>> weights_;  ///< For each state and owned coarse node.
-  Box source_;                                     ///< The fine nodes that they read.
-  std::optional<Gather> gather_;
+  Transfer transfer_;
 };
 
 /// For each state, the magnitude of the density's eighth difference along its axis, summed over the

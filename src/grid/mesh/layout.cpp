@@ -163,7 +163,9 @@ void Layout::divide(const GridPlan& plan) {
   for (std::size_t i = 0; i < plan.size(); ++i) {
     least_share[slot(i)] = axes_[i].has(is_wall) ? wall_width : padding;
   }
-  const double useful = std::max(1.0, count_points(plan) / least_nodes_per_rank);
+  // A line is never divided: its long run is found by an elimination from end to end.
+  const double useful =
+      plan.size() == 1 ? 1.0 : std::max(1.0, count_points(plan) / least_nodes_per_rank);
   const Index cuts =
       choose_cuts(whole_, least_share, static_cast<int>(std::min<double>(useful, comm_.size())));
   const int count = cuts[0] * cuts[1] * cuts[2];

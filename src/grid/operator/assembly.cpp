@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fisherflow/core/errors.hpp"
+
 namespace fisherflow {
 namespace {
 
@@ -20,16 +22,17 @@ class Colouring {
   }
 
   [[nodiscard]] int colours() const { return std::ranges::max(colour_) + 1; }
-  [[nodiscard]] int colour(int node) const { return colour_[node]; }
 
-  /// The node of this colour that can reach `node`; -1 if there is none.
-  [[nodiscard]] int source(int node, int colour) const {
-    if (axis_ == nullptr) return 0;
-    for (int i = node - reach_; i <= node + reach_; ++i) {
-      const int other = axis_->node_at(i);
-      if (other >= 0 && colour_[other] == colour) return other;
+  /// For each node, the one of this colour that can reach it; -1 if there is none.
+  [[nodiscard]] std::vector<int> sources(int colour) const {
+    if (axis_ == nullptr) return {0};
+    std::vector<int> found(colour_.size(), -1);
+    for (int source = 0; source < axis_->size(); ++source) {
+      for (int i = source - reach_; colour_[source] == colour && i <= source + reach_; ++i) {
+        if (const int node = axis_->node_at(i); node >= 0) found[node] = source;
+      }
     }
-    return -1;
+    return found;
   }
 
  private:
@@ -53,22 +56,35 @@ std::vector<Row> probe(Generator& generator) {
   const Box palette{{},
                     {colourings[0].colours(), colourings[1].colours(), colourings[2].colours()}};
   std::vector<Row> rows(owned.size());
+  for (Row& row : rows) {
+    row.columns.reserve(10 * layout.dimension() + 1);
+    row.values.reserve(row.columns.capacity());
+  }
   Field in = layout.make_field();
   Field out = layout.make_field();
   palette.for_each([&](const Index& colour) {
-    owned.for_each([&](const Index& node) {
-      bool lit = true;
-      for (int s = 0; s < 3; ++s) lit &= colourings[s].colour(node[s]) == colour[s];
-      in[layout.address()(node)] = lit ? 1.0 : 0.0;
-    });
+    std::array<std::vector<int>, 3> sources;
+    for (int s = 0; s < 3; ++s) sources[s] = colourings[s].sources(colour[s]);
+    const auto light = [&](double value) {
+      owned.for_each_row([&](const Index& row) {
+        if (sources[0][row[0]] != row[0] || sources[1][row[1]] != row[1]) return;
+        for (int k = owned.lower[2]; k < owned.upper[2]; ++k) {
+          if (sources[2][k] == k) in[layout.address()({row[0], row[1], k})] = value;
+        }
+      });
+    };
+    light(1.0);
     generator.apply(in, out);
-    owned.for_each([&](const Index& node) {
-      const double value = out[layout.address()(node)];
-      if (value == 0.0) return;
-      Index source{};
-      for (int s = 0; s < 3; ++s) source[s] = colourings[s].source(node[s], colour[s]);
-      rows[owned.place(node)].columns.push_back(layout.row_of(source));
-      rows[owned.place(node)].values.push_back(value);
+    light(0.0);
+    owned.for_each_row([&](const Index& row) {
+      const double* const values = &out[layout.address()(row)];
+      Row* const entries = &rows[owned.place(row)];
+      for (int k = 0, length = owned.extent(2); k < length; ++k) {
+        if (values[k] == 0.0) continue;
+        entries[k].columns.push_back(
+            layout.row_of({sources[0][row[0]], sources[1][row[1]], sources[2][row[2] + k]}));
+        entries[k].values.push_back(values[k]);
+      }
     });
   });
   return rows;
@@ -132,6 +148,14 @@ void copy(const Layout& layout, Vec from, Field& to) {
   check(VecGetArrayRead(from, &values));
   layout.unpack({values, layout.owned().size()}, to);
   check(VecRestoreArrayRead(from, &values));
+}
+
+void check_options(PetscErrorCode code) {
+  try {
+    check(code);
+  } catch (const std::runtime_error& error) {
+    throw InputError(std::string("an option after -- is wrong. ") + error.what());
+  }
 }
 
 bool suits_factorisation(const Layout& layout) { return layout.dimension() <= 2; }

@@ -21,6 +21,10 @@ using OwnedVec = Owned<Vec, VecDestroy>;
 void copy(const Layout& layout, const Field& from, Vec to);
 void copy(const Layout& layout, Vec from, Field& to);
 
+/// Checks the result of a call that reads PETSc's options.
+/// @throws InputError if it failed.
+void check_options(PetscErrorCode code);
+
 /// Whether factorising L is affordable.
 [[nodiscard]] bool suits_factorisation(const Layout& layout);
 

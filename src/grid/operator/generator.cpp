@@ -18,9 +18,13 @@ constexpr std::array<double, 9> slope_taps{
 /// How far the interior's stencil throws mass past a mirror.
 constexpr int overshoot = 4;
 
-/// Nodes of a tile in each plane: with its neighbours and coefficients it should stay in the L2
-/// cache.
-constexpr int tile_nodes = 4608;
+/// Nodes in each plane of a band, which is swept through all the planes. With its neighbours and
+/// coefficients it should stay in the L2 cache.
+constexpr int band_nodes = 8192;
+
+/// Nodes in each plane of a tile, whose result should stay in the L1 cache from one axis to the
+/// next.
+constexpr int tile_nodes = 768;
 
 }  // namespace
 
@@ -38,7 +42,7 @@ class Generator::Parts {
         (side == 0 ? region_.lower : region_.upper)[layout.slot(i)] += side == 0 ? -beyond : beyond;
         if (beyond != overshoot) unfused_ = layout.make_field();
       }
-      if (nested || plan[i].damped) inner_ = layout.make_field();
+      if (nested || (plan[i].damped && !is_damped_in_tiles(i))) inner_ = layout.make_field();
       if (layout.axis(i).has(is_wall) && (nested || plan[i].damped)) product_ = layout.make_field();
     }
   }
@@ -48,7 +52,7 @@ class Generator::Parts {
     if (unfused_.size() == 0) return apply_fused(in, out, update);
     // Folding onto a sink needs the operator's own result, unmixed.
     apply_fused(in, unfused_, {});
-    const double norm = start_update(layout.owned(), operands(in, out), update);
+    const double norm = blend(layout.owned(), operands(in, out), update);
     add_taps(layout.owned(), operands(unfused_, out), update.scale, {.weights = identity});
     return norm;
   }
@@ -62,17 +66,23 @@ class Generator::Parts {
   }
 
   double apply_fused(const Field& in, Field& out, const Update& update) {
-    const int rows = rows_at_once * std::max(1, tile_nodes / (rows_at_once * region_.extent(2)));
+    const auto rows_for = [&](int nodes) {
+      return rows_at_once * std::max(1, nodes / (rows_at_once * region_.extent(2)));
+    };
+    const int band_rows = rows_for(band_nodes);
+    const int rows = rows_for(tile_nodes);
+    Operands fields = operands(in, out);
+    if (update.sum != nullptr) fields.later = update.sum->data();
     double norm = 0.0;
-    for (int first = region_.lower[1]; first < region_.upper[1]; first += rows) {
-      const Box band = region_.with(1, first, std::min(first + rows, region_.upper[1]));
-      for (int plane = band.lower[0]; plane < band.upper[0]; plane += rows_at_once) {
-        const Box tile = band.with(0, plane, std::min(plane + rows_at_once, band.upper[0]));
-        norm += start_update(tile, operands(in, out), update);
-        add_interior(tile,
-                     {layout.address(), in.data(), out.data(),
-                      (update.sum != nullptr ? *update.sum : out).data()},
-                     update.scale);
+    for (int first = region_.lower[1]; first < region_.upper[1]; first += band_rows) {
+      const int end = std::min(first + band_rows, region_.upper[1]);
+      for (int plane = region_.lower[0]; plane < region_.upper[0]; plane += rows_at_once) {
+        const Box slab = region_.with(0, plane, std::min(plane + rows_at_once, region_.upper[0]));
+        for (int row = first; row < end; row += rows) {
+          const bool ends_slab = row + rows >= end && slab.upper[0] < region_.upper[0];
+          fields.next = ends_slab ? Direction{rows_at_once, first - row, 0} : Direction{0, rows, 0};
+          norm += update_tile(slab.with(1, row, std::min(row + rows, end)), fields, update);
+        }
       }
     }
     for (std::size_t i = 0; i < layout.dimension(); ++i) {
@@ -84,7 +94,7 @@ class Generator::Parts {
         close_walls(i, region_, operands(in, out), {closure.transport, -1.0, &terms.velocity},
                     update.scale);
       }
-      if (!terms.damping.is_zero()) add_damping(i, in, out, update.scale);
+      if (!terms.damping.is_zero() && !is_damped_in_tiles(i)) add_damping(i, in, out, update.scale);
     }
     for (const CrossTerm& term : coefficients.cross_terms()) {
       if (term.diagonal == 0) add_nested(term, in, out, update.scale);
@@ -93,10 +103,22 @@ class Generator::Parts {
     return norm;
   }
 
-  void add_interior(const Box& tile, const Operands& fields, double scale) const {
-    for (std::size_t i = 0; i < layout.dimension(); ++i) {
-      add_axis_terms(tile, fields, scale, layout.slot(i), coefficients.along(i));
-    }
+  /// Damping at a wall acts on the density, not the masses, and at a mirror it would reach past the
+  /// padding.
+  [[nodiscard]] bool is_damped_in_tiles(std::size_t state) const {
+    return !coefficients.along(state).damping.is_zero() && !layout.axis(state).has(is_wall) &&
+           !layout.axis(state).has(is_mirror);
+  }
+
+  [[nodiscard]] double update_tile(const Box& tile, const Operands& fields,
+                                   const Update& update) const {
+    const auto stencil = [&](std::size_t state) {
+      return AxisStencil{layout.slot(state), coefficients.along(state), is_damped_in_tiles(state)};
+    };
+    const double scale = update.scale;
+    const std::size_t last = layout.dimension() - 1;
+    const double norm = update_along_rows(tile, fields, update, stencil(last));
+    for (std::size_t i = last; i-- > 0;) add_across_rows(tile, fields, scale, stencil(i));
     for (const CrossTerm& term : coefficients.cross_terms()) {
       if (term.diagonal == 0) continue;
       Direction direction{};
@@ -107,6 +129,7 @@ class Generator::Parts {
     if (!coefficients.killing().is_zero()) {
       add_taps(tile, fields, -scale, {.weights = identity, .coefficient = &coefficients.killing()});
     }
+    return norm;
   }
 
   /// A closure matrix, its sign at the upper wall, and what multiplies the masses before it acts.

@@ -1,6 +1,7 @@
 #include "grid/operator/stencil.hpp"
 
 #include <numeric>
+#include <utility>
 #include <xsimd/xsimd.hpp>
 
 #include "grid/mesh/closure.hpp"
@@ -13,9 +14,9 @@ constexpr int lanes = Batch::size;
 
 Batch load(const double* from) { return Batch::load_unaligned(from); }
 
-/// Asks for what the next plane will need, so that memory works while this one is computed.
-void fetch_ahead(const double* from, std::ptrdiff_t plane) {
-  __builtin_prefetch(from + plane, 0, 2);
+/// Asks for what the next tile will need, so that memory works while this one is computed.
+void fetch_ahead(const double* from, std::ptrdiff_t ahead) {
+  __builtin_prefetch(from + ahead, 0, 2);
 }
 
 /// The lanes of a row's last, partial batch.
@@ -43,102 +44,235 @@ std::ptrdiff_t stride_along(const Addressing& address, const Direction& directio
   return address(direction) - address.origin;
 }
 
-/// Along the rows, where the products are formed once and then shifted.
-void add_along_rows(const Box& box, const Operands& fields, double scale, const AxisTerms& terms) {
-  const int length = box.extent(2);
-  const int padded = (length + 8 + 2 * lanes) / lanes * lanes;
-  // Two rows' products: one row's are stored while the last one's are used, since an unaligned
-  // load must wait for a recent store to finish.
-  thread_local std::vector<double, xsimd::aligned_allocator<double>> buffer;
-  buffer.resize(4 * static_cast<std::size_t>(padded));
-  double* filling = buffer.data();
-  double* ready = filling + 2 * static_cast<std::ptrdiff_t>(padded);
-  double* waiting = nullptr;
-  const std::ptrdiff_t plane = box.extent(0) * fields.address.strides[0];
-  const std::ptrdiff_t v_plane = box.extent(0) * terms.velocity.address.strides[0];
-  const auto finish_row = [&] {
-    const double* const a = ready + 4;
-    const double* const v = a + padded;
-    double* const row_out = waiting;
-    change_row(row_out, length, [=](int i, Batch old) {
-      fetch_ahead(row_out + i, plane);
-      Batch second = Batch(second_difference[0]) * load(a + i);
-      Batch first(0.0);
+double sum_of_lanes(Batch batch) {
+  std::array<double, lanes> parts{};
+  batch.store_unaligned(parts.data());
+  return std::reduce(parts.begin(), parts.end());
+}
+
+// Each of these takes a function that gives the values at a distance from the node.
+
+template <class At>
+[[gnu::always_inline]] inline Batch add_second_difference(Batch sum, At at) {
+  sum = xsimd::fma(Batch(second_difference[0]), at(0), sum);
 #pragma GCC unroll 4
-      for (int k = 1; k <= 4; ++k) {
-        second = xsimd::fma(Batch(second_difference[k]), load(a + i + k) + load(a + i - k), second);
-        first = xsimd::fma(Batch(first_difference[k]), load(v + i - k) - load(v + i + k), first);
-      }
-      return xsimd::fma(Batch(scale), second + first, old);
-    });
-  };
-  box.for_each_row([&](const Index& row) {
-    const double* const m = fields.in + fields.address(row) - 4;
-    const double* const a = terms.diffusion.at(row) - 4;
-    const double* const v = terms.velocity.at(row) - 4;
-    double* const products = filling;
-    for (int i = 0, end = length + 8, gap = padded; i < end; i += lanes) {
-      const Batch mass = load(m + i);
-      fetch_ahead(v + i, v_plane);
-      (load(a + i) * mass).store_aligned(products + i);
-      (load(v + i) * mass).store_aligned(products + gap + i);
+  for (int k = 1; k <= 4; ++k) sum = xsimd::fma(Batch(second_difference[k]), at(k) + at(-k), sum);
+  return sum;
+}
+
+template <class At>
+[[gnu::always_inline]] inline Batch subtract_first_difference(Batch sum, At at) {
+#pragma GCC unroll 4
+  for (int k = 1; k <= 4; ++k) sum = xsimd::fma(Batch(first_difference[k]), at(-k) - at(k), sum);
+  return sum;
+}
+
+/// On the nodes from -2 to 3.
+template <class At>
+[[gnu::always_inline]] inline Batch fifth_difference_of(At at) {
+  return xsimd::fma(Batch(10.0), at(1) - at(0),
+                    xsimd::fma(Batch(5.0), at(-1) - at(2), at(3) - at(-2)));
+}
+
+/// The lanes of `low` from `first` on, and then those of `high`.
+template <int first, int... lane>
+[[gnu::always_inline]] inline Batch joined(Batch low, Batch high,
+                                           std::integer_sequence<int, lane...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(low.data, high.data, (first + lane)...);
+#else
+  return __builtin_shuffle(low.data, high.data, decltype(low.data < high.data){(first + lane)...});
+#endif
+}
+
+/// A row's values from 4 nodes before a batch to 4 after it. Shifting them in registers is much
+/// faster than loads that straddle cache lines.
+class Window {
+ public:
+  static constexpr int lead = 4;  ///< The last batch that has come in starts this far ahead.
+
+  [[gnu::always_inline]] void push(Batch next) {
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k + 1 < batches_.size(); ++k) batches_[k] = batches_[k + 1];
+    batches_.back() = next;
+  }
+
+  /// The distance must be a constant, so that all but one branch is compiled away.
+  template <int shift = 0>
+  [[nodiscard, gnu::always_inline]] Batch at(int distance) const {
+    const int place = distance + lead;
+    if (place % lanes == 0) return batches_[place / lanes];
+    if constexpr (shift + 1 < lanes) {
+      if (place % lanes != shift) return at<shift + 1>(distance);
     }
-    if (waiting != nullptr) finish_row();
-    waiting = fields.out + fields.address(row);
-    std::swap(filling, ready);
+    return joined<shift>(batches_[place / lanes], batches_[place / lanes + 1],
+                         std::make_integer_sequence<int, lanes>());
+  }
+
+ private:
+  std::array<Batch, 2 * lead / lanes + 1> batches_{};
+};
+
+/// Applies an `Update` to rows, and sums the sizes of their masses.
+class RowUpdater {
+ public:
+  RowUpdater(const Box& box, const Operands& fields, const Update& update)
+      : fields_(fields), update_(update), length_(box.extent(2)) {}
+
+  /// @param terms  gives the operator's batch at each index in turn
+  template <class Terms>
+  [[gnu::always_inline]] void operator()(const Index& row, Terms terms) {
+    const std::ptrdiff_t at = fields_.address(row);
+    const double* const in = fields_.in + at;
+    double* const out = fields_.out + at;
+    double* const sum = update_.sum != nullptr ? update_.sum->data() + at : nullptr;
+    // Copies, since a store might change a member for all that the compiler knows.
+    const Update update = update_;
+    const int length = length_;
+    Batch norm(0.0);
+    for (int i = 0; i < length; i += lanes) {
+      Batch mass = load(in + i);
+      if (i + lanes > length) mass = xsimd::select(tail_lanes(length), mass, Batch(0.0));
+      norm += xsimd::abs(mass);
+      const Batch value = xsimd::fma(Batch(update.scale), terms(i), update.shift * mass);
+      change_batch(out, i, length, [&](int /*i*/, Batch old) {
+        return update.keep == 0.0 ? value : xsimd::fma(Batch(update.keep), old, value);
+      });
+      if (sum != nullptr)
+        xsimd::fma(Batch(update.weight), mass, load(sum + i)).store_unaligned(sum + i);
+    }
+    norm_ += norm;
+  }
+
+  [[nodiscard]] double norm() const { return sum_of_lanes(norm_); }
+
+ private:
+  const Operands& fields_;
+  const Update& update_;
+  int length_;
+  Batch norm_{0.0};
+};
+
+template <bool damped>
+[[gnu::flatten]] double update_rows(const Box& box, const Operands& fields, const Update& update,
+                                    const AxisTerms& terms) {
+  RowUpdater update_row(box, fields, update);
+  const std::ptrdiff_t ahead = stride_along(fields.address, fields.next);
+  const std::ptrdiff_t v_ahead = stride_along(terms.velocity.address, fields.next);
+  box.for_each_row([&](const Index& row) {
+    const double* const m = fields.in + fields.address(row);
+    const double* const a = terms.diffusion.at(row);
+    const double* const v = terms.velocity.at(row);
+    const double* const d = damped ? terms.damping.at(row) : nullptr;
+    const double* const out = fields.out + fields.address(row);
+    Window spread;
+    Window carried;
+    Window ripples;
+    const auto take_in = [&](int i) {
+      const Batch mass = load(m + i);
+      spread.push(load(a + i) * mass);
+      carried.push(load(v + i) * mass);
+      if constexpr (damped)
+        ripples.push(load(d + i) * fifth_difference_of([&](int k) { return load(m + i + k); }));
+    };
+#pragma GCC unroll 4
+    for (int i = -Window::lead; i < Window::lead; i += lanes) take_in(i);
+    update_row(row, [&](int i) {
+      take_in(i + Window::lead);
+      fetch_ahead(out + i, ahead);
+      fetch_ahead(v + i, v_ahead);
+      const Batch damping =
+          damped ? fifth_difference_of([&](int k) { return ripples.at(k - 1); }) : Batch(0.0);
+      return add_second_difference(damping, [&](int k) { return spread.at(k); }) +
+             subtract_first_difference(Batch(0.0), [&](int k) { return carried.at(k); });
+    });
   });
-  if (waiting != nullptr) finish_row();
+  return update_row.norm();
 }
 
 /// One array of a stencil across the rows. A coefficient that is the same along a row is read from
 /// one place, which leaves the cache to the others.
 struct Stream {
-  const double* first;  ///< Four rows before the first result.
-  std::ptrdiff_t step;
-  int advance;
+  const double* first = nullptr;  ///< At the first result.
+  std::ptrdiff_t step = 0;        ///< Along the stencil.
+  std::ptrdiff_t line = 0;        ///< To the next row that is not along it.
+  std::ptrdiff_t advance = 1;     ///< Along the row.
+
+  /// The batches at index i of line j, from `from` steps on.
+  template <int count>
+  [[nodiscard, gnu::always_inline]] std::array<Batch, count> read(int j, int i, int from) const {
+    std::array<Batch, count> batches;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const double* next = first + j * line + i * advance + from * step;
+#pragma GCC unroll 14
+    for (Batch& batch : batches) {
+      batch = load(next);
+      next += step;
+      asm(""
+          : "+r"(next));  // Stops the compiler from keeping more addresses than it has registers.
+    }
+    return batches;
+  }
 };
 
-Stream stream_of(const Coefficient& coefficient, const Box& box, Index row, int slot) {
+Stream stream_of(const Coefficient& coefficient, const Box& box, int slot) {
+  if (coefficient.is_zero()) return {};
+  Index row = box.lower;
   if (!coefficient.varies_in_row) row[2] = (box.lower[2] + box.upper[2]) / 2 - lanes / 2;
-  const std::ptrdiff_t step = coefficient.address.strides[slot];
-  return {coefficient.at(row) - 4 * step, step, coefficient.varies_in_row ? 1 : 0};
+  const Strides& strides = coefficient.address.strides;
+  return {coefficient.at(row), strides[slot], strides[1 - slot], coefficient.varies_in_row ? 1 : 0};
 }
 
-/// Across the rows, for `count` consecutive results at once. Each product is formed once and
-/// scattered to the sums that it belongs to, which stay in registers.
-template <int count>
-void add_across_rows(double* out, int length, double scale, Stream m, Stream a, Stream v,
-                     const std::array<const double*, 2>& ahead) {
-  for (int i = 0; i < length; i += lanes) {
-    std::array<Batch, count> sums{};
-    sums.fill(Batch(0.0));
-    const double* mass = m.first + i;
-    const double* diffusion = a.first + i * a.advance;
-    const double* velocity = v.first + i * v.advance;
+/// For a box that is `count` nodes long on the stencil's axis. Its results share their products.
+template <int count, bool damped>
+[[gnu::flatten]] void add_across(const Box& box, const Operands& fields, double scale,
+                                 const AxisStencil& axis) {
+  constexpr int reach = damped ? 5 : 4;
+  const int slot = axis.slot;
+  const int length = box.extent(2);
+  const Strides& strides = fields.address.strides;
+  const Stream m{fields.in + fields.address(box.lower), strides[slot], strides[1 - slot]};
+  const Stream a = stream_of(axis.terms.diffusion, box, slot);
+  const Stream v = stream_of(axis.terms.velocity, box, slot);
+  const Stream d = stream_of(axis.terms.damping, box, slot);
+  Index next{box.lower[0] + fields.next[0], box.lower[1] + fields.next[1], box.lower[2]};
+  const double* const later = fields.later + fields.address(next);
+  next[slot] += 4;  // The rest of its stencil has been read by then.
+  const double* const ahead = slot == 0 ? fields.in + fields.address(next) : later;
+  const double* const v_ahead = axis.terms.velocity.at(next);
+  for (int j = 0, lines = box.extent(1 - slot); j < lines; ++j) {
+    double* const out = fields.out + fields.address(box.lower) + j * m.line;
+    for (int i = 0; i < length; i += lanes) {
+      const auto masses = m.read<count + 2 * reach>(j, i, -reach);
+      const auto products = [&](const Stream& coefficient) {
+        auto values = coefficient.read<count + 8>(j, i, -4);
 #pragma GCC unroll 12
-    for (int row = -4; row < count + 4; ++row) {
-      const Batch spread = load(diffusion) * load(mass);
-      const Batch carried = load(velocity) * load(mass);
+        for (int k = 0; k < count + 8; ++k) values[k] *= masses[k + reach - 4];
+        return values;
+      };
+      std::array<Batch, count> sums;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      const auto spread = products(a);
 #pragma GCC unroll 4
-      for (int j = 0; j < count; ++j) {
-        const int k = std::abs(row - j);
-        if (k > 4) continue;
-        sums[j] = xsimd::fma(Batch(second_difference[k]), spread, sums[j]);
-        if (row < j) sums[j] = xsimd::fma(Batch(first_difference[k]), carried, sums[j]);
-        if (row > j) sums[j] = xsimd::fnma(Batch(first_difference[k]), carried, sums[j]);
+      for (int n = 0; n < count; ++n)
+        sums[n] = add_second_difference(Batch(0.0), [&](int k) { return spread[n + 4 + k]; });
+      if constexpr (damped) {
+        auto ripples = d.read<count + 5>(j, i, -3);
+#pragma GCC unroll 9
+        for (int n = 0; n < count + 5; ++n)
+          ripples[n] *= fifth_difference_of([&](int k) { return masses[n + 2 + k]; });
+#pragma GCC unroll 4
+        for (int n = 0; n < count; ++n)
+          sums[n] += fifth_difference_of([&](int k) { return ripples[n + 2 + k]; });
       }
-      mass += m.step;
-      diffusion += a.step;
-      velocity += v.step;
-      // Stops the compiler from keeping 36 addresses, which would not fit in the registers.
-      asm("" : "+r"(mass), "+r"(diffusion), "+r"(velocity));
-    }
+      const auto carried = products(v);
 #pragma GCC unroll 4
-    for (int j = 0; j < count; ++j) {
-      fetch_ahead(ahead[0] + i, j * m.step);
-      fetch_ahead(ahead[1] + i, j * v.step);
-      change_batch(out + j * m.step, i, length,
-                   [&](int /*i*/, Batch old) { return xsimd::fma(Batch(scale), sums[j], old); });
+      for (int n = 0; n < count; ++n) {
+        const Batch sum =
+            subtract_first_difference(sums[n], [&](int k) { return carried[n + 4 + k]; });
+        fetch_ahead(ahead + j * m.line + i, n * m.step);
+        fetch_ahead(v_ahead + j * v.line + i, n * v.step);
+        change_batch(out + n * m.step, i, length,
+                     [&](int /*i*/, Batch old) { return xsimd::fma(Batch(scale), sum, old); });
+      }
     }
   }
 }
@@ -165,48 +299,28 @@ void add_fixed_taps(const Box& box, const Operands& fields, double scale, const 
 
 }  // namespace
 
-double start_update(const Box& box, const Operands& fields, const Update& update) {
-  const Batch shift(update.shift);
-  const Batch keep(update.keep);
-  const Batch weight(update.weight);
-  const int length = box.extent(2);
-  Batch norm(0.0);
-  box.for_each_row([&](const Index& row) {
-    const double* const in = fields.in + fields.address(row);
-    double* const out = fields.out + fields.address(row);
-    if (update.keep == 0.0) std::fill_n(out, length, 0.0);
-    Batch row_norm(0.0);
-    change_row(out, length, [&, in](int i, Batch old) {
-      const Batch size = xsimd::abs(load(in + i));
-      row_norm += i + lanes > length ? xsimd::select(tail_lanes(length), size, Batch(0.0)) : size;
-      return xsimd::fma(shift, load(in + i), keep * old);
-    });
-    norm += row_norm;
-    if (update.sum == nullptr) return;
-    change_row(update.sum->data() + fields.address(row), length,
-               [=](int i, Batch old) { return xsimd::fma(weight, load(in + i), old); });
-  });
-  std::array<double, lanes> parts{};
-  norm.store_unaligned(parts.data());
-  return std::reduce(parts.begin(), parts.end());
+double update_along_rows(const Box& box, const Operands& fields, const Update& update,
+                         const AxisStencil& axis) {
+  return (axis.damped ? update_rows<true> : update_rows<false>)(box, fields, update, axis.terms);
 }
 
-void add_axis_terms(const Box& box, const Operands& fields, double scale, int slot,
-                    const AxisTerms& terms) {
-  if (slot == 2) return add_along_rows(box, fields, scale, terms);
-  const std::ptrdiff_t step = fields.address.strides[slot];
-  for (int first = box.lower[slot]; first < box.upper[slot];) {
-    const int count = box.upper[slot] - first >= rows_at_once ? rows_at_once : 1;
-    box.with(slot, first, first + 1).for_each_row([&](const Index& row) {
-      const std::ptrdiff_t at = fields.address(row);
-      const Index next{row[0] + box.extent(0) + (slot == 0 ? 4 : 0), row[1], row[2]};
-      const auto add = count == 1 ? add_across_rows<1> : add_across_rows<rows_at_once>;
-      add(fields.out + at, box.extent(2), scale, {fields.in + at - 4 * step, step, 1},
-          stream_of(terms.diffusion, box, row, slot), stream_of(terms.velocity, box, row, slot),
-          {(slot == 0 ? fields.in : fields.later) + fields.address(next), terms.velocity.at(next)});
-    });
+void add_across_rows(const Box& box, const Operands& fields, double scale,
+                     const AxisStencil& axis) {
+  const auto several =
+      axis.damped ? add_across<rows_at_once, true> : add_across<rows_at_once, false>;
+  const auto one = axis.damped ? add_across<1, true> : add_across<1, false>;
+  for (int first = box.lower[axis.slot]; first < box.upper[axis.slot];) {
+    const int count = box.upper[axis.slot] - first >= rows_at_once ? rows_at_once : 1;
+    (count == 1 ? one : several)(box.with(axis.slot, first, first + count), fields, scale, axis);
     first += count;
   }
+}
+
+double blend(const Box& box, const Operands& fields, const Update& update) {
+  RowUpdater update_row(box, fields, update);
+  box.for_each_row(
+      [&](const Index& row) { update_row(row, [](int /*i*/) { return Batch(0.0); }); });
+  return update_row.norm();
 }
 
 void add_diagonal_term(const Box& box, const Operands& fields, double scale,

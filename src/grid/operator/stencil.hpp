@@ -22,16 +22,31 @@ struct Operands {
   const double* in;
   double* out;
 
-  /// Another array that the next plane's loops will need, or `out` again.
+  /// The step to the box that comes next, which the loops fetch meanwhile; and another array that
+  /// it
+  /// will need, or `out` again.
+  Direction next{};
   const double* later = out;
 };
 
-/// out = shift in + keep out, and sum += weight in. Returns the L1 norm of `in`.
-double start_update(const Box& box, const Operands& fields, const Update& update);
+/// The terms along one axis: the second difference of (diffusion in), less the first difference of
+/// (velocity in), and if `damped`, -F^T damping F in with F the fifth difference.
+struct AxisStencil {
+  int slot = 2;
+  const AxisTerms& terms;
+  bool damped = false;
+};
 
-/// out += scale (second difference of (diffusion in) - first difference of (velocity in)).
-void add_axis_terms(const Box& box, const Operands& fields, double scale, int slot,
-                    const AxisTerms& terms);
+/// out = shift in + keep out + scale (the terms along the rows), and sum += weight in.
+/// @return the L1 norm of `in`
+double update_along_rows(const Box& box, const Operands& fields, const Update& update,
+                         const AxisStencil& axis);
+
+/// out += scale (the terms along another axis).
+void add_across_rows(const Box& box, const Operands& fields, double scale, const AxisStencil& axis);
+
+/// The first of these without any terms.
+double blend(const Box& box, const Operands& fields, const Update& update);
 
 /// out += scale (second difference of (coefficient in)).
 void add_diagonal_term(const Box& box, const Operands& fields, double scale,

@@ -10,7 +10,7 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/numerics/normal.hpp"
 #include "grid/mesh/profiles.hpp"
-#include "grid/trial/refine.hpp"
+#include "grid/planning/request.hpp"
 #include "grid/planning/spacing.hpp"
 
 namespace fisherflow {
@@ -106,7 +106,7 @@ Outline outline_of(const Axis& axis, const std::vector<double>& masses) {
   const auto add = [&](const std::pair<double, double>& point, double outward) {
     outline.places.push_back(point.first);
     outline.scores.push_back(-outward * normal_quantile(std::min(point.second / all, 0.9995)));
-};
+  };
   for (const auto& point : lower) add(point, -1.0);
   for (auto point = upper.rbegin(); point != upper.rend(); ++point) add(*point, 1.0);
   return outline;

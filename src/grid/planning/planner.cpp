@@ -17,6 +17,10 @@ namespace {
 /// one more for the cell's mass, less a margin.
 constexpr double smooth_power = 8.5;
 
+/// One widening need not go further up a barrier than this. Beyond, the drift only makes the grid
+/// stiff.
+constexpr double least_fall = 1e-12;
+
 /// How much each cell should change so that the roughness sums to `target`. The fewest points do
 /// that when every cell has the same error. Cut by s, a cell gives 1 / s cells of error e s^power.
 std::vector<double> cell_changes(const std::vector<double>& roughness,
@@ -96,16 +100,22 @@ std::vector<double> steering(const Survey& survey, std::size_t state, double lea
   return rough;
 }
 
+/// Where each state's burden is greatest.
+std::vector<double> peak_of(const Survey& survey) {
+  std::vector<double> point;
+  for (std::size_t i = 0; i < survey.axes.size(); ++i) {
+    const std::vector<double>& burden = survey.burden[i];
+    point.push_back(survey.axes[i].node(
+        static_cast<int>(std::ranges::max_element(burden) - burden.begin()))[0]);
+  }
+  return point;
+}
+
 /// Whether mass lies at a far end from which the drift reaches infinity in next to no time.
 bool runs_away(const Problem& problem, const Survey& survey) {
   const Model& model = problem.model;
   if (std::isinf(survey.leak_time)) return false;
-  Line line{.point = {}, .t = survey.leak_time};
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const std::vector<double>& burden = survey.burden[i];
-    line.point.push_back(survey.axes[i].node(
-        static_cast<int>(std::ranges::max_element(burden) - burden.begin()))[0]);
-  }
+  Line line{.point = peak_of(survey), .t = survey.leak_time};
   for (line.axis = 0; line.axis < model.dimension(); ++line.axis) {
     const Axis& axis = survey.axes[line.axis];
     const double length = axis.node(axis.size() - 1)[0] - axis.node(0)[0];
@@ -201,8 +211,15 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   }
   if (coordinate.is_logarithmic()) factor = std::min(factor, 2.0);
   widening = {widening.count + 1, reach, too_much};
-  const double wider = end + outward * (factor - 1.0) * reach;
-  return coordinate.is_logarithmic() ? std::clamp(wider, -300.0, 300.0) : wider;
+  double wider = end + outward * (factor - 1.0) * reach;
+  if (coordinate.is_logarithmic()) wider = std::clamp(wider, -300.0, 300.0);
+  if (wider <= coordinate.end(0) || wider >= coordinate.end(1) || survey.leak > 0.5) return wider;
+  if (!moves_alone(state) && problem_.model.depends_on_time()) return wider;
+  // Other states may move the barrier, and then it is only a hint.
+  const double barrier = confined({peak_of(survey), state}, end, wider, least_fall);
+  return moves_alone(state) ? barrier
+                            : end + outward * std::max(outward * (barrier - end),
+                                                       std::min(factor - 1.0, 0.3) * reach);
 }
 
 void Planner::check_progress(const Survey& survey, double tolerance) {
@@ -263,8 +280,7 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
           (k < 2 && is_mirror(axis.end(0))) || (k >= axis.size() - 2 && is_mirror(axis.end(1)));
       if (at_mirror && for_quantities) change = std::min(change, 0.1);
       places.push_back(axis.coordinate_at(k));
-      lengths.push_back(std::min(change, coarsest) *
-                        (axis.coordinate_at(k + 0.25) - axis.coordinate_at(k - 0.25)) * 2.0);
+      lengths.push_back(std::min(change, coarsest) * cell_length(axis, k));
     }
     const Range& range = problem_.model.domain[i];
     const double lower = new_end(survey, i, 0, tolerance);

@@ -4,18 +4,17 @@
 #include <vector>
 
 #include "fisherflow/grid/plan.hpp"
+#include "fisherflow/model/line_search.hpp"
 #include "grid/planning/scout.hpp"
-#include "grid/trial/trial.hpp"
+#include "grid/planning/survey.hpp"
 
 namespace fisherflow {
-
-/// The part of the tolerance that may leak from the box.
-inline constexpr double leak_share = 0.1;
 
 /// Chooses grids: the first from a forecast, and each later one from what the last has shown.
 class Planner {
  public:
   explicit Planner(const Problem& problem);
+  Planner(const Problem& problem, Sightings forecast);
 
   /// A grid that would meet `tolerance` if the forecast were right.
   [[nodiscard]] GridPlan forecast(double tolerance) const;
@@ -40,13 +39,20 @@ class Planner {
     bool futile = false;  ///< A moment's tail does not fall off.
   };
 
+  /// Whether a state's coefficients depend on nothing else.
+  [[nodiscard]] bool moves_alone(std::size_t state) const;
+
+  /// The place from `from` to `to` where the drift along `line` has lowered the equilibrium density
+  /// by the factor `fall`; `to` if there is none.
+  [[nodiscard]] double confined(const Line& line, double from, double to, double fall) const;
+
   [[nodiscard]] double excess(const Survey& survey, std::size_t state, int side,
                               double tolerance) const;
   [[nodiscard]] double new_end(const Survey& survey, std::size_t state, int side, double tolerance);
   void check_progress(const Survey& survey, double tolerance);
 
   const Problem& problem_;
-  std::vector<std::vector<Sighting>> sightings_;
+  Sightings sightings_;
   std::vector<std::array<Widening, 2>> widenings_;
   double last_leak_history_ = 0.0;
   int stalls_ = 0;

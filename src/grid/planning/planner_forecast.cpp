@@ -62,33 +62,13 @@ double leverage_of(const Model& model, std::size_t state) {
   return std::isfinite(leverage) ? leverage : 0.0;
 }
 
-/// The first place from `from` to `to` where the drift has lowered the equilibrium density by the
-/// factor `fall`; `to` if there is none, or if the state does not move on its own. A drift that
-/// steepens confines mass far more tightly than a Gaussian closure shows.
-double confined(const Model& model, std::size_t state, double from, double to, double fall) {
-  const Expr slope = 2.0 * model.drift[state] / model.diffusion[state][state];
-  if (slope.node().variables != 1ULL << state || slope.depends_on_time() ||
-      !model.diffusion[state][state].constant() || model.domain[state].is_periodic()) {
-    return to;
-  }
-  constexpr int steps = 32;
-  const double step = (to - from) / steps;
-  std::vector<double> places(steps);
-  for (int k = 0; k < steps; ++k) places[k] = from + (k + 0.5) * step;
-  const std::vector<double> slopes =
-      values_along(Program({slope}), {model.initial.moments.mean, state}, places);
-  double height = 0.0;
-  for (int k = 0; k < steps; ++k) {
-    height = std::min(0.0, height + slopes[k] * step);
-    if (height < std::log(fall)) return from + (k + 1) * step;
-  }
-  return to;
-}
-
 }  // namespace
 
 Planner::Planner(const Problem& problem)
-    : problem_(problem), sightings_(scout(problem)), widenings_(sightings_.size()) {
+    : Planner(problem, faded(scout(problem), problem.times[1])) {}
+
+Planner::Planner(const Problem& problem, Sightings forecast)
+    : problem_(problem), sightings_(std::move(forecast)), widenings_(sightings_.size()) {
   for (std::vector<Sighting>& sightings : sightings_) {
     double finest = INFINITY;
     double size = 0.0;
@@ -108,6 +88,38 @@ Planner::Planner(const Problem& problem)
   }
 }
 
+bool Planner::moves_alone(std::size_t state) const {
+  const auto is_own = [&](const Expr& formula) {
+    return (formula.node().variables & ~(1ULL << state)) == 0 && !formula.depends_on_time();
+  };
+  return is_own(problem_.model.drift[state]) && is_own(problem_.model.diffusion[state][state]);
+}
+
+double Planner::confined(const Line& line, double from, double to, double fall) const {
+  const Model& model = problem_.model;
+  const std::size_t state = line.axis;
+  const Expr& noise = model.diffusion[state][state];
+  if (noise.is_zero() || model.domain[state].is_periodic() || !std::isfinite(to - from)) return to;
+  const Expr slope = (2.0 * model.drift[state] - derivative(noise, Expr::variable(state))) / noise;
+  constexpr int steps = 128;
+  const Coordinate coordinate(model.domain[state]);
+  const double step = (to - from) / steps;
+  std::vector<double> places(steps);
+  for (int k = 0; k < steps; ++k) places[k] = coordinate.state(from + (k + 0.5) * step)[0];
+  const std::vector<double> slopes = values_along(Program({slope}), line, places);
+  double height = 0.0;
+  double end = from;
+  for (int k = 0; k < steps; ++k) {
+    const Jet x = coordinate.state(from + (k + 0.5) * step);
+    height = std::min(0.0, height + (slopes[k] * x[1] + x[2] / x[1]) * step);
+    if (std::isnan(slopes[k])) return to;
+    if (height >= std::log(fall)) end = from + std::min(k + 2, steps) * step;
+    // Only in the long run does mass cross such a barrier.
+    if (height < std::log(fall) && std::isfinite(problem_.times.back())) break;
+  }
+  return end == from ? from + step : end;
+}
+
 GridPlan Planner::forecast(double tolerance) const {
   const Model& model = problem_.model;
   const double cell = cell_for(tolerance);
@@ -122,7 +134,7 @@ GridPlan Planner::forecast(double tolerance) const {
     double upper = -lower;
     const double leverage = leverage_of(model, i);
     bool damped = false;
-    std::array core{lower, upper};  // Holds the start, and the bulk at every later time.
+    std::array start{lower, upper};
     for (const Sighting& seen : sightings_[i]) {
       const double deviations =
           std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
@@ -131,14 +143,18 @@ GridPlan Planner::forecast(double tolerance) const {
       const double room = 6.0 * cell * seen.detail;
       lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
       upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
-      const bool at_start = seen.turnover == 0.0;
-      const double width = at_start ? std::max(deviations * seen.spread, room) : seen.spread;
-      core = {std::min(core[0], seen.centre - width), std::max(core[1], seen.centre + width)};
+      if (const double width = std::max(deviations * seen.spread, room);
+          seen.time <= sightings_[i].front().time) {
+        start = {std::min(start[0], seen.centre - width), std::max(start[1], seen.centre + width)};
+      }
       damped |= seen.steepness * cell * seen.detail > undamped_peclet;
     }
-    if (coordinate.state(lower)[0] == lower && std::isfinite(problem_.times.back())) {
-      lower = confined(model, i, core[0], lower, 0.01 * leak);
-      upper = confined(model, i, core[1], upper, 0.01 * leak);
+    // A drift that steepens confines mass far more tightly than a Gaussian closure shows.
+    if (const Line line{model.initial.moments.mean, i}; moves_alone(i)) {
+      if (lower > coordinate.end(0) && lower < start[0])
+        lower = confined(line, start[0], lower, 1e-3 * leak);
+      if (upper < coordinate.end(1) && upper > start[1])
+        upper = confined(line, start[1], upper, 1e-3 * leak);
     }
     if (model.initial.kind == InitialLaw::Kind::density) {
       const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);

@@ -3,12 +3,17 @@
 #include <functional>
 #include <vector>
 
-#include "fisherflow/grid/plan.hpp"
+#include "fisherflow/grid/axis.hpp"
 
 namespace fisherflow {
 
 /// The length of cell that is wanted at each value of an axis's coordinate. It must vary slowly.
 using Spacing = std::function<double(double)>;
+
+/// The length of the cell at a node, in the axis's coordinate.
+[[nodiscard]] inline double cell_length(const Axis& axis, int node) {
+  return (axis.coordinate_at(node + 0.25) - axis.coordinate_at(node - 0.25)) * 2.0;
+}
 
 /// An axis from `lower` to `upper`, cut to the range, whose cells follow `spacing`.
 [[nodiscard]] AxisPlan lay_axis(const Range& range, double lower, double upper,

@@ -58,6 +58,17 @@ void Survey::emphasise(const Profiles& rough, const Profiles& shares, const Prof
   }
 }
 
+bool Survey::note_quantity(double error, const Profiles& shares, const Profiles& rough,
+                           const Profiles& magnitudes, double worthless) {
+  const double cut_off = tails_of(shares);
+  // Mend the larger fault first: ripples look like a tail, and a tail that is cut like an error.
+  if (error > cut_off) quantity_error = std::max(quantity_error, error / quantity_slack);
+  if (error < 10.0 * cut_off) note_tails(shares, 1.0 / quantity_slack);
+  raise_to(burden, shares, 1.0 / quantity_slack);
+  if (cut_off < worthless) emphasise(rough, shares, magnitudes);
+  return error + cut_off <= worthless;
+}
+
 double Survey::tails_of(const Profiles& shares) const {
   double sum = 0.0;
   for (std::size_t i = 0; i < shares.size(); ++i) {

@@ -7,6 +7,9 @@
 
 namespace fisherflow {
 
+/// The part of the tolerance that may leak from the box.
+inline constexpr double leak_share = 0.1;
+
 /// A variance or an expectation may have this many times the L1 tolerance as its relative error.
 inline constexpr double quantity_slack = 30.0;
 
@@ -26,14 +29,21 @@ struct Survey {
   double estimate = 0.0;  ///< The L1 error of the discretisation.
 
   double leak = 0.0;  ///< Mass lost through the far ends, if both grids lose it.
-  double leak_history =
-      0.0;                 ///< Its sum over the times, which falls if the leak merely comes later.
+
+  /// Its sum over the times, which falls if the leak merely comes later.
+  double leak_history = 0.0;
   double leak_time = 0.0;  ///< When it first passed the tolerance.
 
   /// Relative errors of variances and expectations: from the discretisation, and from the tail
   /// beyond each end of each axis.
   double quantity_error = 0.0;
   std::vector<std::array<double, 2>> tails{};
+
+  /// Takes in a quantity's relative error, and the `shares` that show where it comes from.
+  /// @param rough, magnitudes  the density's at that time
+  /// @return whether its error, with its tails, is at most `worthless`
+  bool note_quantity(double error, const Profiles& shares, const Profiles& rough,
+                     const Profiles& magnitudes, double worthless);
 
   /// Weighs the roughness as a quantity weighs the mass, so that its tails get points too.
   void emphasise(const Profiles& rough, const Profiles& shares, const Profiles& magnitudes);

@@ -95,8 +95,8 @@ bool ChebyshevExponential::sum_series(const Field& masses, double tau, double er
     }
     if (2.0 * tails_[k] * std::max(growth, 1.0) <= error) {
       // The next term stands in for all the rest. Each T_k keeps mass, and so then does the sum.
-      start_update(layout.owned(), {layout.address(), current_.data(), sum_.data()},
-                   {.shift = tails_[k], .keep = 1.0});
+      blend(layout.owned(), {layout.address(), current_.data(), sum_.data()},
+            {.shift = tails_[k], .keep = 1.0});
       if (tau > 0.5 * longest_ && growth < 1e15 && largest_seen < 0.1 * largest_term)
         longest_ *= 1.25;
       return true;

@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include "fisherflow/core/errors.hpp"
-#include "grid/time/chebyshev.hpp"
 #include "grid/operator/stencil.hpp"
+#include "grid/time/chebyshev.hpp"
 #include "grid/time/stepper.hpp"
 
 namespace fisherflow {
@@ -94,8 +94,8 @@ class MagnusStepper final : public TimeStepper {
           h * std::clamp(0.85 * std::pow(allowed / (error + 1e-300), 0.25), 0.1, 4.0);
       step_ = error <= allowed && h == left ? std::max(next, step_) : next;
       if (!(error <= allowed)) continue;
-      start_update(layout.owned(), {layout.address(), whole_.data(), halves_.data()},
-                   {.shift = -1.0 / 15.0, .keep = 16.0 / 15.0});
+      blend(layout.owned(), {layout.address(), whole_.data(), halves_.data()},
+            {.shift = -1.0 / 15.0, .keep = 16.0 / 15.0});
       std::swap(masses, halves_);
       left -= h;
       require_bounded(exponential_.norm_before(), to - left);

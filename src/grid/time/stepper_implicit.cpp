@@ -39,7 +39,7 @@ class PetscStepper final : public TimeStepper {
     KSP linear = nullptr;
     check(TSGetKSP(ts, &linear));
     choose_linear_solver(linear, layout_);
-    check(TSSetFromOptions(ts));
+    check_options(TSSetFromOptions(ts));
     check(TSSetApplicationContext(ts, this));
     check(TSSetPostStep(ts, after_step));
 

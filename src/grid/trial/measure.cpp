@@ -107,8 +107,8 @@ void Gauge::add_marginals(Measurement& result) const {
     if (layout_.axis(i).end(1) == End::far) report.edge_mass += result.magnitudes[i].back();
   }
   // Killing hides the leak, and the mass at the edge must stand for it.
-  result.leak =
-      problem_.model.killing.is_zero() ? 1.0 - layout_.comm().sum(everything) : report.edge_mass;
+  result.leak = problem_.model.killing.is_zero() ? expected_ - layout_.comm().sum(everything)
+                                                 : report.edge_mass;
   report.edge_mass += std::abs(result.leak);
 }
 

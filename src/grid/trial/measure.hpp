@@ -29,6 +29,9 @@ class Gauge {
  public:
   Gauge(GridSolver& solver, const Problem& problem);
 
+  /// Only what the masses lack of `total`, which is 1 at first, counts as leaked.
+  void expect_total(double total) { expected_ = total; }
+
   /// Collective.
   [[nodiscard]] Measurement measure(double t);
 
@@ -41,8 +44,10 @@ class Gauge {
   GridSolver& solver_;
   const Layout& layout_;
   const Problem& problem_;
-  Profiles
-      positions_;  ///< The weights that give each state's mean, and the excess for its variance.
+  double expected_ = 1.0;
+
+  /// The weights that give each state's mean, and the excess for its variance.
+  Profiles positions_;
   Profiles spreads_;
   std::vector<std::vector<double>> weights_;  ///< Of each expectation.
 };

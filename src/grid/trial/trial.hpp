@@ -2,13 +2,14 @@
 
 #include <array>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "grid/trial/frames.hpp"
-#include "grid/trial/measure.hpp"
-#include "grid/spectrum.hpp"
 #include "grid/planning/survey.hpp"
+#include "grid/spectrum.hpp"
+#include "grid/trial/frames.hpp"
+#include "grid/trial/grid_pair.hpp"
 
 namespace fisherflow {
 
@@ -16,6 +17,7 @@ struct TrialSettings {
   double tolerance = 1e-6;
   std::size_t modes = 0;
   bool watch_transit = true;  ///< Also look between the outputs, as revising the plan requires.
+  std::shared_ptr<const Handover> start{};  ///< Unset: the initial law.
   std::function<void(std::size_t output, const MassFrame&)> on_frame{};
   std::function<void(double fraction)> on_progress{};
 };
@@ -42,9 +44,6 @@ struct TrialJob {
   Frames& frames;
   Checkpoint checkpoint{};
 };
-
-/// The coarser companion of a plan.
-[[nodiscard]] GridPlan companion(const GridPlan& plan);
 
 /// Solves the problem on the plan and on its companion, side by side, and estimates the error from
 /// their difference. Collective.

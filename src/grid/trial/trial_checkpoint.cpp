@@ -1,6 +1,7 @@
 // What a finished trial leaves in a checkpoint. Its findings are always kept, because the next plan
 // follows from them. Its fields are saved only if that is much cheaper than solving again.
 
+#include "grid/planning/request.hpp"
 #include "grid/trial/trial_bytes.hpp"
 
 namespace fisherflow {

@@ -1,0 +1,236 @@
+#include "grid/stages.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/stopwatch.hpp"
+#include "grid/mesh/compare.hpp"
+#include "grid/mesh/transfer.hpp"
+#include "grid/planning/request.hpp"
+#include "grid/planning/spacing.hpp"
+#include "grid/planning/stage_ends.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The largest eighth difference of a Gaussian's node masses is this times (cell / deviation)^9.
+constexpr double gaussian_roughness = 42.0;
+
+/// Where a density lies on one axis and how fine it is there, as far as its `burden` is above
+/// `faint`.
+std::vector<Sighting> sightings_along(const Axis& axis, const std::vector<double>& burden,
+                                      const std::vector<double>& rough, double faint) {
+  constexpr int nodes_a_sighting = 4;
+  int first = 0;
+  int last = axis.size() - 1;
+  for (double cut = 0.0; first < last && (cut += burden[first]) < faint;) ++first;
+  for (double cut = 0.0; first < last && (cut += burden[last]) < faint;) --last;
+  std::vector<Sighting> sightings;
+  for (int from = first; from <= last; from += nodes_a_sighting) {
+    const int to = std::min(from + nodes_a_sighting, last);
+    const double roughest = *std::max_element(rough.begin() + from, rough.begin() + to + 1);
+    const double cells = std::pow(gaussian_roughness / (roughest + 1e-3 * faint), 1.0 / 9.0);
+    sightings.push_back({.centre = axis.coordinate_at(to),
+                         .previous = axis.coordinate_at(from),
+                         .detail = cells * cell_length(axis, from)});
+  }
+  return sightings;
+}
+
+/// What a stage's last masses tell the planner of the next.
+struct Legacy {
+  std::vector<double> mean;
+  Matrix covariance;
+  Sightings sightings;
+  double total = 1.0;
+
+  friend auto members_of(Legacy& self) {
+    return std::tie(self.mean, self.covariance, self.sightings, self.total);
+  }
+};
+
+Legacy legacy_of(const Stage& stage, const std::vector<double>& masses) {
+  GridSolver solver(stage.comm, stage.problem.model, stage.plan, {});
+  const Layout& layout = solver.layout();
+  layout.unpack(masses, solver.masses());
+  const Measurement seen = Gauge(solver, stage.problem).measure(stage.problem.times.back());
+  const Profiles rough = roughness(layout, solver.masses());
+  Profiles burden = seen.magnitudes;
+  for (const Quantity& quantity : seen.quantities)
+    raise_to(burden, quantity.shares, 1.0 / quantity_slack);
+  const Summary& summary = seen.report.summary;
+  Legacy legacy{summary.moments.mean, summary.moments.covariance, {}, summary.mass};
+  for (std::size_t i = 0; i < layout.dimension(); ++i) {
+    legacy.sightings.push_back(sightings_along(layout.axis(i), burden[i], rough[i],
+                                               0.1 * leak_share * stage.settings.tolerance));
+  }
+  return legacy;
+}
+
+/// Gives `next` the masses that `last` ends with.
+/// @return the forecast for `next`
+Sightings hand_over(const Stage& last, Stage& next) {
+  std::vector<double> masses = last.last_masses();
+  // Sums differ in their last bits with the number of ranks, and a resumed run must plan alike.
+  Legacy legacy;
+  unpack_bytes(next.checkpoint.once(next.comm, "legacy",
+                                    [&] { return pack_bytes(legacy_of(last, masses)); }),
+               legacy);
+  next.settings.start =
+      std::make_shared<Handover>(Handover{last.plan, std::move(masses), legacy.total});
+  // The law serves only the scout. As a point, it costs a solver nothing to start from.
+  const Moments moments{legacy.mean, legacy.covariance};
+  next.problem.model.initial = {.moments = moments, .bumps = {moments}};
+  Sightings forecast = scout(next.problem);
+  for (std::size_t i = 0; i < forecast.size(); ++i) {
+    for (Sighting seen : legacy.sightings[i]) {
+      seen.time = next.problem.model.start;
+      forecast[i].push_back(seen);
+    }
+  }
+  return forecast;
+}
+
+Problem part_of(Problem problem, double from, double to) {
+  std::erase_if(problem.times, [&](double t) { return t <= from || t >= to; });
+  problem.times.insert(problem.times.begin(), from);
+  problem.times.push_back(to);
+  problem.model.start = from;
+  return problem;
+}
+
+/// @return false if a stage has come to an end of the domain that allows no change of grid
+bool run_stages(Refinement& result, const std::vector<double>& ends, const Progress& progress,
+                const Checkpoint& checkpoint) {
+  GridOptions options = result.options;
+  options.will_replay = true;
+  double unspent = 1.0;
+  for (std::size_t k = 0; k < ends.size(); ++k) {
+    Stage& stage = result.stages.emplace_back(
+        Stage{result.comm,
+              part_of(result.problem, k == 0 ? result.problem.model.start : ends[k - 1], ends[k]),
+              options, checkpoint.within("stage " + std::to_string(k)),
+              unspent / static_cast<double>(ends.size() - k)});
+    Planner planner = k == 0 ? Planner(stage.problem)
+                             : Planner(stage.problem, hand_over(result.stages[k - 1], stage));
+    refine(stage, planner, [&](std::string_view title, double fraction) {
+      progress(title, (static_cast<double>(k) + fraction) / static_cast<double>(ends.size()));
+    });
+    if (!can_regrid(stage.plan)) return false;
+    if (!stage.failure.empty()) break;
+    unspent -= stage.trial.reports.back().error_estimate / options.tolerance;
+  }
+  return true;
+}
+
+/// What was in doubt in an earlier stage stays so.
+void inherit(GridReport& report, const GridReport& earlier) {
+  report.error_estimate += earlier.error_estimate;
+  const auto keep_doubt = [](std::span<double> values, std::span<const double> before) {
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (std::isnan(before[k])) values[k] = before[k];
+    }
+  };
+  keep_doubt(report.summary.moments.mean, earlier.summary.moments.mean);
+  keep_doubt(report.summary.moments.covariance.values(),
+             earlier.summary.moments.covariance.values());
+  keep_doubt(report.summary.expectations, earlier.summary.expectations);
+}
+
+void regrid_marginals(std::span<GridReport> reports, std::size_t state, const Axis& from,
+                      const Axis& to) {
+  std::vector<NodeWeights> weights;
+  for (int k = 0; k < to.size(); ++k) weights.push_back(regridding_weights(from, to, k));
+  for (GridReport& report : reports) {
+    const std::vector<double> given =
+        std::exchange(report.marginals[state], std::vector(to.size(), 0.0));
+    for (int k = 0; k < to.size(); ++k) {
+      for (int i = 0; i < weights[k].count; ++i) {
+        const int node = from.node_at(weights[k].first + i);
+        report.marginals[state][k] +=
+            weights[k].weights[i] * given[node] * from.weight(node) / to.weight(k);
+      }
+    }
+  }
+}
+
+/// A point is no smooth function, so its weights are made anew.
+void place_point(GridReport& start, std::size_t state, const Axis& axis) {
+  std::ranges::fill(start.marginals[state], 0.0);
+  const NodeWeights near = axis.interpolation(axis.position_of(start.summary.moments.mean[state]));
+  for (int i = 0; i < near.count; ++i) {
+    const int node = axis.node_at(near.first + i);
+    if (!axis.is_sink(node)) start.marginals[state][node] += near.weights[i] / axis.weight(node);
+  }
+}
+
+void join_reports(Refinement& result) {
+  const Model& model = result.problem.model;
+  std::vector<std::vector<Axis>> grids;
+  for (const Stage& stage : result.stages) {
+    if (!stage.trial.reports.empty()) grids.push_back(stage.trial.survey.axes);
+  }
+  result.plan = covering_plan(model, grids, result.options.tolerance);
+  std::vector<Axis> axes;
+  for (std::size_t i = 0; i < model.dimension(); ++i)
+    axes.emplace_back(result.plan[i], model.domain[i]);
+  std::optional<GridReport> handed;
+  for (const Stage& stage : result.stages) {
+    std::vector<GridReport> reports = stage.trial.reports;
+    if (reports.empty()) break;
+    for (std::size_t i = 0; i < axes.size(); ++i)
+      regrid_marginals(reports, i, stage.trial.survey.axes[i], axes[i]);
+    for (GridReport& report : reports) {
+      if (handed) inherit(report, *handed);
+      if (handed && model.killing.is_zero())
+        report.edge_mass += std::abs(1.0 - handed->summary.mass);
+      if (report.summary.time == result.problem.times[result.reports.size()])
+        result.reports.push_back(report);
+    }
+    handed = std::move(reports.back());
+  }
+  for (std::size_t i = 0; i < axes.size() && model.initial.kind == InitialLaw::Kind::point; ++i)
+    place_point(result.reports.front(), i, axes[i]);
+}
+
+}  // namespace
+
+void Refinement::for_each_frame(const Visit& visit) const {
+  std::size_t output = 0;
+  for (const Stage& stage : stages) {
+    stage.for_each_frame([&](std::size_t k, const MassFrame& frame) {
+      if (output < reports.size() && stage.problem.times[k] == problem.times[output])
+        visit(output++, stage, frame);
+    });
+  }
+}
+
+Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
+                           const GridOptions& options, const Progress& progress,
+                           const Checkpoint& checkpoint) {
+  check_request(problem, options);
+  const Stopwatch watch;
+  Refinement result{comm, problem, options};
+  Planner planner(problem);
+  const std::vector<double> ends = options.points.empty()
+                                       ? stage_ends(problem, planner, options.tolerance)
+                                       : std::vector{problem.times.back()};
+  if (ends.size() == 1 || !run_stages(result, ends, progress, checkpoint)) {
+    for (Stage& stage : result.stages) stage.frames.discard();
+    result.stages.clear();
+    refine(result.stages.emplace_back(Stage{comm, problem, options, checkpoint}), planner,
+           progress);
+  }
+  if (result.stages.size() > 1) {
+    join_reports(result);
+  } else {
+    result.plan = result.stages[0].plan;
+    result.reports = result.stages[0].trial.reports;
+  }
+  result.seconds = watch.seconds();
+  for (const Stage& stage : result.stages) result.seconds += stage.seconds;
+  return result;
+}
+
+}  // namespace fisherflow
