@@ -9,7 +9,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "grid/operator/assembly.hpp"
-#include "grid/operator/chain.hpp"
+#include "grid/operator/rate_chain.hpp"
 #include "grid/time/chebyshev.hpp"
 
 namespace fisherflow {
@@ -19,7 +19,7 @@ using OwnedEps = Owned<EPS, EPSDestroy>;
 
 /// Finds at least `count` eigenvalues of `matrix` near zero. Returns their indices, slowest first.
 std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& generator,
-                                         std::size_t count) {
+                                         std::size_t count, double tolerance = 1e-12) {
   // Those nearest zero need not be the slowest when some are complex, so find more.
   const auto wanted = static_cast<PetscInt>(count <= 2 ? count : 2 * count + 2);
   check(EPSSetOperators(eps, matrix, nullptr));
@@ -35,13 +35,13 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     // and costs them digits, so keep further off if they are many.
     check(EPSSetTarget(eps, (count <= 2 ? 1e-12 : 1e-7) * generator.radius()));
     check(EPSSetWhichEigenpairs(eps, EPS_TARGET_MAGNITUDE));
-    check(EPSSetDimensions(eps, wanted, PETSC_DEFAULT, PETSC_DEFAULT));
-    check(EPSSetTolerances(eps, 1e-12, 200));
+    check(EPSSetDimensions(eps, wanted, 2 * wanted + 6, PETSC_DEFAULT));
+    check(EPSSetTolerances(eps, tolerance, 200));
   } else {
     check(EPSSetWhichEigenpairs(eps, EPS_LARGEST_REAL));
     check(EPSSetConvergenceTest(eps, EPS_CONV_ABS));
     check(EPSSetDimensions(eps, static_cast<PetscInt>(count), 2 * wanted + 20, PETSC_DEFAULT));
-    check(EPSSetTolerances(eps, 1e-12 * generator.radius(), 5000));
+    check(EPSSetTolerances(eps, tolerance * generator.radius(), 5000));
   }
   check_options(EPSSetFromOptions(eps));
   check(EPSSolve(eps));
@@ -115,7 +115,8 @@ void take_masses(GridSolver& solver, EPS eps, PetscInt index) {
 double settle_by_factors(GridSolver& solver) {
   const OwnedMat matrix = draining_operator(*solver.generator());
   const OwnedEps eps = make_eigensolver(solver.layout());
-  const auto order = solve_eigenproblem(eps.get(), matrix.get(), *solver.generator(), 2);
+  // The first mode converges at once if the box leaks little, and the second need not.
+  const auto order = solve_eigenproblem(eps.get(), matrix.get(), *solver.generator(), 2, 1e-2);
   take_masses(solver, eps.get(), order[0]);
   double leak = 0.0;
   double relaxation = 0.0;
@@ -266,7 +267,7 @@ double settle(GridSolver& solver, double accuracy) {
     if (!layout.workers()) return;
     Generator& generator = *solver.generator();
     if (layout.dimension() == 1 && generator.invalid_nodes().empty()) {
-      solver.masses() = Chain(generator, Chain::Losses::ignored).stationary();
+      solver.masses() = RateChain(generator, RateChain::Losses::ignored).stationary();
     } else {
       ratio = std::min(1.0, suits_factorisation(layout) ? settle_by_factors(solver)
                                                         : settle_by_propagation(solver, accuracy));
@@ -281,7 +282,7 @@ Field occupation(GridSolver& solver) {
   layout.comm().agree([&] {
     if (!layout.workers()) return;
     if (layout.dimension() == 1) {
-      result = Chain(*solver.generator(), Chain::Losses::kept).occupation(solver.masses());
+      result = RateChain(*solver.generator(), RateChain::Losses::kept).occupation(solver.masses());
       return;
     }
     const OwnedMat matrix = draining_operator(*solver.generator());

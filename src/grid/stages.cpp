@@ -50,7 +50,7 @@ struct Legacy {
   }
 };
 
-Legacy legacy_of(const Stage& stage, const std::vector<double>& masses) {
+Legacy legacy_of(const GridStage& stage, const std::vector<double>& masses) {
   GridSolver solver(stage.comm, stage.problem.model, stage.plan, {});
   const Layout& layout = solver.layout();
   layout.unpack(masses, solver.masses());
@@ -70,7 +70,7 @@ Legacy legacy_of(const Stage& stage, const std::vector<double>& masses) {
 
 /// Gives `next` the masses that `last` ends with.
 /// @return the forecast for `next`
-Sightings hand_over(const Stage& last, Stage& next) {
+Sightings hand_over(const GridStage& last, GridStage& next) {
   std::vector<double> masses = last.last_masses();
   // Sums differ in their last bits with the number of ranks, and a resumed run must plan alike.
   Legacy legacy;
@@ -107,11 +107,11 @@ bool run_stages(Refinement& result, const std::vector<double>& ends, const Progr
   options.will_replay = true;
   double unspent = 1.0;
   for (std::size_t k = 0; k < ends.size(); ++k) {
-    Stage& stage = result.stages.emplace_back(
-        Stage{result.comm,
-              part_of(result.problem, k == 0 ? result.problem.model.start : ends[k - 1], ends[k]),
-              options, checkpoint.within("stage " + std::to_string(k)),
-              unspent / static_cast<double>(ends.size() - k)});
+    GridStage& stage = result.stages.emplace_back(GridStage{
+        result.comm,
+        part_of(result.problem, k == 0 ? result.problem.model.start : ends[k - 1], ends[k]),
+        options, checkpoint.within("stage " + std::to_string(k)),
+        unspent / static_cast<double>(ends.size() - k)});
     Planner planner = k == 0 ? Planner(stage.problem)
                              : Planner(stage.problem, hand_over(result.stages[k - 1], stage));
     refine(stage, planner, [&](std::string_view title, double fraction) {
@@ -168,7 +168,7 @@ void place_point(GridReport& start, std::size_t state, const Axis& axis) {
 void join_reports(Refinement& result) {
   const Model& model = result.problem.model;
   std::vector<std::vector<Axis>> grids;
-  for (const Stage& stage : result.stages) {
+  for (const GridStage& stage : result.stages) {
     if (!stage.trial.reports.empty()) grids.push_back(stage.trial.survey.axes);
   }
   result.plan = covering_plan(model, grids, result.options.tolerance);
@@ -176,7 +176,7 @@ void join_reports(Refinement& result) {
   for (std::size_t i = 0; i < model.dimension(); ++i)
     axes.emplace_back(result.plan[i], model.domain[i]);
   std::optional<GridReport> handed;
-  for (const Stage& stage : result.stages) {
+  for (const GridStage& stage : result.stages) {
     std::vector<GridReport> reports = stage.trial.reports;
     if (reports.empty()) break;
     for (std::size_t i = 0; i < axes.size(); ++i)
@@ -198,7 +198,7 @@ void join_reports(Refinement& result) {
 
 void Refinement::for_each_frame(const Visit& visit) const {
   std::size_t output = 0;
-  for (const Stage& stage : stages) {
+  for (const GridStage& stage : stages) {
     stage.for_each_frame([&](std::size_t k, const MassFrame& frame) {
       if (output < reports.size() && stage.problem.times[k] == problem.times[output])
         visit(output++, stage, frame);
@@ -211,16 +211,16 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
                            const Checkpoint& checkpoint) {
   check_request(problem, options);
   const Stopwatch watch;
-  Refinement result{comm, problem, options};
-  Planner planner(problem);
+  Refinement result{comm, with_walls_at_start(problem), options};
+  Planner planner(result.problem);
   const std::vector<double> ends = options.points.empty()
-                                       ? stage_ends(problem, planner, options.tolerance)
+                                       ? stage_ends(result.problem, planner, options.tolerance)
                                        : std::vector{problem.times.back()};
   if (ends.size() == 1 || !run_stages(result, ends, progress, checkpoint)) {
-    for (Stage& stage : result.stages) stage.frames.discard();
+    for (GridStage& stage : result.stages) stage.frames.discard();
     result.stages.clear();
-    refine(result.stages.emplace_back(Stage{comm, problem, options, checkpoint}), planner,
-           progress);
+    refine(result.stages.emplace_back(GridStage{comm, result.problem, options, checkpoint}),
+           planner, progress);
   }
   if (result.stages.size() > 1) {
     join_reports(result);
@@ -229,7 +229,7 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
     result.reports = result.stages[0].trial.reports;
   }
   result.seconds = watch.seconds();
-  for (const Stage& stage : result.stages) result.seconds += stage.seconds;
+  for (const GridStage& stage : result.stages) result.seconds += stage.seconds;
   return result;
 }
 

@@ -140,6 +140,15 @@ TEST(Edges, ADensityThatIsValidOnlyInsideThem) {
       .expect_density("12*x*(1 - x)^2");
 }
 
+TEST(Edges, AStartOnOneThatIsNeverReachedAgain) {
+  // Shiryaev's process: X - t is a martingale.
+  const Solved run(
+      sde("'1'", "['x']", "point = [0]", "end = inf", bounds("x", "", "100", "'absorbing'")));
+  EXPECT_NEAR(run.grid.mean_exit_time(), 100.0, 3e-3);
+  EXPECT_NEAR(Solved(sde("'1 - x'", "['x']", "point = [0]", "end = 1")).mean(), -std::expm1(-1.0),
+              1e-4);
+}
+
 TEST(Edges, BesselsDriftAtAWall) {
   Solved(sde("'1/x'", "[1]", "point = [1]", "end = 2", bounds("x", "0", "", "'reflecting'")))
       .expect_density("x*(" + normal("x", "1", "t") + " - " + normal("x", "-1", "t") + ")");

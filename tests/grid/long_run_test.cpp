@@ -71,6 +71,13 @@ TEST(LongRun, ALongTailTowardExtinction) {
   EXPECT_NEAR(run.mean(), 0.28e6, 1.0);
 }
 
+TEST(LongRun, ATiltedCircle) {
+  // With the current 1, p = 2 + cos(x) solves f p - p' / 2 = 1.
+  Solved(sde("'(1 - sin(x)/2)/(2 + cos(x))'", "[1]", "point = [0]", "end = inf",
+             bounds("x", "0", "'2*pi'", "'periodic'")))
+      .expect_density("(2 + cos(x))/(4*pi)");
+}
+
 TEST(LongRun, ManyModes) {
   const Solved run(sde("'-x'", "[1]", "point = [0]", "end = inf"), {.modes = 10});
   for (std::size_t k = 0; k < 10; ++k)

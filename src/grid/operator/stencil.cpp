@@ -150,7 +150,7 @@ class RowUpdater {
   const Operands& fields_;
   const Update& update_;
   int length_;
-  Batch norm_{0.0};
+  Batch norm_ = Batch(0.0);
 };
 
 template <bool damped>

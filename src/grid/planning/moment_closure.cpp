@@ -128,6 +128,8 @@ Sighting MomentClosure::sighting(double t, const State& state, std::size_t i) {
   seen.steepness = seen.spread > 0.0 ? 2.0 * drift / noise * spread / seen.spread : 0.0;
   if (spread > 0.0 && std::isfinite(t))
     seen.turnover = (t - model_.start) * (noise / spread + 3.0 * net_drift) / spread;
+  // A stationary density feels an end of the box as a long run does.
+  if (std::isinf(t)) seen.turnover = 30.0;
   seen.time = t;
   return seen;
 }

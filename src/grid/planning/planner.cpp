@@ -251,9 +251,11 @@ GridPlan Planner::revise(const GridPlan& plan, const Survey& survey, double tole
     rough.push_back(steering(survey, i, leak_share * tolerance));
     all += total(rough.back());
   }
-  // Where mass hits a far end the two grids differ for that reason alone.
-  const double error = std::max({survey.estimate - survey.leak, 0.1 * survey.estimate, 1e-3 * aim,
-                                 std::min(survey.quantity_error, 1e-2)});
+  // Where mass hits a far end the two grids differ for that reason alone, but that is no cause
+  // to take points away.
+  const double error =
+      std::max({survey.estimate - survey.leak, 0.1 * survey.estimate,
+                std::min(survey.estimate, aim), 1e-3 * aim, std::min(survey.quantity_error, 1e-2)});
   const double target = all * aim / error / static_cast<double>(plan.size());
   const double coarsest = survey.estimate < 1e-2 ? 2.0 : 1.3;
   const double finest = survey.estimate < 1e-2 ? 1.0 / 64.0 : 1.0 / 8.0;

@@ -69,6 +69,18 @@ void check_request(const Problem& problem, const GridOptions& options) {
   }
 }
 
+Problem with_walls_at_start(Problem problem) {
+  Model& model = problem.model;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const Coordinate coordinate(model.domain[i]);
+    const double x = model.initial.moments.mean[i];
+    if (std::isfinite(coordinate.of_state(x))) continue;
+    Range& range = model.domain[i];
+    (x == range.lower.at ? range.lower : range.upper) = {x, Boundary::reflecting};
+  }
+  return problem;
+}
+
 GridPlan with_points(GridPlan plan, const Model& model, const std::vector<std::size_t>& points) {
   for (std::size_t i = 0; i < points.size(); ++i) {
     plan[i].points = points[i];

@@ -12,6 +12,10 @@ namespace fisherflow {
 /// @throws InputError if the problem or the options are beyond the grid.
 void check_request(const Problem& problem, const GridOptions& options);
 
+/// A logarithmic coordinate cannot hold a point on its edge. Drift alone carries that point in, as
+/// it would from a wall.
+[[nodiscard]] Problem with_walls_at_start(Problem problem);
+
 /// The plan with the given points, if there are any.
 /// @throws InputError if they are too few.
 [[nodiscard]] GridPlan with_points(GridPlan plan, const Model& model,

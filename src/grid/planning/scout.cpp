@@ -172,9 +172,8 @@ class Scout {
         const State& rest = states.back();
         for (std::size_t i = 0; i < d_; ++i) {
           if (std::abs(rest[i] - home[i]) > 0.9 * std::abs(start[i] - home[i])) continue;
-          Sighting seen = closure_.sighting(model_.start, rest, i);
+          Sighting seen = closure_.sighting(problem_.times.back(), rest, i);
           seen.previous = closure_.sighting(model_.start, home, i).centre;
-          seen.time = problem_.times.back();
           seen_[i].push_back(seen);
         }
       }

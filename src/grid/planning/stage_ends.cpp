@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/line_search.hpp"
@@ -107,20 +108,26 @@ Sightings between(const Sightings& sightings, double from, double to) {
   return some;
 }
 
-/// No stage need end before the first output, or before the mass has moved by several widths.
+/// The first stage ends at the first output, or sooner if the mass has moved by many widths. A
+/// state without noise of its own has next to no width at first, and gains nothing from an early
+/// end.
 double earliest_end(const Problem& problem, const Sightings& sightings) {
-  constexpr double widths = 6.0;
-  double earliest = problem.times[1];
+  constexpr double few_widths = 6.0;
+  std::map<double, double> widths_moved;  // By time.
   for (const std::vector<Sighting>& along : sightings) {
     double moved = 0.0;
     for (const Sighting& seen : along) {
       moved =
           seen.time == problem.model.start ? 0.0 : moved + std::abs(seen.centre - seen.previous);
-      // A state without noise of its own moves many widths at first, since it has next to none.
-      if (moved > widths * seen.spread &&
-          seen.time > std::lerp(problem.model.start, problem.times[1], 0.05))
-        earliest = std::min(earliest, seen.time);
+      if (seen.time == problem.model.start || seen.time > problem.times[1]) continue;
+      widths_moved[seen.time] = std::max(widths_moved[seen.time], moved / seen.spread);
     }
+  }
+  double fewest = INFINITY;
+  double earliest = problem.times[1];
+  for (const auto& [time, widths] : widths_moved) {
+    fewest = std::min(fewest, widths);
+    if (widths <= std::max(few_widths, 1.5 * fewest)) earliest = time;
   }
   return earliest;
 }

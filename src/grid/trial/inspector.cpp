@@ -78,7 +78,7 @@ GridReport Inspector::start() {
   return std::move(start.report);
 }
 
-Finding Inspector::inspect(double t, double box_error) {
+Finding Inspector::inspect(double t, const KnownErrors& known) {
   Measurement fine = grids_.fine_gauge.measure(t);
   const Measurement coarse = grids_.coarse_gauge.measure(t);
   const Profiles rough = roughness(fine_.layout(), fine_.masses());
@@ -93,7 +93,8 @@ Finding Inspector::inspect(double t, double box_error) {
     change += std::abs(fine.report.absorbed[k] - coarse.report.absorbed[k]);
   }
   // At a kink the error varies erratically with the grid, so two grids may agree by chance.
-  const double estimate = std::max(factor * change, kinked_ ? total(rough) / 200.0 : 0.0);
+  const double estimate =
+      known.cells + std::max(factor * change, kinked_ ? total(rough) / 200.0 : 0.0);
   if (!(estimate <= survey_.estimate)) survey_.estimate = estimate;
   roughest_ = std::max(roughest_, total(rough));
   raise_to(survey_.coarse_roughness, coarse_rough, 1.0);
@@ -103,9 +104,9 @@ Finding Inspector::inspect(double t, double box_error) {
   // Ripples leak too, but far less from the finer grid.
   const bool real = coarse.leak > 0.0 && fine.leak > 0.25 * coarse.leak;
   note_leak(t,
-            box_error +
+            known.box +
                 (real || fine.leak > (estimate < 1e-2 ? 0.03 : 1.0) * estimate ? fine.leak : 0.0));
-  fine.report.error_estimate = estimate + std::abs(fine.leak) + box_error + time_error_;
+  fine.report.error_estimate = estimate + std::abs(fine.leak) + known.box + time_error_;
   reject_invalid_nodes(estimate);
   judge_quantities(fine, coarse, rough, factor);
   if (problem_.model.absorbs()) judge_survivors(fine.report, coarse.report);

@@ -14,6 +14,12 @@ struct Finding {
   double error_factor = 1.0;  ///< The fine grid's error over its distance from the coarse one.
 };
 
+/// L1 errors that the difference of two grids does not show, by their cause.
+struct KnownErrors {
+  double box = 0.0;
+  double cells = 0.0;
+};
+
 /// Estimates the errors of a pair of grids from their difference, and surveys where those arise.
 /// All but the accessor are collective.
 class Inspector {
@@ -28,9 +34,8 @@ class Inspector {
   /// Notes where the mass is, between two outputs.
   void glance();
 
-  /// @param box_error  what is known, beside the leak, of the error that the box causes
   /// @throws InputError if mass has reached a place where a coefficient is not valid.
-  [[nodiscard]] Finding inspect(double t, double box_error = 0.0);
+  [[nodiscard]] Finding inspect(double t, const KnownErrors& known = {});
 
   /// The whole survey. It ends the inspector's use.
   [[nodiscard]] Survey finish();

@@ -137,7 +137,10 @@ std::vector<Mode> find_modes(GridPair& grids, Field& weight, const TrialSettings
     });
     sum_profiles(layout, shares);
 
-    if (!survey.note_quantity(error, scaled(shares, 1.0 / total(shares[0])), rough, magnitudes,
+    shares = scaled(shares, 1.0 / total(shares[0]));
+    // An end of the box shifts a rate by far more than the share that lies beyond it.
+    if (error < 10.0 * survey.tails_of(shares)) survey.note_tails(shares, 1.0);
+    if (!survey.note_quantity(error, shares, rough, magnitudes,
                               std::max(1e-3, 100.0 * settings.tolerance)))
       modes[k].rate = std::nan("");
   }
@@ -150,13 +153,20 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
   // An iteration may miss a very slow exchange between wells. From different starts, the grids then
   // disagree.
   if (grids.problem.model.dimension() == max_grid_dimension) spread_out(grids.fine);
-  settle(grids.coarse, accuracy);
-  double box_error = 3.0 * settle(grids.fine, accuracy);
+  const double coarse_leak = 3.0 * settle(grids.coarse, accuracy);
+  const double leak = 3.0 * settle(grids.fine, accuracy);
+  // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike
+  // from both grids.
+  const bool is_of_box = leak < 2.5 * coarse_leak && coarse_leak < 2.5 * leak &&
+                         std::ranges::any_of(inspector.survey().axes, [](const Axis& axis) {
+                           return axis.end(0) == End::far || axis.end(1) == End::far;
+                         });
+  KnownErrors errors{.box = is_of_box ? leak : 0.0, .cells = is_of_box ? 0.0 : leak};
   if (grids.problem.model.dimension() == 1 && !grids.fine.layout().axis(0).is_periodic()) {
-    box_error += 2.0 * note_mass_outside(grids.fine, inspector.survey());
+    errors.box += 2.0 * note_mass_outside(grids.fine, inspector.survey());
     note_barriers(grids.fine, inspector.survey());
   }
-  Finding finding = inspector.inspect(forever, box_error);
+  Finding finding = inspector.inspect(forever, errors);
   if (settings.modes > 0)
     trial.modes = find_modes(grids, grids.fine.masses(), settings, inspector.survey());
   return finding;

@@ -35,7 +35,7 @@ constexpr double disk_budget = 16e9;
 
 class Refiner {
  public:
-  Refiner(Stage& stage, Planner& planner, const Progress& progress)
+  Refiner(GridStage& stage, Planner& planner, const Progress& progress)
       : stage_(stage),
         problem_(stage.problem),
         progress_(progress),
@@ -200,9 +200,9 @@ class Refiner {
       if (worst_error() <= tolerance_ && !small_box &&
           (survey.quantity_error <= tolerance_ || ++extra_trials > 3))
         return;
-      stalls = survey.estimate > std::max(0.7 * best, tolerance_) && (!small_box || best < 1e-7)
-                   ? stalls + 1
-                   : 0;
+      const bool has_stalled =
+          survey.estimate > std::max(0.7 * best, 0.7 * tolerance_) && worst_error() > tolerance_;
+      stalls = has_stalled && (!small_box || best < 1e-7) ? stalls + 1 : 0;
       best = small_box && survey.estimate > 1e-7 ? INFINITY : std::min(best, survey.estimate);
       // Near rounding level, more points only add to the error.
       if (stalls >= (survey.estimate < 1e-9 ? 1 : survey.estimate < 1e-7 ? 2 : 4)) break;
@@ -213,6 +213,9 @@ class Refiner {
       if (d > 1 && survey.estimate > 3e-3 && aim < 1e-6) aim = 3e-5;
       plan = planner_.revise(plan, survey, tolerance_, aim);
       if (in_doubt || stalls > 0) plan = damped(plan);
+      // The roughness does not show where this error arises.
+      if (stalls > 0 && count_points(plan) < 1.1 * count_points(stage_.plan))
+        plan = rescaled(plan, 1.2);
     }
     throw NumericalError(
         fmt::format("the grid does not resolve the density to grid.tolerance = {:g}: on {} points, "
@@ -221,7 +224,7 @@ class Refiner {
                     worst_error() / stage_.share));
   }
 
-  Stage& stage_;
+  GridStage& stage_;
   const Problem& problem_;
   const Progress& progress_;
   Planner& planner_;
@@ -233,7 +236,7 @@ class Refiner {
 
 }  // namespace
 
-std::vector<double> Stage::last_masses() const {
+std::vector<double> GridStage::last_masses() const {
   std::vector<double> masses;
   for_each_frame([&](std::size_t output, const MassFrame& frame) {
     if (output + 1 == trial.reports.size()) masses = frame.fine;
@@ -241,7 +244,8 @@ std::vector<double> Stage::last_masses() const {
   return masses;
 }
 
-void Stage::for_each_frame(const std::function<void(std::size_t, const MassFrame&)>& visit) const {
+void GridStage::for_each_frame(
+    const std::function<void(std::size_t, const MassFrame&)>& visit) const {
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
     for (std::size_t output = 0; output < count; ++output) {
@@ -257,7 +261,7 @@ void Stage::for_each_frame(const std::function<void(std::size_t, const MassFrame
   static_cast<void>(run_trial({comm, problem, plan, again, none}));
 }
 
-void refine(Stage& stage, Planner& planner, const Progress& progress) {
+void refine(GridStage& stage, Planner& planner, const Progress& progress) {
   Refiner(stage, planner, progress).run();
 }
 

@@ -9,14 +9,14 @@ namespace fisherflow {
 /// The operator of one state as a Markov chain, factorised by Gaussian elimination in which each
 /// pivot is the sum of the rates that leave its node. Rounding then never creates or destroys mass,
 /// so a barrier keeps its relative precision however rarely it is crossed.
-class Chain {
+class RateChain {
  public:
   enum class Losses {
     kept,    ///< Sinks, far ends and killing take mass.
     ignored  ///< What they would take stays where it is.
   };
 
-  Chain(Generator& generator, Losses losses);
+  RateChain(Generator& generator, Losses losses);
 
   /// The masses, with sum 1, that do not change when losses are ignored.
   /// @throws NumericalError if their ratios pass the range of the numbers.

@@ -1,4 +1,4 @@
-#include "grid/operator/chain.hpp"
+#include "grid/operator/rate_chain.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -15,7 +15,7 @@ constexpr double rounding = 1e-13;
 
 }  // namespace
 
-Chain::Chain(Generator& generator, Losses losses)
+RateChain::RateChain(Generator& generator, Losses losses)
     : layout_(generator.layout()), band_(generator.reach(0)) {
   const Axis& axis = layout_.axis(0);
   std::vector<bool> holds_mass(axis.size(), false);
@@ -31,7 +31,7 @@ Chain::Chain(Generator& generator, Losses losses)
   eliminate(std::move(lost));
 }
 
-std::vector<Chain::Wide> Chain::read_rates(Generator& generator) {
+std::vector<RateChain::Wide> RateChain::read_rates(Generator& generator) {
   std::vector<int> places(layout_.axis(0).size(), -1);
   for (int place = 0; place < size(); ++place) places[nodes_[place]] = place;
   rates_.assign(entry(size(), size()), 0.0);
@@ -58,7 +58,7 @@ std::vector<Chain::Wide> Chain::read_rates(Generator& generator) {
   return losses;
 }
 
-void Chain::eliminate(std::vector<Wide> losses) {
+void RateChain::eliminate(std::vector<Wide> losses) {
   pivots_.resize(size());
   for (int k = 0; k < size(); ++k) {
     pivots_[k] = losses[k];
@@ -74,7 +74,7 @@ void Chain::eliminate(std::vector<Wide> losses) {
   }
 }
 
-void Chain::substitute_back(std::vector<Wide>& values, int first_known) const {
+void RateChain::substitute_back(std::vector<Wide>& values, int first_known) const {
   for (int k = first_known - 1; k >= 0; --k) {
     for (int from = k + 1; from < band_end(k); ++from)
       values[k] += rates_[entry(k, from)] * values[from];
@@ -82,14 +82,14 @@ void Chain::substitute_back(std::vector<Wide>& values, int first_known) const {
   }
 }
 
-Field Chain::field_of(const std::vector<Wide>& values, Wide scale) const {
+Field RateChain::field_of(const std::vector<Wide>& values, Wide scale) const {
   Field field = layout_.make_field();
   for (int k = 0; k < size(); ++k)
     field[layout_.address()({0, 0, nodes_[k]})] = static_cast<double>(scale * values[k]);
   return field;
 }
 
-Field Chain::stationary() const {
+Field RateChain::stationary() const {
   std::vector<Wide> values(size(), 0.0);
   values.back() = 1.0;
   substitute_back(values, size() - 1);
@@ -99,7 +99,7 @@ Field Chain::stationary() const {
   return field_of(values, 1.0 / std::reduce(values.begin(), values.end()));
 }
 
-Field Chain::occupation(const Field& masses) const {
+Field RateChain::occupation(const Field& masses) const {
   std::vector<Wide> values;
   for (const int node : nodes_) values.push_back(masses[layout_.address()({0, 0, node})]);
   for (int k = 0; k < size(); ++k) {
