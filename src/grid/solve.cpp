@@ -52,7 +52,7 @@ class Nodes {
 };
 
 /// A stage's frame as masses on the grid of the results.
-std::vector<double> regridded(const Refinement& result, std::size_t output, const GridStage& stage,
+std::vector<double> regridded(const Refinement& result, std::size_t output, const SolveStage& stage,
                               const MassFrame& frame, const Layout& to) {
   const Model& model = result.problem.model;
   if (output == 0 && model.initial.kind == InitialLaw::Kind::point) {
@@ -106,7 +106,7 @@ Record grid_record(const Refinement& result) {
   std::vector<Summary> summaries;
   for (const GridReport& report : reports) summaries.push_back(report.summary);
   std::int64_t trials = 0;
-  for (const GridStage& stage : result.stages) trials += stage.trials;
+  for (const SolveStage& stage : result.stages) trials += stage.trials;
   const Trial& last = result.stages.back().trial;
   Record record = summary_record("grid", result.problem, summaries);
   record.attributes = {
@@ -179,12 +179,12 @@ std::vector<std::size_t> GridSolution::points() const {
 void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit) const {
   if (reports().empty()) return;
   const InitialLaw& law = result_->problem.model.initial;
-  const GridStage* shown = nullptr;
+  const SolveStage* shown = nullptr;
   std::optional<Nodes> fine;
   std::optional<Nodes> coarse;
   Matrix fine_points;
   Matrix coarse_points;
-  result_->for_each_frame([&](std::size_t output, const GridStage& stage, const MassFrame& frame) {
+  result_->for_each_frame([&](std::size_t output, const SolveStage& stage, const MassFrame& frame) {
     if (std::exchange(shown, &stage) != &stage) {
       fine.emplace(*result_, stage.plan);
       coarse.emplace(*result_, companion(stage.plan));
@@ -222,7 +222,7 @@ void GridSolution::write(Sink& sink) const {
     sink.write("/grid", nodes.block("eigenfunction_imaginary", model, modes[k].imaginary, mode, k));
   }
   if (!with_density) return;
-  result_->for_each_frame([&](std::size_t output, const GridStage& stage, const MassFrame& frame) {
+  result_->for_each_frame([&](std::size_t output, const SolveStage& stage, const MassFrame& frame) {
     std::vector<double> masses = result_->stages.size() == 1
                                      ? frame.fine
                                      : regridded(*result_, output, stage, frame, nodes.layout);

@@ -50,7 +50,7 @@ struct Legacy {
   }
 };
 
-Legacy legacy_of(const GridStage& stage, const std::vector<double>& masses) {
+Legacy legacy_of(const SolveStage& stage, const std::vector<double>& masses) {
   GridSolver solver(stage.comm, stage.problem.model, stage.plan, {});
   const Layout& layout = solver.layout();
   layout.unpack(masses, solver.masses());
@@ -70,7 +70,7 @@ Legacy legacy_of(const GridStage& stage, const std::vector<double>& masses) {
 
 /// Gives `next` the masses that `last` ends with.
 /// @return the forecast for `next`
-Sightings hand_over(const GridStage& last, GridStage& next) {
+Sightings hand_over(const SolveStage& last, SolveStage& next) {
   std::vector<double> masses = last.last_masses();
   // Sums differ in their last bits with the number of ranks, and a resumed run must plan alike.
   Legacy legacy;
@@ -107,7 +107,7 @@ bool run_stages(Refinement& result, const std::vector<double>& ends, const Progr
   options.will_replay = true;
   double unspent = 1.0;
   for (std::size_t k = 0; k < ends.size(); ++k) {
-    GridStage& stage = result.stages.emplace_back(GridStage{
+    SolveStage& stage = result.stages.emplace_back(SolveStage{
         result.comm,
         part_of(result.problem, k == 0 ? result.problem.model.start : ends[k - 1], ends[k]),
         options, checkpoint.within("stage " + std::to_string(k)),
@@ -168,7 +168,7 @@ void place_point(GridReport& start, std::size_t state, const Axis& axis) {
 void join_reports(Refinement& result) {
   const Model& model = result.problem.model;
   std::vector<std::vector<Axis>> grids;
-  for (const GridStage& stage : result.stages) {
+  for (const SolveStage& stage : result.stages) {
     if (!stage.trial.reports.empty()) grids.push_back(stage.trial.survey.axes);
   }
   result.plan = covering_plan(model, grids, result.options.tolerance);
@@ -176,7 +176,7 @@ void join_reports(Refinement& result) {
   for (std::size_t i = 0; i < model.dimension(); ++i)
     axes.emplace_back(result.plan[i], model.domain[i]);
   std::optional<GridReport> handed;
-  for (const GridStage& stage : result.stages) {
+  for (const SolveStage& stage : result.stages) {
     std::vector<GridReport> reports = stage.trial.reports;
     if (reports.empty()) break;
     for (std::size_t i = 0; i < axes.size(); ++i)
@@ -198,7 +198,7 @@ void join_reports(Refinement& result) {
 
 void Refinement::for_each_frame(const Visit& visit) const {
   std::size_t output = 0;
-  for (const GridStage& stage : stages) {
+  for (const SolveStage& stage : stages) {
     stage.for_each_frame([&](std::size_t k, const MassFrame& frame) {
       if (output < reports.size() && stage.problem.times[k] == problem.times[output])
         visit(output++, stage, frame);
@@ -217,9 +217,9 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
                                        ? stage_ends(result.problem, planner, options.tolerance)
                                        : std::vector{problem.times.back()};
   if (ends.size() == 1 || !run_stages(result, ends, progress, checkpoint)) {
-    for (GridStage& stage : result.stages) stage.frames.discard();
+    for (SolveStage& stage : result.stages) stage.frames.discard();
     result.stages.clear();
-    refine(result.stages.emplace_back(GridStage{comm, result.problem, options, checkpoint}),
+    refine(result.stages.emplace_back(SolveStage{comm, result.problem, options, checkpoint}),
            planner, progress);
   }
   if (result.stages.size() > 1) {
@@ -229,7 +229,7 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
     result.reports = result.stages[0].trial.reports;
   }
   result.seconds = watch.seconds();
-  for (const GridStage& stage : result.stages) result.seconds += stage.seconds;
+  for (const SolveStage& stage : result.stages) result.seconds += stage.seconds;
   return result;
 }
 

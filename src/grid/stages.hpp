@@ -15,7 +15,7 @@ struct Refinement {
   Communicator comm;
   Problem problem;
   GridOptions options;
-  std::deque<GridStage> stages{};
+  std::deque<SolveStage> stages{};
 
   GridPlan plan{};                    ///< On which the results are given. It covers all the stages.
   std::vector<GridReport> reports{};  ///< Of the output times that can be vouched for.
@@ -23,7 +23,7 @@ struct Refinement {
 
   [[nodiscard]] const std::string& failure() const { return stages.back().failure; }
 
-  using Visit = std::function<void(std::size_t output, const GridStage&, const MassFrame&)>;
+  using Visit = std::function<void(std::size_t output, const SolveStage&, const MassFrame&)>;
 
   /// Shows the frame of each report, on its stage's grid. Collective.
   void for_each_frame(const Visit& visit) const;

@@ -35,7 +35,7 @@ constexpr double disk_budget = 16e9;
 
 class Refiner {
  public:
-  Refiner(GridStage& stage, Planner& planner, const Progress& progress)
+  Refiner(SolveStage& stage, Planner& planner, const Progress& progress)
       : stage_(stage),
         problem_(stage.problem),
         progress_(progress),
@@ -224,7 +224,7 @@ class Refiner {
                     worst_error() / stage_.share));
   }
 
-  GridStage& stage_;
+  SolveStage& stage_;
   const Problem& problem_;
   const Progress& progress_;
   Planner& planner_;
@@ -236,7 +236,7 @@ class Refiner {
 
 }  // namespace
 
-std::vector<double> GridStage::last_masses() const {
+std::vector<double> SolveStage::last_masses() const {
   std::vector<double> masses;
   for_each_frame([&](std::size_t output, const MassFrame& frame) {
     if (output + 1 == trial.reports.size()) masses = frame.fine;
@@ -244,7 +244,7 @@ std::vector<double> GridStage::last_masses() const {
   return masses;
 }
 
-void GridStage::for_each_frame(
+void SolveStage::for_each_frame(
     const std::function<void(std::size_t, const MassFrame&)>& visit) const {
   const std::size_t count = trial.reports.size();
   if (frames.size() >= count) {
@@ -261,7 +261,7 @@ void GridStage::for_each_frame(
   static_cast<void>(run_trial({comm, problem, plan, again, none}));
 }
 
-void refine(GridStage& stage, Planner& planner, const Progress& progress) {
+void refine(SolveStage& stage, Planner& planner, const Progress& progress) {
   Refiner(stage, planner, progress).run();
 }
 

@@ -9,7 +9,7 @@
 namespace fisherflow {
 
 /// A span of time that one grid serves: the last grid that was tried for it, and what that gave.
-struct GridStage {
+struct SolveStage {
   Communicator comm;
   Problem problem;
   GridOptions options;
@@ -32,6 +32,6 @@ struct GridStage {
 
 /// Tries grids until one meets the tolerance, or it is clear that none will. Collective.
 /// @throws InputError
-void refine(GridStage& stage, Planner& planner, const Progress& progress);
+void refine(SolveStage& stage, Planner& planner, const Progress& progress);
 
 }  // namespace fisherflow
