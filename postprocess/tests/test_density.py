@@ -121,3 +121,14 @@ def test_formulas_follow_the_rules_of_case_files():
     assert evaluate("-lambda^2 + 2^3^2 + 1.5e-1*step(0)", variables) == pytest.approx(503.15)
     with pytest.raises(fisherflow.ResultError):
         evaluate("open(lambda)", variables)
+
+
+def test_every_function_of_a_case_can_be_evaluated(tmp_path):
+    names = "exp expm1 log log1p log2 log10 sqrt sin cos tan cot tanh coth sinh cosh sech".split()
+    names += "asin acos atan asinh atanh erf lgamma abs sign step floor".split()
+    terms = [f"{name}(0.5 + tanh(x)/4)" for name in names]
+    terms += ["acosh(2 + x^2)", "atan2(x, 2)", "mod(tanh(x) + 2, 5)", "min(2, max(-2, tanh(x)))"]
+    terms += ["exp(x)/(1 + exp(x))", "log(1 + exp(x))"]
+    family = f"family={{kind='polynomial',degree=2,background='exp(({' + '.join(terms)})/20)'}}"
+    with fisherflow.open(compute(tmp_path, "project", "double_well", family)) as tree:
+        assert_matches_sketches(tree["projection/polynomial_2"])
