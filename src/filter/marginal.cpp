@@ -277,9 +277,11 @@ Rule equal_steps(double lower, double upper, std::size_t count) {
   return rule;
 }
 
-Matrix covariance_root(const Matrix& covariance) {
+Matrix covariance_root(const Matrix& covariance, Matrix room) {
   const std::size_t d = covariance.rows();
-  Matrix root(d, d);
+  Matrix root = std::move(room);
+  root.reshape(d, d);
+  std::ranges::fill(root.values(), 0.0);
   for (std::size_t j = 0; j < d; ++j) {
     for (std::size_t i = j; i < d; ++i) {
       double rest = covariance(i, j);

@@ -53,6 +53,7 @@ class Marginal {
 [[nodiscard]] Rule equal_steps(double lower, double upper, std::size_t count);
 
 /// The lower factor of a covariance. A state that the earlier ones determine has a zero column.
-[[nodiscard]] Matrix covariance_root(const Matrix& covariance);
+/// @param room  storage to reuse
+[[nodiscard]] Matrix covariance_root(const Matrix& covariance, Matrix room = {});
 
 }  // namespace fisherflow

@@ -207,8 +207,7 @@ TEST(FlowFilter, TempersADatumFarInTheTail) {
   expect_near(feed(*Sensed{.drift = "-x"}.cvode(), outlier), kalman({0.3, 0.09}, 1.0, outlier),
               1e-4);
   const std::vector far{0.4, 14.0};
-  expect_near(feed(*benes_setup.cvode(), far, 2.0), benes(far, 2.0),
-              1e-2);  // A fiftieth of its width.
+  expect_near(feed(*benes_setup.cvode(), far, 2.0), benes(far, 2.0), 2e-3);
 }
 
 TEST(FlowFilter, TempersInThePlane) {

@@ -121,7 +121,7 @@ def test_missing_channels_of_an_oscillator_with_tied_noise(tmp_path):
         group = tree[method]
         assert_kalman(group, exact, 1e-5)
         assert_follows(group["smoothed"], exact.smoothed_mean, exact.smoothed_covariance, 2e-3)
-        assert_allclose(values(group, "quantiles")[:, :, 2], exact.mean, atol=1e-3)
+        assert_allclose(values(group, "quantiles")[:, :, 2], exact.mean, atol=1e-4)
 
 
 def test_benes_filter_has_its_closed_form(tmp_path):
@@ -184,5 +184,3 @@ def test_ranks_share_the_methods_and_change_nothing(tmp_path):
     )
     assert len(alone.children) == 8
     assert alone.equals(shared)
-
-

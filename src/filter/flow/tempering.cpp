@@ -17,6 +17,9 @@ constexpr double tail_share = 0.1;
 /// Two posteriors agree if they differ by less than this in L1, and in log-evidence.
 constexpr double agreement = 0.05;
 
+/// With one state a higher degree costs little, and is tried unless they agree this well.
+constexpr double close_agreement = 2e-3;
+
 /// For a Gaussian sensor and no drift, the likelihood of the datum a time s earlier is the
 /// 1 / (1 + sharpness s)-th power of the present one.
 double sharpness(const Model& model, const Expr& log_likelihood, const Rule& guess, double t) {
@@ -93,7 +96,7 @@ std::optional<Tempered> follow_twisted(const Problem& problem, std::size_t degre
   return std::nullopt;
 }
 
-bool agree(const Tempered& a, const Tempered& b) {
+bool agree(const Tempered& a, const Tempered& b, double tolerance = agreement) {
   const Rule nodes = a.density->quadrature();
   const std::vector<double> own = a.density->log_density(nodes.nodes);
   const std::vector<double> other = b.density->log_density(nodes.nodes);
@@ -102,7 +105,7 @@ bool agree(const Tempered& a, const Tempered& b) {
   for (std::size_t n = 0; n < own.size(); ++n) {
     excess += nodes.weights[n] * std::fmax(0.0, -std::expm1(other[n] + shift - own[n]));
   }
-  return 2.0 * excess < agreement && std::abs(a.log_evidence - b.log_evidence) < agreement;
+  return 2.0 * excess < tolerance && std::abs(a.log_evidence - b.log_evidence) < tolerance;
 }
 
 }  // namespace
@@ -156,7 +159,7 @@ std::optional<Tempered> temper(const Problem& problem, const FamilyOptions& fami
     return best;
   }
   const std::optional<Tempered> check = attempt(degree + 4, with_lower_tails(anchor));
-  if (check && !(best && agree(*best, *check)) && model.dimension() == 1) {
+  if (check && !(best && agree(*best, *check, close_agreement)) && model.dimension() == 1) {
     if (std::optional<Tempered> richer = attempt(degree + 8, anchor)) best = std::move(richer);
   }
   if (best && check) best->is_verified = agree(*best, *check);

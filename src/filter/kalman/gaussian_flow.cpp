@@ -43,26 +43,35 @@ Linearisation::Linearisation(const Model& model, bool unscented, const std::vect
     if (range.is_periodic()) range = {};
   }
   periods_.resize(outputs_);
+  has_bounds_ = std::ranges::any_of(domain_, [](const Range& range) {
+    return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
+  });
+
+  // Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further
+  // out, so that no weight is negative.
+  const std::size_t d = domain_.size();
+  const double square = std::max(3.0, static_cast<double>(d));
+  reach_ = std::sqrt(square);
+  weights_.assign(unscented ? 2 * d : 0, 0.5 / square);
+  weights_.push_back(unscented ? 1.0 - static_cast<double>(d) / square : 1.0);
+  offsets_ = points_ = Matrix(d, weights_.size());
 }
 
 double Linearisation::slope(std::size_t function, std::size_t state) const {
   return values_(outputs_ + function * domain_.size() + state, values_.columns() - 1);
 }
 
-// Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further out,
-// so that no weight is negative.
-
-double Linearisation::weight(std::size_t point) const {
-  const auto d = static_cast<double>(domain_.size());
-  if (!unscented_) return 1.0;
-  return (point + 1 < points_.columns() ? 0.5 : std::max(3.0 - d, 0.0)) / std::max(3.0, d);
-}
-
-double Linearisation::offset(std::size_t state, std::size_t point) const {
+void Linearisation::place_points(const Moments& gaussian) {
   const std::size_t d = domain_.size();
-  if (point + 1 == points_.columns()) return 0.0;
-  const double reach = std::sqrt(std::max(3.0, static_cast<double>(d)));
-  return point < d ? reach * root_(state, point) : -reach * root_(state, point - d);
+  if (unscented_) root_ = covariance_root(gaussian.covariance, std::move(root_));
+  for (std::size_t i = 0; i < d; ++i) {
+    for (std::size_t k = 0; k < d && unscented_; ++k) {
+      offsets_(i, d + k) = -(offsets_(i, k) = reach_ * root_(i, k));
+    }
+    for (std::size_t k = 0; k < weights_.size(); ++k)
+      points_(i, k) = gaussian.mean[i] + offsets_(i, k);
+  }
+  if (has_bounds_) fold_into(domain_, points_);
 }
 
 void Linearisation::centre_values() {
@@ -72,7 +81,7 @@ void Linearisation::centre_values() {
     double shift = 0.0;
     for (std::size_t k = 0; k < row.size(); ++k) {
       row[k] = periods_[a] > 0.0 ? std::remainder(row[k] - centre, periods_[a]) : row[k] - centre;
-      shift += weight(k) * row[k];
+      shift += weights_[k] * row[k];
     }
     for (double& value : row) value -= shift;
     result_.mean[a] = centre + shift;
@@ -99,13 +108,7 @@ const Regression& Linearisation::follow_tangents(const Moments& gaussian) {
 
 const Regression& Linearisation::regress(double t, const Moments& gaussian) {
   const std::size_t d = domain_.size();
-  if (unscented_) root_ = covariance_root(gaussian.covariance);
-  points_.reshape(d, unscented_ ? 2 * d + 1 : 1);
-  for (std::size_t i = 0; i < d; ++i) {
-    for (std::size_t k = 0; k < points_.columns(); ++k)
-      points_(i, k) = gaussian.mean[i] + offset(i, k);
-  }
-  fold_into(domain_, points_);
+  place_points(gaussian);
   program_.evaluate(t, points_, values_);
   if (!unscented_) return follow_tangents(gaussian);
   centre_values();
@@ -113,7 +116,7 @@ const Regression& Linearisation::regress(double t, const Moments& gaussian) {
     for (std::size_t i = 0; i < d; ++i) {
       double& entry = result_.with_state(a, i) = 0.0;
       for (std::size_t k = 0; k + 1 < points_.columns(); ++k) {
-        entry += weight(k) * values_(a, k) * offset(i, k);
+        entry += weights_[k] * values_(a, k) * offsets_(i, k);
       }
       // The tangent takes what the points do not hold, as while a covariance grows out of a point.
       for (std::size_t j = 0; j < d; ++j) {
@@ -133,9 +136,9 @@ Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) c
   const Matrix root = unscented_ ? Matrix() : covariance_root(gaussian.covariance);
   Matrix factor(functions_ + d, count + spare);
   for (std::size_t k = 0; k < count; ++k) {
-    const double scale = std::sqrt(weight(k));
+    const double scale = std::sqrt(weights_[k]);
     for (std::size_t i = 0; i < d; ++i) {
-      factor(functions_ + i, k) = unscented_ ? scale * offset(i, k) : root(i, k);
+      factor(functions_ + i, k) = unscented_ ? scale * offsets_(i, k) : root(i, k);
       for (std::size_t a = 0; a < functions_; ++a) {
         factor(a, k) = unscented_ ? scale * values_(a, k) : factor(a, k) + slope(a, i) * root(i, k);
       }

@@ -35,8 +35,7 @@ class Linearisation {
  private:
   /// Of a function, at the mean.
   [[nodiscard]] double slope(std::size_t function, std::size_t state) const;
-  [[nodiscard]] double weight(std::size_t point) const;
-  [[nodiscard]] double offset(std::size_t state, std::size_t point) const;
+  void place_points(const Moments& gaussian);
   void centre_values();
   [[nodiscard]] const Regression& follow_tangents(const Moments& gaussian);
 
@@ -46,8 +45,12 @@ class Linearisation {
   std::size_t outputs_;
   std::vector<double> periods_;
   Program program_;
+  bool has_bounds_ = false;
+  double reach_ = 0.0;  ///< Of the sigma points, in standard deviations.
+  std::vector<double> weights_;
   Matrix root_;
-  Matrix points_;  ///< The mean is the last.
+  Matrix offsets_;  ///< Of the points from the mean.
+  Matrix points_;   ///< The mean is the last.
   Matrix values_;
   Regression result_;
 };

@@ -7,13 +7,18 @@
 #include <map>
 #include <numbers>
 
-#include "fisherflow/numerics/quadrature.hpp"
 #include "fisherflow/numerics/normal.hpp"
+#include "fisherflow/numerics/quadrature.hpp"
 
 namespace fisherflow {
 namespace {
 
 const double log_root_two_pi = 0.5 * std::log(2.0 * std::numbers::pi);
+
+void add_multiple(double factor, std::span<const double> terms, std::span<double> sums) {
+#pragma omp simd
+  for (std::size_t k = 0; k < sums.size(); ++k) sums[k] += factor * terms[k];
+}
 
 /// For the standard normal law: a product of Gauss rules, or in many states one of degree 3.
 Rule standard_rule(std::size_t d) {
@@ -39,10 +44,9 @@ void GaussianPosterior<Base>::fill_cloud(Cloud& cloud) const {
   cloud.weights = rule.weights;
   cloud.points.reshape(d, rule.weights.size());
   for (std::size_t i = 0; i < d; ++i) {
-    for (std::size_t k = 0; k < rule.weights.size(); ++k) {
-      cloud.points(i, k) = gaussian.mean[i];
-      for (std::size_t j = 0; j <= i; ++j) cloud.points(i, k) += root(i, j) * rule.nodes(j, k);
-    }
+    std::ranges::fill(cloud.points.row(i), gaussian.mean[i]);
+    for (std::size_t j = 0; j <= i; ++j)
+      add_multiple(root(i, j), rule.nodes.row(j), cloud.points.row(i));
   }
   cloud.log_density = log_density(cloud.points);
 }
@@ -55,11 +59,14 @@ std::vector<double> GaussianPosterior<Base>::log_density(const Matrix& points) c
   for (std::size_t i = 0; i < z.rows(); ++i) {
     if (root(i, i) == 0.0) return {};
     const double log_scale = std::log(root(i, i)) + log_root_two_pi;
-    for (std::size_t k = 0; k < z.columns(); ++k) {
-      z(i, k) -= gaussian.mean[i];
-      for (std::size_t j = 0; j < i; ++j) z(i, k) -= root(i, j) * z(j, k);
-      z(i, k) /= root(i, i);
-      logs[k] -= 0.5 * z(i, k) * z(i, k) + log_scale;
+    const std::span<double> row = z.row(i);
+    const double mean = gaussian.mean[i];
+    for (double& value : row) value -= mean;
+    for (std::size_t j = 0; j < i; ++j) add_multiple(-root(i, j), z.row(j), row);
+    const double scale = 1.0 / root(i, i);
+    for (std::size_t k = 0; k < row.size(); ++k) {
+      row[k] *= scale;
+      logs[k] -= 0.5 * row[k] * row[k] + log_scale;
     }
   }
   return logs;
@@ -73,7 +80,8 @@ Matrix GaussianPosterior<Base>::quantiles(std::span<const double> levels) const 
     scores_.resize(levels.size());
     std::ranges::transform(levels, scores_.begin(), normal_quantile);
   }
-  for (std::size_t k = 0; k < levels.size(); ++k) { const double z = scores_[k];
+  for (std::size_t k = 0; k < levels.size(); ++k) {
+    const double z = scores_[k];
     for (std::size_t i = 0; i < result.rows(); ++i) {
       result(i, k) = gaussian.mean[i] + z * std::sqrt(std::max(gaussian.covariance(i, i), 0.0));
     }

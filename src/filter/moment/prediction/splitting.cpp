@@ -62,12 +62,20 @@ void Splitting::gather(const Source& source) {
   const double scale = 1.0 / source.density.sum;
   std::size_t kept = 0;
   with_dimension(states_, [&](auto d) {
+    const double* const from = source.nodes.z[0];
+    double* const to = start_[0];
+    const std::size_t from_stride = source.nodes.z.stride();
+    const std::size_t to_stride = start_.stride();
+    std::size_t place = 0;
     for (std::size_t n = 0; n < all; ++n) {
+      const double weight = mass[n];
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < decltype(d)::value; ++i) start_[i][kept] = source.nodes.z[i][n];
-      start_[d][kept] = scale * mass[n];
-      kept += mass[n] > least ? 1 : 0;
+      for (std::size_t i = 0; i < decltype(d)::value; ++i)
+        to[i * to_stride + place] = from[i * from_stride + n];
+      to[d * to_stride + place] = scale * weight;
+      place += static_cast<std::size_t>(weight > least);
     }
+    kept = place;
   });
   count_ = round_up(kept, width);
   for (std::size_t i = 0; i <= states_; ++i) {
