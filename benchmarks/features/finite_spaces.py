@@ -23,7 +23,7 @@ def flows(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
 
     times = np.linspace(0, 1.5, OUTPUTS)
     for size, count in zip(SIZES, (8, 30_000), strict=True):
-        start, h = random.dirichlet(np.full(count, 30.0)), random.uniform(-0.2, 0.5, count)
+        start, h = random.dirichlet(np.full(count, 30.0)), random.integers(-20, 50, count) / 100
 
         def gradient(q: Array, h: Array = h) -> Array:
             slopes = -np.log(q) - 4 * (q @ h) * h
@@ -47,7 +47,9 @@ def flows(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
         for kind, reference in (("gradient", rise), ("lagrangian", swing)):
             run = bench.run("flow", case(start, h, kind))
             require(np.abs(run["flow/path"][-1] - reference()).sum() < 1e-8, f"{kind}: differs")
-            yield Comparison(f"flow, {kind}", size, run.cost, "SciPy's DOP853", bench.time(reference))
+            yield Comparison(
+                f"flow, {kind}", size, run.cost, "SciPy's DOP853", bench.time(reference)
+            )
     few = bench.run("flow", case(start[:3000] / start[:3000].sum(), h[:3000], kind))
     yield Growth("flow, lagrangian", "points, from 3000", few.cost, run.cost)
 
@@ -68,7 +70,9 @@ def hadamard(values: Array) -> Array:
 
 def couplings(count: int, random: np.random.Generator) -> tuple[Array, str]:
     """A ladder with random couplings: their symmetric matrix, and the sum over its edges."""
-    upper = np.diag(random.normal(0, 0.4, count - 1), 1) + np.diag(random.normal(0, 0.2, count - 2), 2)
+    upper = np.diag(random.normal(0, 0.4, count - 1), 1) + np.diag(
+        random.normal(0, 0.2, count - 2), 2
+    )
     terms = [f"({upper[i, j]})*x{i + 1}*x{j + 1}" for i, j in np.argwhere(upper)]
     return upper + upper.T, " + ".join(terms)
 
@@ -77,7 +81,9 @@ def graphs(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
     for size, count in zip(SIZES, (6, 20), strict=True):
         pulls = random.uniform(-0.7, 0.7, count)
         text = "[graph.x0]\nmean = 0.2\n"
-        text += "".join(f"[graph.x{i}]\nmean = '0.2 + {pulls[i]}*x{i - 1}'\n" for i in range(1, count))
+        text += "".join(
+            f"[graph.x{i}]\nmean = '0.2 + {pulls[i]}*x{i - 1}'\n" for i in range(1, count)
+        )
 
         def coordinates(pulls: Array = pulls) -> tuple[Array, Array]:
             law = np.array([0.6, 0.4])
@@ -88,12 +94,16 @@ def graphs(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
 
         run = bench.run("flow", text)
         require(np.allclose(run["graph/theta"], coordinates()[1], atol=1e-12), "graph: differs")
-        yield Comparison("flow, graph", size, run.cost, "NumPy, with no files", bench.time(coordinates))
+        yield Comparison(
+            "flow, graph", size, run.cost, "NumPy, with no files", bench.time(coordinates)
+        )
 
 
 def mean_field(j: Array, start: Array, end: float) -> Array:
     """The means under the ascent of independent spins."""
-    done = integrate.solve_ivp(lambda _, u: j @ np.tanh(u), (0, end), start, "DOP853", rtol=1e-11, atol=1e-12)
+    done = integrate.solve_ivp(
+        lambda _, u: j @ np.tanh(u), (0, end), start, "DOP853", rtol=1e-11, atol=1e-12
+    )
     return np.asarray(np.tanh(done.y[:, -1]))
 
 
@@ -128,7 +138,9 @@ def ascents(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
         seconds = bench.time(lambda thin=thin, start=start: mean_field(thin, start, 2))
         feature = f"flow, ascent of {count} independent spins"
         yield Comparison(feature, size, run.cost, "the mean-field equations by DOP853", seconds)
-    usual, tenfold = (bench.run("flow", case(n, "order = 2\nsamples = 2000")[2]).cost for n in (50, 500))
+    usual, tenfold = (
+        bench.run("flow", case(n, "order = 2\nsamples = 2000")[2]).cost for n in (50, 500)
+    )
     yield Growth("flow, ascent by sampling", "spins, from 50", usual, tenfold)
 
 
@@ -164,15 +176,24 @@ def masters(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
     for size, count in zip(SIZES, (100, 20_000), strict=True):
         states = np.arange(count)
         rows = np.concatenate(
-            [np.c_[states, (states + hop) % count, random.uniform(0.5, 3, count)] for hop in (1, 7, 30)]
+            [
+                np.c_[states, (states + hop) % count, random.uniform(0.5, 3, count)]
+                for hop in (1, 7, 30)
+            ]
         )
-        np.savetxt(bench.folder / "rates.csv", rows, "%.17g", ",", header="from,to,rate", comments="")
+        np.savetxt(
+            bench.folder / "rates.csv", rows, "%.17g", ",", header="from,to,rate", comments=""
+        )
 
         def hop(count: int = count) -> Array:
-            source, target, rate = np.loadtxt(bench.folder / "rates.csv", delimiter=",", skiprows=1).T
+            source, target, rate = np.loadtxt(
+                bench.folder / "rates.csv", delimiter=",", skiprows=1
+            ).T
             jumps = sparse.csr_array((rate, (target.astype(int), source.astype(int))))
             generator = jumps - sparse.diags_array(jumps.sum(0))
-            return np.asarray(expm_multiply(generator, np.full(count, 1 / count), 0, 8, OUTPUTS)[-1])
+            return np.asarray(
+                expm_multiply(generator, np.full(count, 1 / count), 0, 8, OUTPUTS)[-1]
+            )
 
         run = bench.run("study", "[master]\nrates = 'rates.csv'\n[time]\nend = 8")
         require(np.abs(run["grid/density"][-1] - hop()).sum() < 1e-11, "rate matrix: differs")

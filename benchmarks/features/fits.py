@@ -89,13 +89,18 @@ def robust_normal(x: Array) -> Array:
 
 def measure(bench: Bench) -> Iterator[Row]:
     random, most = np.random.default_rng(41), 1_000_000
-    wells = random.normal(np.where(random.random(most) < 0.35, -1.4, 0.9), 0.55)
+    wells = np.where(random.random(most) < 0.35, -1.4, 0.9) + 3 * random.beta(3, 3, most)
     skewed = random.gamma(2.7, 3.1, most)
     typed = "density = 'x^(k - 1) * exp(-(x/s)^k)'\nvariables = { x = [0, inf] }\n"
     typed += "coordinates = { k = [0, inf], s = [0, inf] }\nstart = [1, 1]"
     sextic = f"family = 'polynomial'\ndegree = {DEGREE}\n"
     cases: list[tuple[str, Array, str, Callable[[Array], Array]]] = [
-        ("normal in 5 variables", random.normal(size=(most // 5, 5)) @ random.random((5, 5)), "", normal),
+        (
+            "normal in 5 variables",
+            random.normal(size=(most // 5, 5)) @ random.random((5, 5)),
+            "",
+            normal,
+        ),
         ("gamma", skewed, "family = 'gamma'", gamma),
         ("Student", 12 + 0.4 * random.standard_t(3.5, most), "family = 'student'", student),
         ("typed", skewed, typed, weibull),
@@ -110,7 +115,9 @@ def measure(bench: Bench) -> Iterator[Row]:
             if size is None and name != "Student":
                 continue
             rows = pd.DataFrame(samples[: len(samples) // share]).add_prefix("c")
-            file = bench.folder / files.setdefault((id(samples), share), f"samples_{len(files)}.csv")
+            file = bench.folder / files.setdefault(
+                (id(samples), share), f"samples_{len(files)}.csv"
+            )
             if not file.exists():
                 rows.to_csv(file, index=False, float_format="%.9g")
             run = bench.run("fit", f"[fit]\nfile = '{file.name}'\ncolumns = {list(rows)}\n{keys}")
@@ -123,6 +130,8 @@ def measure(bench: Bench) -> Iterator[Row]:
 
             agree = np.allclose(run["fit/estimate"], reference(), rtol=1e-5, atol=1e-6)
             require(agree, f"fit, {name}: the estimates differ")
-            yield Comparison(f"fit, {name}", size, run.cost, "pandas and SciPy", bench.time(reference))
+            yield Comparison(
+                f"fit, {name}", size, run.cost, "pandas and SciPy", bench.time(reference)
+            )
         if name == "Student":
             yield Growth("fit, Student", "samples, from 100,000", *costs[1:])

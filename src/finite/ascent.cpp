@@ -15,6 +15,11 @@ namespace {
 /// A fitted member is accurate to about 1e-10 over the least variance of a statistic.
 constexpr double least_fitted_variance = 1e-6;
 
+/// A smooth ascent needs fewer rates than this.
+constexpr std::size_t smooth_evaluations = 2000;
+constexpr int most_stalls = 50;
+constexpr double loosest_tolerance = 1e-6;
+
 /// The objective and a law at every state.
 struct Enumeration {
   explicit Enumeration(const AscentProblem& problem)
@@ -113,18 +118,32 @@ Ascent ascend_by_sums(const AscentProblem& problem, const std::vector<double>& s
     std::ranges::transform(projected, held, result.begin(), std::plus());
     return !projected.empty();
   };
-  // Rounding blurs the rate as the law closes in on a few states, where theta matters as little.
-  const auto tolerances = [](std::span<const double> theta, std::span<double> allowed) {
-    const double size = as_vector(theta).lpNorm<1>();
-    std::ranges::fill(allowed, std::min(1e-12 * std::exp(size / 2.0), 1e-6) + 1e-12 * size);
+  double tolerance = 1e-12;
+  const auto tolerances = [&](std::span<const double> theta, std::span<double> allowed) {
+    for (std::size_t k = 0; k < theta.size(); ++k)
+      allowed[k] = tolerance * (1.0 + std::abs(theta[k]));
   };
   const std::vector<double>& times = problem.times;
-  OdeSolver solver({.rate = rate, .tolerances = tolerances}, times[0], start, {.is_stiff = false});
+  OdeSolver solver({.rate = rate, .tolerances = tolerances}, times[0], start,
+                   {.max_evaluations = smooth_evaluations, .is_stiff = false});
+  // Rounding blurs the rate once statistics all but determine each other. Then their theta matters
+  // as little, and a stall is met with a looser tolerance.
+  const auto advance_to = [&](double t) {
+    for (int stalls = 0;; ++stalls) {
+      try {
+        return solver.advance_to(t);
+      } catch (const NumericalError&) {
+        if (stalls == most_stalls) throw;
+        tolerance = std::min(100.0 * tolerance, loosest_tolerance);
+        solver.restart(solver.time(), std::vector(solver.state().begin(), solver.state().end()));
+      }
+    }
+  };
   Ascent ascent;
   try {
     for (const double t : times) {
       progress("ascent", (t - times[0]) / (times.back() - times[0]));
-      solver.advance_to(t);
+      advance_to(t);
       rate(t, solver.state(), ascent.theta_rate.emplace_back(start.size(), NAN));
       family.weigh(ascent.theta.emplace_back(solver.state().begin(), solver.state().end()));
       all.measure(ascent);

@@ -17,7 +17,7 @@ namespace {
 constexpr double max_exponent_range = 1200.0;
 
 /// A block's rows and partners, for all spins, stay in cache.
-constexpr std::size_t largest_block = 256;
+constexpr std::size_t largest_block = 1024;
 constexpr double most_table_entries = 1 << 21;
 
 /// The net flow into a state from one that differs in a spin, given their stationary weights.
@@ -38,6 +38,20 @@ void add_near_inflows(const Octet& law, const Octet& weights, Octet& rates) {
   const Octet theirs = weights.flipped<bit>();
   rates.lanes += (law.flipped<bit>().lanes * weights.lanes - law.lanes * theirs.lanes) /
                  (weights.lanes + theirs.lanes);
+}
+
+/// Adds the inflows to a block by flips of the spins from `spin` on, which have these rates.
+template <std::size_t count>
+void add_flips(std::array<const double*, count> rows, std::size_t spin, const double* law,
+               std::size_t first, std::size_t block, double* rates) {
+  for (std::size_t n = 0; n < block; n += Octet::size) {
+    Octet sum(rates + first + n);
+#pragma GCC unroll 3
+    for (std::size_t k = 0; k < count; ++k)
+      sum.lanes += Octet(rows[k] + n).lanes *
+                   Octet(law + ((first + n) ^ std::size_t{1} << (spin + k))).lanes;
+    sum.store(rates + first + n);
+  }
 }
 
 }  // namespace
@@ -113,21 +127,23 @@ void Glauber::rate(const StateVector& law, StateVector& result) const {
 void Glauber::local_flips_by_tables(const double* law, double* rates) const {
   const double* exits = values_.local().data();
   const std::size_t spins = space_.local_bits();
-  std::array<const double*, max_exact_spins> rows{};
   for (std::size_t first = 0; first < space_.size(); first += block_) {
-    for (std::size_t i = 0; i < spins; ++i) rows[i] = tables_[i].row_of(space_.first() + first);
+    const auto row = [&](std::size_t i) { return tables_[i].row_of(space_.first() + first); };
+    const std::array near{row(0), row(1), row(2)};
     for (std::size_t n = 0; n < block_; n += Octet::size) {
-      const std::size_t state = first + n;
-      const Octet own(law + state);
+      const Octet own(law + first + n);
       Octet sum;
-      sum.lanes = Octet(rows[0] + n).lanes * own.flipped<0>().lanes +
-                  Octet(rows[1] + n).lanes * own.flipped<1>().lanes +
-                  Octet(rows[2] + n).lanes * own.flipped<2>().lanes -
-                  Octet(exits + state).lanes * own.lanes;
-      for (std::size_t i = Octet::bits; i < spins; ++i)
-        sum.lanes += Octet(rows[i] + n).lanes * Octet(law + (state ^ std::size_t{1} << i)).lanes;
-      sum.store(rates + state);
+      sum.lanes = Octet(near[0] + n).lanes * own.flipped<0>().lanes +
+                  Octet(near[1] + n).lanes * own.flipped<1>().lanes +
+                  Octet(near[2] + n).lanes * own.flipped<2>().lanes -
+                  Octet(exits + first + n).lanes * own.lanes;
+      sum.store(rates + first + n);
     }
+    // Partners lie a power of two apart, and all at once would evict each other from the cache.
+    std::size_t i = Octet::bits;
+    for (; i + 3 <= spins; i += 3)
+      add_flips(std::array{row(i), row(i + 1), row(i + 2)}, i, law, first, block_, rates);
+    for (; i < spins; ++i) add_flips(std::array{row(i)}, i, law, first, block_, rates);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <memory>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -11,13 +12,21 @@
 namespace fisherflow {
 namespace {
 
+constexpr std::size_t cache_line = 64;
+constexpr long cached_run = 1024;
+
 Eigen::Map<Eigen::ArrayXd> array(StateVector& values, std::size_t size) {
   return {values.local().data(), static_cast<long>(size)};
 }
 
 }  // namespace
 
-StateVector::StateVector(const Communicator& comm, std::size_t local_size) : values_(local_size) {
+StateVector::StateVector(const Communicator& comm, std::size_t local_size)
+    : storage_(local_size + cache_line / sizeof(double)) {
+  void* first = storage_.data();
+  std::size_t room = storage_.size() * sizeof(double);
+  values_ = {static_cast<double*>(std::align(cache_line, local_size * sizeof(double), first, room)),
+             local_size};
   Vec raw = nullptr;
   check(VecCreateMPIWithArray(comm.raw(), 1, static_cast<PetscInt>(local_size), PETSC_DETERMINE,
                               values_.data(), &raw));
@@ -110,8 +119,13 @@ Mask StateSpace::likeliest(const StateVector& values) const {
 double StateSpace::normalise(StateVector& values) const {
   auto logs = array(values, possible());
   const double top = comm_.max(possible() > 0 ? logs.maxCoeff() : -INFINITY);
-  logs = (logs - top).max(-600.0).exp();
-  const double total = comm_.sum(logs.sum());
+  double sum = 0.0;
+  for (long n = 0; n < logs.size(); n += cached_run) {
+    auto part = logs.segment(n, std::min(cached_run, logs.size() - n));
+    part = (part - top).max(-600.0).exp();
+    sum += part.sum();
+  }
+  const double total = comm_.sum(sum);
   logs *= 1.0 / total;
   std::ranges::fill(values.local().subspan(possible()), 0.0);
   return top + std::log(total);

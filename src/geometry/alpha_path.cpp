@@ -24,12 +24,15 @@ double log_share(double x) { return std::min(x, 0.0) - std::log1p(std::exp(-std:
 
 ArrayXd exponentials(const ArrayXd& logs) {
   constexpr double least = -708.0;
-  const ArrayXd values = logs.max(least).exp();
-  return (logs > least).select(values, 0.0);
+  ArrayXd values = logs.max(least).exp();
+#pragma omp simd
+  for (long n = 0; n < values.size(); ++n) values[n] = logs[n] > least ? values[n] : 0.0;
+  return values;
 }
 
 double log_of_sum(const ArrayXd& logs) {
-  return logs.maxCoeff() + std::log(exponentials(logs - logs.maxCoeff()).sum());
+  const double top = logs.maxCoeff();
+  return top + std::log((logs - top).max(-100.0).exp().sum());
 }
 
 class MassLine {
@@ -55,7 +58,12 @@ class MassLine {
     constexpr double tail = 36.0;  // exp(-36) is rounding.
     const double widest =
         (from_.min(to_) > log_of_zero).select((to_ - from_).abs(), 0.0).maxCoeff();
-    const double reach = std::min(std::abs(k_) * widest, most_change) + std::log1p(widest);
+    double reach = std::abs(k_) * widest + std::log1p(std::min(widest, 1.0 / std::abs(k_)));
+    // For k > 0, what changes beyond x adds about exp(-x), or exp(-x / 2k), to the length.
+    reach = std::min(
+        reach, k_ > 0.0
+                   ? std::min(tail * std::max(1.0, 2.0 * k_) + std::log1p(1.0 / k_), most_change)
+                   : most_change);
     const auto count = static_cast<int>(std::ceil(std::sqrt(reach)));
     std::vector edges{-reach - tail, -reach - tail / 4.0};
     for (int n = -count; n <= count; ++n) edges.push_back(reach * n / std::max(count, 1));
@@ -64,8 +72,9 @@ class MassLine {
   }
 
   struct Point {
-    ArrayXd logs;    ///< Of the masses.
-    ArrayXd scores;  ///< Their derivatives by x, before normalisation.
+    ArrayXd logs;  ///< Of the masses.
+    ArrayXd h;
+    ArrayXd masses{};  ///< Of a law.
     double log_total = 0.0;
   };
 
@@ -73,19 +82,23 @@ class MassLine {
   [[nodiscard]] Point at(double x) const {
     const double s = std::exp(log_share(x));
     const double rest = std::exp(log_share(-x));
-    const ArrayXd far = rises_ * rest + (1.0 - rises_) * s;
-    const ArrayXd h = rises_ * s + (1.0 - rises_) * rest + far * ratio_;
-    const double sign = k_ < 0.0 ? -1.0 : 1.0;
-    Point point{greater_, (sign * s * rest) * (2.0 * rises_ - 1.0) * drop_ / h};
+    const auto far = rises_ * rest + (1.0 - rises_) * s;
+    Point point{greater_, rises_ * s + (1.0 - rises_) * rest + far * ratio_};
+    const ArrayXd& h = point.h;
     if (std::abs(k_) > 0.01) {
-      point.logs += h.log() / k_;
+      point.logs += h.log() * (1.0 / k_);
     } else if (k_ == 0.0) {
       point.logs -= far * drop_;
     } else {
       const ArrayXd loss = std::abs(k_) * far * drop_;
       point.logs += (loss < 0.5).select((-loss).log1p(), h.log()) / k_;
     }
-    if (is_normalised_) point.log_total = log_of_sum(point.logs);
+    if (!is_normalised_) return point;
+    const double top = point.logs.maxCoeff();
+    point.masses = exponentials(point.logs - top);
+    const double total = point.masses.sum();
+    point.masses *= 1.0 / total;
+    point.log_total = top + std::log(total);
     point.logs -= point.log_total;
     return point;
   }
@@ -97,11 +110,14 @@ class MassLine {
 
   /// In the L^(1/k) metric if there is one, and else in Fisher's.
   [[nodiscard]] double speed(double x) const {
-    Point point = at(x);
-    if (is_normalised_) point.scores -= (exponentials(point.logs) * point.scores).sum();
+    const Point point = at(x);
+    // The derivatives of the logarithms by x, up to their sign.
+    ArrayXd scores =
+        std::exp(log_share(x) + log_share(-x)) * (2.0 * rises_ - 1.0) * drop_ / point.h;
+    if (is_normalised_) scores -= (point.masses * scores).sum();
     const double p = k_ > 0.0 && k_ <= 1.0 ? 1.0 / k_ : 2.0;
-    if ((point.scores == 0.0).all()) return 0.0;
-    return std::exp(log_of_sum(point.logs + p * point.scores.abs().max(1e-300).log()) / p);
+    if ((scores == 0.0).all()) return 0.0;
+    return std::exp(log_of_sum(point.logs + p * scores.abs().max(1e-300).log()) / p);
   }
 
   /// Whether a mass that matters changes beyond the edges. For k > 0 it would be too small to.

@@ -7,6 +7,7 @@
 #include "fisherflow/geometry/bundle.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/adaptive_rule.hpp"
+#include "fisherflow/numerics/lagrange.hpp"
 
 namespace fisherflow {
 namespace {
@@ -25,9 +26,7 @@ double interpolate(const TabulatedDensity& table, const Matrix& points, std::siz
                                   std::ssize(axis) - count);
     std::vector<std::pair<std::size_t, double>> longer;
     for (long j = first; j < first + count; ++j) {
-      double weight = 1.0;
-      for (long k = first; k < first + count; ++k)
-        weight *= k == j ? 1.0 : (x - axis[k]) / (axis[j] - axis[k]);
+      const double weight = lagrange_weight(std::span(axis).subspan(first, count), j - first, x);
       for (const auto& [index, factor] : terms)
         longer.emplace_back(index * axis.size() + j, factor * weight);
     }

@@ -2,10 +2,12 @@
 // p |df/dt|_p.
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 
 #include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/numerics/lagrange.hpp"
 #include "geometry/trace.hpp"
 
 namespace fisherflow {
@@ -39,13 +41,11 @@ class Polygon {
     const Index count = std::min<Index>(4, f_.cols());
     const Index first = std::clamp<Index>(static_cast<Index>(place) - 1, 0, f_.cols() - count);
     ArrayXd sum = ArrayXd::Zero(f_.rows());
-    for (Index j = first; j < first + count; ++j) {
-      double weight = 1.0;
-      for (Index k = first; k < first + count; ++k) {
-        if (k != j) weight *= (place - static_cast<double>(k)) / static_cast<double>(j - k);
-      }
-      sum += weight * f_.col(j);
-    }
+    constexpr std::array corners{0.0, 1.0, 2.0, 3.0};
+    for (Index j = 0; j < count; ++j)
+      sum +=
+          lagrange_weight(std::span(corners).first(count), j, place - static_cast<double>(first)) *
+          f_.col(first + j);
     return on_sphere(sum);
   }
 

@@ -114,13 +114,13 @@ ExactGeodesic hyperbolic_geodesic(double location_weight, double scale_weight, c
       std::hypot(std::sqrt(location_weight / scale_weight) * shift, ends.to[1] - ends.from[1]);
   const double angle =
       2.0 * std::asinh(0.5 * chord / std::sqrt(ends.from[1]) / std::sqrt(ends.to[1]));
-  return {std::sqrt(scale_weight) * angle, [=](double t) {
-            if (angle == 0.0) return ends.from;
-            const double first = std::sinh((1.0 - t) * angle) / std::sinh(angle) / ends.from[1];
-            const double second = std::sinh(t * angle) / std::sinh(angle) / ends.to[1];
-            return std::vector{ends.from[0] + shift * second / (first + second),
-                               1.0 / (first + second)};
-          }};
+  const auto at = [angle, shift, m0 = ends.from[0], s0 = ends.from[1], s1 = ends.to[1]](double t) {
+    if (angle == 0.0) return std::vector{m0, s0};
+    const double first = std::sinh((1.0 - t) * angle) / std::sinh(angle) / s0;
+    const double second = std::sinh(t * angle) / std::sinh(angle) / s1;
+    return std::vector{m0 + shift * second / (first + second), 1.0 / (first + second)};
+  };
+  return {std::sqrt(scale_weight) * angle, at};
 }
 
 MatrixXd unpack_covariance(std::span<const double> theta, long size) {

@@ -28,6 +28,10 @@ std::span<const double> view(const VectorXd& vector) {
   return {vector.data(), static_cast<std::size_t>(vector.size())};
 }
 
+bool is_fisher_rao(Connection connection) {
+  return !connection.is_finsler && connection.alpha == 0.0;
+}
+
 bool keeps_speed(Connection connection) { return connection.is_finsler || connection.alpha == 0.0; }
 
 /// The family at one point, given by its shift in u from the start.
@@ -365,7 +369,7 @@ Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection c
     }
     return result;
   };
-  if (!connection.is_finsler && connection.alpha == 0.0) {
+  if (is_fisher_rao(connection)) {
     if (const auto exact = family.exact_geodesic(ends)) return tabulate(*exact, 0.0);
   }
   Collocation curve(family, ends, connection);
@@ -377,6 +381,9 @@ Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection c
 }
 
 double geodesic_distance(const ParametricFamily& family, const Ends& ends, Connection connection) {
+  if (!ends.to.empty() && is_fisher_rao(connection)) {
+    if (const auto exact = family.exact_geodesic(ends)) return exact->length;
+  }
   // Only a length that the curve minimises is stationary.
   return geodesic(family, ends, connection, {}, keeps_speed(connection) ? 1e-5 : 1e-9).distance;
 }

@@ -97,8 +97,8 @@ AdaptiveRule::AdaptiveRule(const Integrand& integrand, std::span<const double> e
     std::vector<Panel> halves = expand(integrand, std::array{worst->lower, middle, worst->upper});
     const double error = halves[0].error() + halves[1].error();
     halves[0].is_final = halves[1].is_final =
-        error < largest_noise * worst->series[0] &&
-        std::min(halves[0].error(), halves[1].error()) > 0.02 * worst->error();
+        error < largest_noise * worst->series[0] && error > 0.5 * worst->error() &&
+        std::min(halves[0].error(), halves[1].error()) > 0.05 * error;
     *worst = halves[1];
     panels_.insert(worst, halves[0]);
   }
@@ -109,13 +109,6 @@ std::vector<double> AdaptiveRule::edges() const {
   std::vector<double> edges{panels_.front().lower};
   for (const Panel& panel : panels_) edges.push_back(panel.upper);
   return edges;
-}
-
-double AdaptiveRule::integral_to(double place) const {
-  const Panel& panel =
-      *std::ranges::lower_bound(panels_.begin(), panels_.end() - 1, place, {}, &Panel::upper);
-  return panel.before +
-         panel.integral_to(2.0 * (place - panel.lower) / (panel.upper - panel.lower) - 1.0);
 }
 
 double AdaptiveRule::quantile(double share) const {

@@ -60,15 +60,36 @@ Handle<SUNContext> make_context() {
 }
 
 std::span<double> view(N_Vector vector) {
-  return {N_VGetArrayPointer(vector), static_cast<std::size_t>(N_VGetLength(vector))};
+  return {NV_DATA_S(vector), static_cast<std::size_t>(NV_LENGTH_S(vector))};
 }
 
 Eigen::Map<Eigen::VectorXd> mapped(N_Vector vector) {
-  return {N_VGetArrayPointer(vector), N_VGetLength(vector)};
+  return {NV_DATA_S(vector), NV_LENGTH_S(vector)};
 }
 
 Eigen::Map<Eigen::MatrixXd> mapped(SUNMatrix matrix) {
   return {SUNDenseMatrix_Data(matrix), SUNDenseMatrix_Rows(matrix), SUNDenseMatrix_Columns(matrix)};
+}
+
+/// SIMD loops for the operations that take most of CVODE's own time, which some distributions
+/// compile without optimisation. Every clone of the vector inherits them.
+void vectorise(N_Vector vector) {
+  _generic_N_Vector_Ops& ops = *vector->ops;
+  ops.nvconst = [](double c, N_Vector z) noexcept { mapped(z).setConstant(c); };
+  ops.nvscale = [](double c, N_Vector x, N_Vector z) noexcept { mapped(z) = c * mapped(x); };
+  ops.nvabs = [](N_Vector x, N_Vector z) noexcept { mapped(z) = mapped(x).cwiseAbs(); };
+  ops.nvinv = [](N_Vector x, N_Vector z) noexcept { mapped(z) = mapped(x).cwiseInverse(); };
+  ops.nvwrmsnorm = [](N_Vector x, N_Vector w) noexcept {
+    return std::sqrt(mapped(x).cwiseProduct(mapped(w)).cwiseAbs2().mean());
+  };
+  // Eigen would start at an aligned address, and so might round differently from run to run.
+  ops.nvlinearsum = [](double a, N_Vector x, double b, N_Vector y, N_Vector z) noexcept {
+    const double* first = view(x).data();
+    const double* second = view(y).data();
+    const std::span<double> sum = view(z);
+#pragma omp simd
+    for (std::size_t n = 0; n < sum.size(); ++n) sum[n] = a * first[n] + b * second[n];
+  };
 }
 
 using Factors = Eigen::PartialPivLU<Eigen::MatrixXd>;
@@ -239,6 +260,7 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
   const auto size = static_cast<sunindextype>(y.size());
 
   m.state = own(N_VNew_Serial(size, m.context.get()));
+  vectorise(m.state.get());
 
   m.cvode = own(CVodeCreate(options.is_stiff ? CV_BDF : CV_ADAMS, m.context.get()));
   void* cvode = m.cvode.get();

@@ -84,7 +84,7 @@ Starts make_polynomial(FitCase& input, const SampleMoments& moments) {
   if (!input.estimator.matches_scores) {
     if (const auto boxed = likeliest_parameters(*exponential_family(statistics, texts, box),
                                                 input.samples, {starts[0], start}))
-      starts.insert(starts.begin(), *boxed);
+      return {*boxed, starts[0], start};
   }
   return starts;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "family/dense.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/task_pool.hpp"
@@ -81,20 +82,43 @@ double divergence_of(const CommonMesh& mesh, double alpha) {
   return std::abs(alpha) > 1.0 && rim > 1e-6 * sum ? NAN : sum;
 }
 
-double distance_between(const GeodesicCase& input, const CommonMesh& mesh, std::size_t i,
-                        std::size_t j) {
-  if (input.family)
-    return geodesic_distance(*input.family, {input.points[i], input.points[j]}, input.connection);
-  if (input.connection.alpha == 0.0 && input.masses == Masses::probabilities)
-    return fisher_rao_distance(input.points[i], input.points[j]);
-  return join(input, mesh, i, j, std::vector{0.0, 1.0}).distance;
-}
+/// The distances between the case's distributions.
+class Distances {
+ public:
+  Distances(const GeodesicCase& input, const CommonMesh& mesh) : input_(input), mesh_(mesh) {
+    if (input.family || input.connection.alpha != 0.0 || input.masses != Masses::probabilities)
+      return;
+    roots_.resize(std::ssize(input.points[0]), std::ssize(input.points));
+    for (long k = 0; k < roots_.cols(); ++k) roots_.col(k) = as_vector(input.points[k]).cwiseSqrt();
+  }
+
+  [[nodiscard]] double between(std::size_t i, std::size_t j) {
+    if (input_.family) {
+      ends_.from = input_.points[i];
+      ends_.to = input_.points[j];
+      return geodesic_distance(*input_.family, ends_, input_.connection);
+    }
+    if (roots_.size() == 0) return join(input_, mesh_, i, j, std::vector{0.0, 1.0}).distance;
+    constexpr double least_accurate_chord = 1e-4;  // Below it, the roots' rounding would show.
+    const double chord =
+        (roots_.col(static_cast<long>(i)) - roots_.col(static_cast<long>(j))).norm();
+    return chord > least_accurate_chord ? 4.0 * std::asin(chord / 2.0)
+                                        : fisher_rao_distance(input_.points[i], input_.points[j]);
+  }
+
+ private:
+  const GeodesicCase& input_;
+  const CommonMesh& mesh_;
+  MatrixXd roots_;  ///< Of laws under Fisher and Rao's metric, a column for each.
+  Ends ends_;
+};
 
 Outcome compare_all(const Context& context, const GeodesicCase& input, const CommonMesh& mesh,
                     Record& record) {
   const std::size_t size = input.points.size();
   std::vector<double> costs(size);
   std::iota(costs.begin(), costs.end(), 0.0);
+  Distances measured(input, mesh);
   const auto row_below_diagonal = [&](std::size_t i) {
     context.progress("distances",
                      1.0 - std::pow(static_cast<double>(i) / static_cast<double>(size), 2));
@@ -102,7 +126,7 @@ Outcome compare_all(const Context& context, const GeodesicCase& input, const Com
     std::string failure;
     for (std::size_t j = 0; j < i; ++j) {
       try {
-        row[j] = distance_between(input, mesh, j, i);
+        row[j] = measured.between(j, i);
       } catch (const NumericalError& error) {
         failure = fmt::format("between distributions {} and {}, {}", j + 1, i + 1, error.what());
       }

@@ -21,6 +21,12 @@ TEST(SimplexFlow, OfTheEntropyRaisesTheLawToAFallingPower) {
   EXPECT_NEAR(flow.functional[1], 1.06447468740, 1e-9);
 }
 
+TEST(SimplexFlow, SettlesOverALongTimeOnManyPoints) {
+  const SimplexFlow flow = gradient_flow(entropy, Draws().law(200), Vector{0.0, 1e6});
+  ASSERT_EQ(flow.failure, "");
+  expect_near(flow.path[1], Vector(200, 1.0 / 200.0), 1e-13);
+}
+
 TEST(SimplexFlow, LagrangianMotionConservesItsEnergy) {
   const SimplexFlow known = lagrangian_motion(entropy, 1.0, Vector{0.2, 0.3, 0.5},
                                               Vector{0.8, -0.2, -0.2}, Vector{0.0, 1.0});
@@ -56,6 +62,26 @@ TEST(Spins, TheTransformIsTheSumOverSigns) {
           values[n % size] * (std::popcount(n / size & n % size) % 2 == 0 ? 1.0 : -1.0);
     expect_near(moment_coordinates(values), expected, 1e-12);
     expect_near(polynomial_coordinates(expected), values, 1e-12);
+  }
+}
+
+TEST(Spins, LongTransformsAreSumsOverSignsAndOverDepartures) {
+  Draws draws;
+  for (const std::size_t bits : {2, 5, 12, 13, 14, 15, 16}) {
+    const Vector values = draws.uniform(std::size_t{1} << bits, 0.0, 1.0);
+    const Mask all = values.size() - 1;
+    const Mask anchor = 0x9A69 & all;
+    const Mask set = 0xD226 & all;
+    double signed_sum = 0.0;
+    double departed = 0.0;
+    for (Mask n = 0; n <= all; ++n) {
+      signed_sum += std::popcount(n & set) % 2 == 0 ? values[n] : -values[n];
+      if (((n ^ anchor) & set) == set) departed += values[n];
+    }
+    Vector sums = values;
+    sum_departures(sums, anchor);
+    EXPECT_NEAR(sums[set ^ anchor], departed, 1e-10) << bits;
+    EXPECT_NEAR(moment_coordinates(values)[set], signed_sum, 1e-10) << bits;
   }
 }
 
@@ -95,23 +121,51 @@ TEST(Ascent, HasItsKnownValues) {
   EXPECT_NEAR(
       ascend({3, objective, {0.0, 1.0}, connected_sets(3, &objective, 2, 99)}).expectation[1],
       3.45124347206, 1e-9);
-  const double h = 1e-4;
   const SpinPolynomial start{{{0}, 0.1}, {{1}, -0.2}, {{2}, 0.3}};
   const Ascent ascent =
-      ascend({3, objective, {0.0, h, 2.0 * h, 50.0}, connected_sets(3, nullptr, 1, 99), start});
-  const Vector rates{0.605249359550, -0.0919766232017, 0.197375320225};
-  for (std::size_t i = 0; i < 3; ++i)
-    EXPECT_NEAR(
-        (4.0 * ascent.theta[1][i] - ascent.theta[2][i] - 3.0 * ascent.theta[0][i]) / (2.0 * h),
-        rates[i], 1e-7);
+      ascend({3, objective, {0.0, 50.0}, connected_sets(3, nullptr, 1, 99), start});
+  expect_near(ascent.theta_rate[0], {0.605249359550, -0.0919766232017, 0.197375320225}, 1e-11);
   ASSERT_EQ(ascent.failure, "");
-  EXPECT_NEAR(ascent.expectation[3], ascent.best_value, 1e-6);
+  EXPECT_NEAR(ascent.expectation[1], ascent.best_value, 1e-6);
+}
+
+TEST(Ascent, ComesBackFromNearCertainty) {
+  const SpinPolynomial pair{{{0}, 1.0}, {{0, 1}, 0.5}};
+  for (const std::size_t order : {0, 2}) {
+    const Ascent ascent =
+        ascend({2,
+                pair,
+                {0.0, 401.0},
+                order == 0 ? std::vector<SpinSet>() : connected_sets(2, &pair, order, 9),
+                SpinPolynomial{{{0}, -400.0}}});
+    expect_near(ascent.means[1], {std::tanh(1.0), std::tanh(1.0)});
+  }
+  const Ascent independent =
+      ascend({1, {{{0}, 1.0}}, {0.0, 21.0}, {{0}}, SpinPolynomial{{{0}, -20.0}}});
+  EXPECT_NEAR(independent.means[1][0], std::tanh(1.0), 1e-9);
+}
+
+TEST(Ascent, BySumsAgreesWithTheClosedFormsOfIndependentSpins) {
+  // A pair of further spins, which the objective leaves alone, rules the closed forms out.
+  const SpinPolynomial start{{{0}, -30.0}, {{1}, 0.3}, {{2}, -0.1}};
+  SpinPolynomial cubic = objective;
+  cubic[{0, 1, 2}] = 0.4;
+  cubic[{0}] = 5.0;
+  const Vector times{0.0, 1.0, 12.0};
+  const Ascent closed = ascend({3, cubic, times, {{0}, {1}, {2}}, start});
+  const Ascent summed = ascend({5, cubic, times, {{0}, {1}, {2}, {3}, {4}, {3, 4}}, start});
+  ASSERT_EQ(summed.failure, "");
+  expect_near(std::span(summed.theta_rate[0]).first(3), closed.theta_rate[0]);
+  expect_near(summed.expectation, closed.expectation, 1e-8);
+  expect_near(summed.variance, closed.variance, 1e-8);
+  expect_near(std::span(summed.theta[2]).first(3), closed.theta[2], 1e-7);
 }
 
 TEST(Ascent, BySamplingFollowsTheExactFlowOfManyCopies) {
   constexpr std::uint32_t copies = 70;
   AscentProblem many{3 * copies, {},  {0.0, 0.6}, connected_sets(3 * copies, nullptr, 1, 999),
                      {},         4000};
+  many.family.push_back({0, 3});  // Independent spins would not be sampled.
   for (std::uint32_t k = 0; k < 3 * copies; k += 3) {
     for (const auto& [set, coefficient] : objective) {
       SpinSet shifted = set;
@@ -148,6 +202,44 @@ TEST(ParallelMaster, ARingHasItsKnownProjectedRates) {
   expected.resize(10, 1.00025694787);
   expect_near(family.project(theta, rate), expected);
   EXPECT_NEAR(std::pow(family.residual(theta, rate), 2), 0.0872326283327, 1e-9);
+}
+
+TEST(ParallelMaster, GlaubersRatesKeepTheStationaryLawOnSparseAndDenseGraphs) {
+  Draws draws;
+  constexpr std::uint32_t spins = 17;
+  for (const std::uint32_t reach : {2U, spins}) {
+    MasterProblem problem = ring(spins, 0.3, 0.1);
+    for (std::uint32_t i = 0; i < spins; ++i) {
+      for (std::uint32_t j = i + 1; j < std::min(spins, i + 1 + reach); ++j)
+        problem.exponent[{i, j}] = draws.uniform(1, -0.3, 0.3)[0];
+    }
+    const StateSpace space(Communicator::world(), spins, problem.states);
+    const Chain chain(space, problem);
+    StateVector law = space.vector();
+    StateVector rate = space.vector();
+    fill_law(space, problem.exponent, law);
+    chain.rate(law, rate);
+    expect_near(space.analyse(rate, std::vector<Mask>{1, 3, 1 << 16, 0x10401}), Vector(4), 1e-13);
+    // From the state of all 1, the last spin's mean falls at twice its rate of flipping.
+    double field = 0.0;
+    for (const auto& [set, coefficient] : problem.exponent)
+      field += set.back() == 16 ? coefficient : 0.0;
+    fill_law(space, Mask{0}, law);
+    chain.rate(law, rate);
+    EXPECT_NEAR(space.analyse(rate, std::vector<Mask>{1 << 16})[0], std::tanh(field) - 1.0, 1e-13);
+  }
+}
+
+TEST(ParallelMaster, ASlowRateSurvivesBesideFastOnes) {
+  const MasterProblem problem{{"a", "b"}, 3,         {}, {{0, 1, 1e12}, {1, 0, 1e12}, {1, 2, 1.0}},
+                              Mask{0},    {0.0, 1.0}};
+  const StateSpace space(Communicator::world(), 2, 3);
+  SpinFamily::Scratch scratch{space.vector(), space.vector()};
+  StateVector law = space.vector();
+  fill_law(space, problem.start, law);
+  static_cast<void>(Chain(space, problem).advance(law, 1.0, scratch));
+  expect_near(space.analyse(law, std::vector<Mask>{0, 2}), {1.0, 2.0 * std::exp(-0.5) - 1.0},
+              1e-11);
 }
 
 TEST(ParallelMaster, TheMagnetisationOfARingDecaysAtItsKnownRate) {

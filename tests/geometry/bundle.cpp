@@ -116,7 +116,7 @@ TEST(Integrator, FindsALawAtAnyPlaceAndScale) {
   }
   const Expr pair = call(Function::exp, {-0.5 * z * z}) +
                     call(Function::exp, {-0.5 * power(z - Expr::variable(3), 2.0)});
-  for (const double gap : {3.0, 8.0, 20.0, 90.0, 300.0}) {
+  for (const double gap : {3.0, 8.0, 20.0, 90.0, 300.0, 1e5}) {
     EXPECT_NEAR(Integrator(call(Function::log, {pair}), {{}}).law(Vector{0.3, 1.0, gap}).log_mass,
                 std::log(std::sqrt(8.0 * M_PI)), 1e-9)
         << gap;
@@ -124,6 +124,25 @@ TEST(Integrator, FindsALawAtAnyPlaceAndScale) {
   EXPECT_THROW(static_cast<void>(
                    Integrator(-0.4 * call(Function::log1p, {z * z}), {{}}).law(Vector{0.0, 1.0})),
                NumericalError);
+}
+
+TEST(Integrator, KeepsItsPrecisionAtTheEndsOfARangeAndInLongTails) {
+  const Expr x = Expr::variable(0);
+  const auto log_mass = [](const Expr& density, const ValueRange& range) {
+    return Integrator(on_the_line(smooth_log(density, {&range, 1}), {&range, 1}), {range})
+        .law({})
+        .log_mass;
+  };
+  EXPECT_NEAR(log_mass(power(x, -0.99) * power(1.0 - x, -0.98), {0.0, 1.0}),
+              std::log(std::beta(0.01, 0.02)), 1e-11);
+  EXPECT_NEAR(log_mass(power(4.0 - x * x, -0.5), {-2.0, 2.0}), std::log(M_PI), 1e-11);
+  EXPECT_NEAR(log_mass(power(x, -1.01), {1.0}), std::log(100.0), 1e-11);
+  EXPECT_NEAR(log_mass(power(2.0 - x, -1.01), {-INFINITY, 1.0}), std::log(100.0), 1e-11);
+  EXPECT_NEAR(log_mass(power(x, -2.0), {1.0, INFINITY, true}), std::log(M_PI * M_PI / 6.0), 1e-11);
+  EXPECT_NEAR(log_mass(call(Function::exp, {-1e-7 * x}), {0.0, INFINITY, true}),
+              -std::log(-std::expm1(-1e-7)), 1e-11);
+  // Beyond 1e308 this tail still holds mass, but x^2 overflows.
+  EXPECT_THROW(static_cast<void>(log_mass(power(1.0 + x * x, -0.505), {0.0})), NumericalError);
 }
 
 TEST(Integrator, GivesHyvarinensDivergenceOfTwoNormals) {

@@ -41,6 +41,16 @@ TEST(Geodesic, AtTheExtremeAlphasIsAMixtureOrAnExponentialArc) {
   EXPECT_NEAR(geodesic({{1.0, 0.0}, {0.0, 1.0}}, {}, laws, quarters).distance, M_PI, 1e-9);
 }
 
+TEST(Geodesic, OnTwoPointsHasTheSameFisherLengthUnderEveryAlpha) {
+  for (const Ends& pair : {Ends{{0.01, 0.99}, {0.9, 0.1}}, Ends{{1e-20, 1.0}, {1.0, 1e-12}}}) {
+    for (const double alpha : {-20.0, -3.0, 1.0, 1.005, 3.0, 20.0}) {
+      EXPECT_NEAR(geodesic(pair, {alpha}, laws, quarters).distance,
+                  fisher_rao_distance(pair.from, pair.to), 1e-9)
+          << alpha;
+    }
+  }
+}
+
 TEST(Geodesic, FromAVelocityIsThatBetweenItsEnds) {
   for (const Connection connection :
        {Connection{0.5}, {-3.0}, {1.0}, Connection::lp(1.5), Connection::lp(4.0)}) {
@@ -98,6 +108,40 @@ TEST(Family, NormalLawsAreHyperbolicAtAnyScale) {
   EXPECT_NEAR(geodesic_distance(*multivariate_normal_family(2),
                                 {{1.0, 1.0, 1.0, 0.0, 1.0}, {1.0, 1.0, 2.0, 1.5, 2.0}}, {}),
               std::hypot(std::log(3.5), std::log(0.5)) / std::sqrt(2.0), 1e-9);
+}
+
+TEST(Family, MultivariateNormalGeodesicsSolveTheirEquation) {
+  Draws draws;
+  for (const std::size_t size : {2, 3, 5}) {
+    const auto family = multivariate_normal_family(size);
+    Vector from = draws.uniform(family->dimension(), -0.2, 0.2);
+    for (std::size_t i = 0; i < size; ++i)
+      from[size + i * (i + 3) / 2] = 1.0 + static_cast<double>(i);
+    const Vector velocity = draws.uniform(from.size(), -2.0, 2.0);
+    const Geodesic shot = geodesic(*family, {from, {}, velocity}, {}, quarters);
+    const Geodesic joined = geodesic(*family, {from, row(shot, 4)}, {}, quarters);
+    expect_near(joined.path.row(1), row(shot, 1), 1e-8);
+    EXPECT_NEAR(joined.distance, family->speed(from, velocity, {}), 1e-8);
+  }
+  EXPECT_NEAR(geodesic_distance(*multivariate_normal_family(2),
+                                {{0.0, 0.0, 1.0, 0.0, 1.0}, {300.0, 400.0, 1.0, 0.0, 1.0}}, {}),
+              geodesic_distance(*normal_family(), {{0.0, 1.0}, {500.0, 1.0}}, {}), 1e-9);
+}
+
+TEST(Family, FarNormalLawsAreJoinedStraightInMomentsOrInNaturalParameters) {
+  const Ends far{{0.0, 1.0}, {100.0, 0.01}};
+  expect_near(geodesic(*normal_family(), far, {-1.0}, quarters).path.row(1),
+              {25.0, std::sqrt(0.75 + 0.25e-4 + 1875.0)}, 1e-6);
+  const double precision = 0.75 + 2500.0;
+  expect_near(geodesic(*normal_family(), far, {1.0}, quarters).path.row(1),
+              {25e4 / precision, 1.0 / std::sqrt(precision)}, 1e-6);
+}
+
+TEST(Family, HugeConcentrationsReachTheirLimits) {
+  EXPECT_NEAR(geodesic_distance(*gamma_family(), {{1e12, 2.0}, {1e14, 2.0}}, {}),
+              std::log(100.0) / std::sqrt(2.0), 1e-9);
+  EXPECT_NEAR(geodesic_distance(*dirichlet_family(2), {{2.0, 1e10}, {6.0, 0.75e10}}, {}),
+              geodesic_distance(*gamma_family(), {{2.0, 1.0}, {6.0, 4.0}}, {}), 1e-8);
 }
 
 TEST(Family, TheNormalHasItsKnownConnectionAndFinslerMetric) {

@@ -150,3 +150,68 @@ def test_a_fit_starts_another_case_with_the_samples_mean(tmp_path, family):
     fit = (tmp_path / "result.h5").rename(tmp_path / "fit.h5")
     tree = result(tmp_path, "solve", DOUBLE_WELL, f"initial={{fit='{fit}'}}")
     assert values(tree, "grid/mean")[0, 0] == pytest.approx(samples.mean(), abs=1e-6)
+
+
+OVERLAPS = {
+    "far mode": ("exp(-x^2/2) + exp(-(x-1000)^2/2)", "exp(-x^2/2)", 0.5**0.5),
+    "overflow": ("exp(2000 - x^2/2)", "exp(-(x-1)^2/2)", math.exp(-1 / 8)),
+    "far boxes": ("step(x-100)*step(101-x)", "step(x-100.5)*step(102.5-x)", 0.5**1.5),
+    "kinks": ("max(0, 1-x^2)", "step(1-x^2)", math.pi / 2 * (3 / 8) ** 0.5),
+    "spike": ("exp(-x^2/2) + 1e9*exp(-(x-3)^2/2e-18)", "exp(-x^2/2)", 0.5**0.5),
+}
+
+
+@pytest.mark.parametrize("name", OVERLAPS)
+def test_awkward_densities_have_their_known_distances(tmp_path, name):
+    start, end, overlap = OVERLAPS[name]
+    tree = typed(tmp_path, "geodesic", f"[geodesic]\nfrom='{start}'\nto='{end}'")
+    # The spike's own overlap with the other density is 1e-5.
+    tolerance = 1e-4 if name == "spike" else 1e-9
+    assert values(tree, "geodesic/distance") == pytest.approx(2 * math.acos(overlap), abs=tolerance)
+
+
+def test_densities_that_underflow_have_their_divergence_and_their_arc(tmp_path):
+    text = "[geodesic]\nkind='alpha'\nalpha=1\nfrom='exp(-(x-90)^2/2)'\nto='exp(-x^2/2)'"
+    tree = typed(tmp_path, "geodesic", text)
+    assert values(tree, "geodesic/divergence") == pytest.approx(4050, rel=1e-10)
+    assert values(tree, "geodesic/distance") == pytest.approx(90, rel=1e-8)
+
+
+def fitted(folder, samples, keys):
+    names = ["x", "y"][: samples.ndim]
+    write_csv(folder / "samples.csv", ",".join(names), samples)
+    return typed(folder, "fit", f"[fit]\nfile='samples.csv'\ncolumns={names}\n{keys}")["fit"]
+
+
+def test_normal_fits_take_far_and_nearly_dependent_samples(tmp_path):
+    z = np.random.default_rng(4).normal(size=(2, 2000))
+    times = 1.7e9 + 1e-3 * z[0]
+    fit, deviation = fitted(tmp_path, times, ""), (times - 1.7e9).std()
+    np.testing.assert_allclose(fit["estimate"], [times.mean(), deviation], rtol=1e-7)
+    np.testing.assert_allclose(fit["standard_error"], deviation / np.sqrt([2000, 4000]), rtol=0.1)
+    pair = np.c_[z[0], z[0] + 1e-4 * z[1]]
+    covariance = np.cov(pair.T, bias=True)[np.tril_indices(2)]
+    np.testing.assert_allclose(fitted(tmp_path, pair, "")["estimate"][2:], covariance, rtol=1e-12)
+
+
+def test_student_fits_take_tails_with_no_moments_and_name_light_ones(tmp_path):
+    random = np.random.default_rng(5)
+    fit = fitted(tmp_path, 5 + random.standard_t(0.2, 20_000), "family='student'")
+    assert (abs(fit["estimate"] - [5, 1, 0.2]) < 4 * fit["standard_error"]).all()
+    write_csv(tmp_path / "samples.csv", "x", random.uniform(size=500))
+    done = run(tmp_path, "fit", "case.toml", "--overwrite")
+    assert done.status == 3
+    assert "no heavier than a normal" in done.errors
+
+
+def test_a_custom_fit_that_is_infinite_at_both_ends_equals_the_named_one(tmp_path):
+    samples = np.random.default_rng(6).beta(0.4, 0.3, 500)
+    keys = "family='custom'\nstatistics=['log(x)','log(1-x)']\nvariables={x=[0,1]}"
+    named = fitted(tmp_path, samples, "family='beta'")["estimate"].values
+    np.testing.assert_allclose(fitted(tmp_path, samples, keys)["estimate"] + 1, named, rtol=1e-10)
+
+
+def test_a_master_equation_settles_over_a_long_time(tmp_path):
+    text = "[spins]\ncount=3\nstate=0\n[master]\nexponent='0.5*(x1*x2+x2*x3)'\n[time]\nend=1e4"
+    covariance = values(typed(tmp_path, "study", text), "projection/graphical_2/covariance")
+    assert covariance[-1, 0, 1] == pytest.approx(math.tanh(0.5), abs=1e-8)

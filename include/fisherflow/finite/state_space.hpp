@@ -25,7 +25,9 @@ class StateVector {
   [[nodiscard]] Vec raw() const;
 
  private:
-  std::vector<double> values_;
+  std::vector<double> storage_;
+  std::span<double>
+      values_;  ///< From the start of a cache line, so that no SIMD load straddles two.
   Owned<Vec, VecDestroy> vector_;
 };
 

@@ -30,9 +30,6 @@ class AdaptiveRule {
 
   [[nodiscard]] std::vector<double> edges() const;
 
-  /// From the first edge to a place that is not past the last.
-  [[nodiscard]] double integral_to(double place) const;
-
   /// The place up to which the function has this share of its integral.
   [[nodiscard]] double quantile(double share) const;
 
