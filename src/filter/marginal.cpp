@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <optional>
 
@@ -268,6 +269,17 @@ Moments cloud_moments(const Matrix& points, std::span<const double> weights) {
     }
   }
   return moments;
+}
+
+double entropy_gap(const Cloud& cloud) {
+  const Matrix root = covariance_root(cloud_moments(cloud.points, cloud.weights).covariance);
+  double gap = 0.0;
+  for (std::size_t i = 0; i < root.rows(); ++i)
+    gap += std::log(root(i, i)) + 0.5 * (1.0 + std::log(2.0 * std::numbers::pi));
+  for (std::size_t n = 0; n < cloud.log_density.size(); ++n) {
+    if (std::isfinite(cloud.log_density[n])) gap += cloud.weights[n] * cloud.log_density[n];
+  }
+  return gap;
 }
 
 Rule equal_steps(double lower, double upper, std::size_t count) {

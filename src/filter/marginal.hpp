@@ -49,6 +49,10 @@ class Marginal {
 
 [[nodiscard]] Moments cloud_moments(const Matrix& points, std::span<const double> weights);
 
+/// By how far the entropy of a cloud with a density falls short of that of the Gaussian with its
+/// covariance. Its exponential is about the Gaussian's volume over that of the peaks.
+[[nodiscard]] double entropy_gap(const Cloud& cloud);
+
 /// `count` equally spaced nodes from `lower` to `upper`, each with their distance as its weight.
 [[nodiscard]] Rule equal_steps(double lower, double upper, std::size_t count);
 

@@ -111,3 +111,32 @@ def test_a_steep_drift_reaches_its_stationary_law_before_an_outlier(tmp_path):
     evidence = np.diff(values(group, "log_likelihood"))[0]
     assert evidence == pytest.approx(math.log(joint.sum()), abs=1e-4)
     assert values(group, "mean")[1, 0] == pytest.approx(joint @ x / joint.sum(), abs=1e-5)
+
+
+def test_smoothing_keeps_both_of_two_narrow_peaks(tmp_path):
+    """A sharp sensor of x^2 leaves the sign open. Coarse nodes would fall on one peak only."""
+    text = """
+    model = { state = "x", drift = "x - x^3", noise = 0.7 }
+    initial = { mean = 0.1, covariance = 1 }
+    time = { start = 0 }
+    observation = { mode = "discrete", sensor = "x^2", noise = 0.05, file = "data.csv" }
+    filter = { methods = ["grid", "particle"], particles = 300000, smooth = true }
+    """
+    tree = filtered(tmp_path, text, [0.5, 1, 1.5], [0.22, 0.29, 1.24])
+    for name in ("smoothed/mean", "smoothed/covariance"):
+        assert_allclose(
+            values(tree["grid"], name), values(tree["particle_300000"], name), atol=0.03
+        )
+
+
+@pytest.mark.parametrize(("boundary", "image"), [("reflecting", 1), ("absorbing", -1)])
+def test_smoothing_at_a_wall_equals_the_method_of_images(tmp_path, boundary, image):
+    """Beside a wall, Brownian motion has the transition N(x, t) + image N(-x, t)."""
+    changes = "model.drift=0", "initial.mean=0", "filter.methods=grid", "filter.smooth=true"
+    wall = f'[domain.x]\nlower = 0\nboundary = "{boundary}"'
+    tree = filtered(tmp_path, DECAY + SENSOR + wall, [0, 0.5], [0.2, -0.3], *changes)
+    x = 0.005 * (np.arange(1200) + 0.5)
+    move = np.exp(-((x[:, None] - x) ** 2) / 0.64) + image * np.exp(-((x[:, None] + x) ** 2) / 0.64)
+    weights = np.exp(-(x**2) / 4 - 2 * (0.2 - x) ** 2) * (move @ np.exp(-2 * (0.3 + x) ** 2))
+    found = values(tree["grid"], "smoothed/mean")[0, 0]
+    assert found == pytest.approx(weights @ x / weights.sum(), abs=1e-3)

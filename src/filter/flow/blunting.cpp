@@ -2,24 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "family/affine_frame.hpp"
+#include "filter/marginal.hpp"
 #include "fisherflow/sampling/stepper.hpp"
 
 namespace fisherflow {
 
-// By how far its entropy falls short of that of the Gaussian with the same covariance.
 bool is_sharp(const Rule& law, const std::vector<double>& log_density) {
   constexpr double least_gap = 0.7;  // Two equal peaks, four times narrower than their spread.
-  const AffineFrame frame = AffineFrame::of(law.nodes, as_vector(law.weights));
-  double gap =
-      frame.matrix.diagonal().array().log().sum() +
-      0.5 * static_cast<double>(law.nodes.rows()) * (1.0 + std::log(2.0 * std::numbers::pi));
-  for (std::size_t n = 0; n < log_density.size(); ++n) {
-    if (std::isfinite(log_density[n])) gap += law.weights[n] * log_density[n];
-  }
-  return gap > least_gap;
+  return entropy_gap({law.nodes, law.weights, log_density}) > least_gap;
 }
 
 double blunting_length(Pace& pace, const Anchor& anchor, double stop) {

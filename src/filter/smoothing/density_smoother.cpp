@@ -14,13 +14,13 @@
 
 #include "filter/marginal.hpp"
 #include "filter/pace.hpp"
+#include "filter/smoothing/even_stepper.hpp"
 #include "filter/smoothing/node_table.hpp"
 #include "filter/smoothing/smoothers.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/model/likelihood.hpp"
-#include "fisherflow/sampling/stepper.hpp"
 
 namespace fisherflow {
 namespace {
@@ -98,11 +98,11 @@ class DensitySmoother final : public Posterior {
     passed_.clear();
     Cloud cloud;
     filter_.fill_cloud(cloud);
-    weights_ = cloud.weights;
-    information_.assign(d_, 1.0);
-    for (int round = 0; round < 4; ++round) {
-      table_ = NodeTable(model_.domain, round == 0 ? cloud.points : table_.nodes(), weights_,
-                         Matrix(d_, d_), information_);
+    // The first nodes must already be close enough to fall on every narrow peak.
+    information_.assign(d_, std::exp(2.0 * entropy_gap(cloud)));
+    spread_ = 0.0;
+    for (int round = 0; round < 3; ++round) {
+      table_ = NodeTable(model_.domain, cloud.points, cloud.weights, Matrix(d_, d_), information_);
       weigh();
     }
   }
@@ -197,29 +197,22 @@ class DensitySmoother final : public Posterior {
                       std::span<double> logs) {
     const std::size_t count = origins.columns();
     std::vector<double> part(logs.size());
-    Paths paths{.state = Matrix(d_, logs.size()),
-                .weight = std::vector(logs.size(), 1.0),
-                .absorbed = Matrix(absorbing_side_names(model_).size(), logs.size()),
-                .time_inside = part};
-    paths.seed = ++draws_;
+    Matrix points(d_, logs.size());
     Matrix increments(stepper_.channels(), logs.size());
     for (std::size_t copy = 0; copy * count < logs.size(); ++copy) {
       for (std::size_t i = 0; i < d_; ++i)
-        std::ranges::copy(origins.row(i), &paths.state(i, copy * count));
+        std::ranges::copy(origins.row(i), &points(i, copy * count));
       for (std::size_t j = 0; j < increments.rows(); ++j) {
         std::fill_n(&increments(j, copy * count), count,
                     std::sqrt(step.length) * noise_.nodes(j, first + copy));
       }
     }
-    stepper_.advance(step, increments, paths);
-    for (std::size_t k = 0; k < logs.size(); ++k) {
-      if (paths.weight[k] != 1.0) logs[k] += std::log(paths.weight[k]);
-    }
+    stepper_.advance(step, increments, points, logs);
     for (const Datum& datum : passed_) {
-      likelihood_.evaluate(datum, paths.state, part);
+      likelihood_.evaluate(datum, points, part);
       std::ranges::transform(logs, part, logs.begin(), std::plus());
     }
-    table_.add_interpolated(std::move(paths.state), logs);
+    table_.add_interpolated(std::move(points), logs);
   }
 
   /// Sets the values of `earlier` to log E[b], over a step with Gauss's nodes for its noise.
@@ -281,7 +274,7 @@ class DensitySmoother final : public Posterior {
   const Model& model_;
   std::size_t d_;
   const Filter& filter_;
-  Stepper stepper_;
+  EvenStepper stepper_;
   Timeline timeline_;
   Pace pace_;
   Likelihood likelihood_;
@@ -291,9 +284,8 @@ class DensitySmoother final : public Posterior {
   double widening_;  ///< The most variance that a step may add, over that of q's finest detail.
 
   double time_ = 0.0;
-  double spread_ = 0.0;         ///< The standard deviation of log b under q.
-  std::vector<double> slopes_;  ///< Its mean slope along each z.
-  std::uint64_t draws_ = 0;
+  double spread_ = 0.0;          ///< The standard deviation of log b under q.
+  std::vector<double> slopes_;   ///< Its mean slope along each z.
   NodeTable table_;              ///< Of log b.
   std::vector<Datum> passed_;    ///< The data of this time that the table does not hold yet.
   std::vector<double> weights_;  ///< Of q.
