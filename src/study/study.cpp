@@ -42,13 +42,13 @@ void for_each_pair(const Communicator& comm, const Problem& problem, const GridS
                    std::span<const StudyMember> members, const Progress& progress,
                    const Measure& measure) {
   std::optional<Scorer> scorer;
-  std::vector<double> weights;
+  std::vector<double> nodes;
   truth.replay([&](const GridSnapshot& snapshot) {
+    const std::span<const double> points = snapshot.fine.points.values();
     // The grid may follow a density that moves.
-    if (comm.max(!scorer || !std::ranges::equal(weights, snapshot.fine.weights) ? 1.0 : 0.0) >
-        0.0) {
+    if (comm.max(!scorer || !std::ranges::equal(nodes, points) ? 1.0 : 0.0) > 0.0) {
       scorer.emplace(comm, problem.model, snapshot);
-      weights.assign(snapshot.fine.weights.begin(), snapshot.fine.weights.end());
+      nodes.assign(points.begin(), points.end());
     }
     const std::size_t t = snapshot.output;
     progress("scoring", static_cast<double>(t) / static_cast<double>(problem.times.size()));
