@@ -60,7 +60,7 @@ std::vector<double> regridded(const Refinement& result, std::size_t output, cons
     to.pack(initial_masses(to, model, 0.0), masses);
     return masses;
   }
-  const Layout from(result.comm, model, stage.plan);
+  const Layout from(result.comm, model, stage.plan_at(result.problem.times[output]));
   Field masses = from.make_field();
   from.unpack(frame.fine, masses);
   return Transfer(from, to)(masses);
@@ -185,9 +185,10 @@ void GridSolution::replay(const std::function<void(const GridSnapshot&)>& visit)
   Matrix fine_points;
   Matrix coarse_points;
   result_->for_each_frame([&](std::size_t output, const SolveStage& stage, const MassFrame& frame) {
-    if (std::exchange(shown, &stage) != &stage) {
-      fine.emplace(*result_, stage.plan);
-      coarse.emplace(*result_, companion(stage.plan));
+    if (std::exchange(shown, &stage) != &stage || stage.slides()) {
+      const GridPlan plan = stage.plan_at(result_->problem.times[output]);
+      fine.emplace(*result_, plan);
+      coarse.emplace(*result_, companion(plan));
       fine_points = fine->layout.points(fine->layout.owned());
       coarse_points = coarse->layout.points(coarse->layout.owned());
     }
@@ -223,7 +224,7 @@ void GridSolution::write(Sink& sink) const {
   }
   if (!with_density) return;
   result_->for_each_frame([&](std::size_t output, const SolveStage& stage, const MassFrame& frame) {
-    std::vector<double> masses = result_->stages.size() == 1
+    std::vector<double> masses = !result_->is_regridded
                                      ? frame.fine
                                      : regridded(*result_, output, stage, frame, nodes.layout);
     sink.write("/grid",

@@ -7,9 +7,9 @@
 #include "fisherflow/core/stopwatch.hpp"
 #include "grid/mesh/compare.hpp"
 #include "grid/mesh/transfer.hpp"
+#include "grid/planning/itinerary.hpp"
 #include "grid/planning/request.hpp"
 #include "grid/planning/spacing.hpp"
-#include "grid/planning/stage_ends.hpp"
 
 namespace fisherflow {
 namespace {
@@ -77,45 +77,42 @@ Sightings hand_over(const SolveStage& last, SolveStage& next) {
   unpack_bytes(next.checkpoint.once(next.comm, "legacy",
                                     [&] { return pack_bytes(legacy_of(last, masses)); }),
                legacy);
-  next.settings.start =
-      std::make_shared<Handover>(Handover{last.plan, std::move(masses), legacy.total});
+  next.settings.start = std::make_shared<Handover>(
+      Handover{last.plan_at(next.problem.model.start), std::move(masses), legacy.total});
   // The law serves only the scout. As a point, it costs a solver nothing to start from.
-  const Moments moments{legacy.mean, legacy.covariance};
+  Moments moments{legacy.mean, legacy.covariance};
+  const double now = next.problem.model.start;
+  for (std::size_t i = 0; i < moments.mean.size(); ++i) moments.mean[i] += last.shift(i, now);
   next.problem.model.initial = {.moments = moments, .bumps = {moments}};
   Sightings forecast = scout(next.problem);
   for (std::size_t i = 0; i < forecast.size(); ++i) {
     for (Sighting seen : legacy.sightings[i]) {
-      seen.time = next.problem.model.start;
+      seen.time = now;
+      seen.centre += last.shift(i, now);
+      seen.previous += last.shift(i, now);
       forecast[i].push_back(seen);
     }
   }
   return forecast;
 }
 
-Problem part_of(Problem problem, double from, double to) {
-  std::erase_if(problem.times, [&](double t) { return t <= from || t >= to; });
-  problem.times.insert(problem.times.begin(), from);
-  problem.times.push_back(to);
-  problem.model.start = from;
-  return problem;
-}
-
 /// @return false if a stage has come to an end of the domain that allows no change of grid
-bool run_stages(Refinement& result, const std::vector<double>& ends, const Progress& progress,
+bool run_stages(Refinement& result, const std::vector<Leg>& legs, const Progress& progress,
                 const Checkpoint& checkpoint) {
   GridOptions options = result.options;
   options.will_replay = true;
   double unspent = 1.0;
-  for (std::size_t k = 0; k < ends.size(); ++k) {
-    SolveStage& stage = result.stages.emplace_back(SolveStage{
-        result.comm,
-        part_of(result.problem, k == 0 ? result.problem.model.start : ends[k - 1], ends[k]),
-        options, checkpoint.within("stage " + std::to_string(k)),
-        unspent / static_cast<double>(ends.size() - k)});
+  for (std::size_t k = 0; k < legs.size(); ++k) {
+    double claims = 0.0;
+    for (const Leg& leg : std::span(legs).subspan(k)) claims += leg.claim;
+    SolveStage& stage = result.stages.emplace_back(
+        SolveStage{result.comm, problem_on(result.problem, legs[k]), options,
+                   checkpoint.within("stage " + std::to_string(k)),
+                   unspent * legs[k].claim / claims, legs[k].velocity});
     Planner planner = k == 0 ? Planner(stage.problem)
                              : Planner(stage.problem, hand_over(result.stages[k - 1], stage));
     refine(stage, planner, [&](std::string_view title, double fraction) {
-      progress(title, (static_cast<double>(k) + fraction) / static_cast<double>(ends.size()));
+      progress(title, (static_cast<double>(k) + fraction) / static_cast<double>(legs.size()));
     });
     if (!can_regrid(stage.plan)) return false;
     if (!stage.failure.empty()) break;
@@ -138,21 +135,27 @@ void inherit(GridReport& report, const GridReport& earlier) {
   keep_doubt(report.summary.expectations, earlier.summary.expectations);
 }
 
-void regrid_marginals(std::span<GridReport> reports, std::size_t state, const Axis& from,
-                      const Axis& to) {
-  std::vector<NodeWeights> weights;
-  for (int k = 0; k < to.size(); ++k) weights.push_back(regridding_weights(from, to, k));
-  for (GridReport& report : reports) {
-    const std::vector<double> given =
-        std::exchange(report.marginals[state], std::vector(to.size(), 0.0));
-    for (int k = 0; k < to.size(); ++k) {
-      for (int i = 0; i < weights[k].count; ++i) {
-        const int node = from.node_at(weights[k].first + i);
-        report.marginals[state][k] +=
-            weights[k].weights[i] * given[node] * from.weight(node) / to.weight(k);
-      }
+std::vector<double> regridded_marginal(const std::vector<double>& given, const Axis& from,
+                                       const Axis& to) {
+  std::vector<double> marginal(to.size(), 0.0);
+  const auto place = [&](int side) {
+    return static_cast<int>(to.position_of(from.state_at(from.end_position(side))));
+  };
+  for (int k = std::max(place(0), 0), last = std::min(place(1) + 1, to.size() - 1); k <= last;
+       ++k) {
+    const NodeWeights near = regridding_weights(from, to, k);
+    for (int i = 0; i < near.count && !to.is_sink(k); ++i) {
+      const int node = from.node_at(near.first + i);
+      marginal[k] += near.weights[i] * given[node] * from.weight(node) / to.weight(k);
     }
   }
+  return marginal;
+}
+
+std::vector<Axis> axes_of(const GridPlan& plan, const Model& model) {
+  std::vector<Axis> axes;
+  for (std::size_t i = 0; i < plan.size(); ++i) axes.emplace_back(plan[i], model.domain[i]);
+  return axes;
 }
 
 /// A point is no smooth function, so its weights are made anew.
@@ -167,31 +170,35 @@ void place_point(GridReport& start, std::size_t state, const Axis& axis) {
 
 void join_reports(Refinement& result) {
   const Model& model = result.problem.model;
-  std::vector<std::vector<Axis>> grids;
-  for (const SolveStage& stage : result.stages) {
-    if (!stage.trial.reports.empty()) grids.push_back(stage.trial.survey.axes);
-  }
-  result.plan = covering_plan(model, grids, result.options.tolerance);
-  std::vector<Axis> axes;
-  for (std::size_t i = 0; i < model.dimension(); ++i)
-    axes.emplace_back(result.plan[i], model.domain[i]);
+  std::vector<std::vector<Axis>> grids;  // Of each output.
   std::optional<GridReport> handed;
   for (const SolveStage& stage : result.stages) {
-    std::vector<GridReport> reports = stage.trial.reports;
-    if (reports.empty()) break;
-    for (std::size_t i = 0; i < axes.size(); ++i)
-      regrid_marginals(reports, i, stage.trial.survey.axes[i], axes[i]);
-    for (GridReport& report : reports) {
+    std::optional<GridReport> last;
+    for (GridReport report : stage.trial.reports) {
+      const double t = report.summary.time;
       if (handed) inherit(report, *handed);
       if (handed && model.killing.is_zero())
         report.edge_mass += std::abs(1.0 - handed->summary.mass);
-      if (report.summary.time == result.problem.times[result.reports.size()])
-        result.reports.push_back(report);
+      last = report;
+      if (t != result.problem.times[result.reports.size()]) continue;
+      for (std::size_t i = 0; i < model.dimension(); ++i)
+        report.summary.moments.mean[i] += stage.shift(i, t);
+      result.reports.push_back(std::move(report));
+      grids.push_back(stage.slides() ? axes_of(stage.plan_at(t), model) : stage.trial.survey.axes);
     }
-    handed = std::move(reports.back());
+    handed = std::move(last);
   }
-  for (std::size_t i = 0; i < axes.size() && model.initial.kind == InitialLaw::Kind::point; ++i)
-    place_point(result.reports.front(), i, axes[i]);
+  if (grids.empty()) return;
+  result.plan = covering_plan(model, grids, result.options.tolerance);
+  const std::vector<Axis> axes = axes_of(result.plan, model);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    for (std::size_t k = 0; k < grids.size(); ++k) {
+      std::vector<double>& marginal = result.reports[k].marginals[i];
+      marginal = regridded_marginal(marginal, grids[k][i], axes[i]);
+    }
+    if (model.initial.kind == InitialLaw::Kind::point)
+      place_point(result.reports.front(), i, axes[i]);
+  }
 }
 
 }  // namespace
@@ -213,20 +220,20 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
   const Stopwatch watch;
   Refinement result{comm, with_walls_at_start(problem), options};
   Planner planner(result.problem);
-  const std::vector<double> ends = options.points.empty()
-                                       ? stage_ends(result.problem, planner, options.tolerance)
-                                       : std::vector{problem.times.back()};
-  if (ends.size() == 1 || !run_stages(result, ends, progress, checkpoint)) {
-    for (SolveStage& stage : result.stages) stage.frames.discard();
-    result.stages.clear();
-    refine(result.stages.emplace_back(SolveStage{comm, result.problem, options, checkpoint}),
-           planner, progress);
-  }
-  if (result.stages.size() > 1) {
+  const std::vector<Leg> legs = options.points.empty()
+                                    ? itinerary(result.problem, planner, options.tolerance)
+                                    : std::vector<Leg>{};
+  result.is_regridded = !legs.empty() && run_stages(result, legs, progress, checkpoint);
+  if (result.is_regridded) {
     join_reports(result);
   } else {
-    result.plan = result.stages[0].plan;
-    result.reports = result.stages[0].trial.reports;
+    for (SolveStage& stage : result.stages) stage.frames.discard();
+    result.stages.clear();
+    SolveStage& whole =
+        result.stages.emplace_back(SolveStage{comm, result.problem, options, checkpoint});
+    refine(whole, planner, progress);
+    result.plan = whole.plan;
+    result.reports = whole.trial.reports;
   }
   result.seconds = watch.seconds();
   for (const SolveStage& stage : result.stages) result.seconds += stage.seconds;

@@ -17,7 +17,8 @@ struct Refinement {
   GridOptions options;
   std::deque<SolveStage> stages{};
 
-  GridPlan plan{};                    ///< On which the results are given. It covers all the stages.
+  GridPlan plan{};                    ///< On which the results are given. It covers every output.
+  bool is_regridded = false;          ///< If not, it is the only stage's own.
   std::vector<GridReport> reports{};  ///< Of the output times that can be vouched for.
   double seconds = 0.0;
 

@@ -9,7 +9,7 @@ namespace {
 std::size_t count_grids(const Solved& run) {
   std::set<std::vector<double>> seen;
   run.grid.replay([&](const GridSnapshot& snapshot) {
-    seen.emplace(snapshot.fine.weights.begin(), snapshot.fine.weights.end());
+    seen.emplace(snapshot.fine.points.values().begin(), snapshot.fine.points.values().end());
   });
   return seen.size();
 }
@@ -21,6 +21,16 @@ TEST(Stages, FollowADensityOverAThousandWidths) {
   EXPECT_GT(count_grids(run), 3U);
   run.expect_density(normal("x", "100*t", "t"));
   EXPECT_NEAR(run.covariance(), 30.0, 30.0 * 3e-5);
+}
+
+TEST(Stages, SlideWithAStiffSpringThatIsShaken) {
+  const Solved run(sde("'200*(sin(t) - x) + cos(t)'", "[1]", "mean = [0]\ncovariance = [[0.0025]]",
+                       "end = 2", "[expectations]\nabove = 'step(x - 0.9)'"));
+  EXPECT_GT(count_grids(run), 3U);
+  run.expect_density(normal("x", "sin(t)", "0.0025"));
+  EXPECT_NEAR(run.mean(), std::sin(2.0), 1e-7);
+  EXPECT_NEAR(run.last().summary.expectations[0],
+              std::erfc((0.9 - std::sin(2.0)) / std::sqrt(0.005)) / 2.0, 1e-6);
 }
 
 TEST(Stages, FollowASpreadOverDecades) {

@@ -236,6 +236,14 @@ class Refiner {
 
 }  // namespace
 
+GridPlan SolveStage::plan_at(double t) const {
+  GridPlan moved = plan;
+  for (std::size_t i = 0; i < moved.size(); ++i) {
+    for (double& knot : moved[i].knots) knot += shift(i, t);
+  }
+  return moved;
+}
+
 std::vector<double> SolveStage::last_masses() const {
   std::vector<double> masses;
   for_each_frame([&](std::size_t output, const MassFrame& frame) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct SolveStage {
   GridOptions options;
   Checkpoint checkpoint;
   double share = 1.0;  ///< Its part of the tolerance, and of the memory for frames.
+  std::vector<double>
+      velocity{};  ///< At which its grid slides, if it does. `problem` is as seen from there.
   GridPlan plan{};
   TrialSettings settings{};
   Trial trial{};  ///< Only the reports that can be vouched for are left in it.
@@ -22,6 +25,18 @@ struct SolveStage {
   std::string failure{};
   int trials = 0;
   double seconds = 0.0;  ///< What earlier runs spent on it.
+
+  [[nodiscard]] bool slides() const {
+    return std::ranges::any_of(velocity, [](double speed) { return speed != 0.0; });
+  }
+
+  /// How far the grid has slid along a state by the time `t`.
+  [[nodiscard]] double shift(std::size_t state, double t) const {
+    return velocity.empty() ? 0.0 : velocity[state] * (t - problem.model.start);
+  }
+
+  /// The plan where it lies at the time `t`.
+  [[nodiscard]] GridPlan plan_at(double t) const;
 
   /// The fine masses of the last report. Collective.
   [[nodiscard]] std::vector<double> last_masses() const;
