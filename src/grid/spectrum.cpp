@@ -19,7 +19,7 @@ using OwnedEps = Owned<EPS, EPSDestroy>;
 
 /// Finds at least `count` eigenvalues of `matrix` near zero. Returns their indices, slowest first.
 std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& generator,
-                                         std::size_t count, double tolerance = 1e-12) {
+                                         std::size_t count, double tolerance = 1e-10) {
   // Those nearest zero need not be the slowest when some are complex, so find more.
   const auto wanted = static_cast<PetscInt>(count <= 2 ? count : 2 * count + 2);
   check(EPSSetOperators(eps, matrix, nullptr));
@@ -41,7 +41,7 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(EPSSetWhichEigenpairs(eps, EPS_LARGEST_REAL));
     check(EPSSetConvergenceTest(eps, EPS_CONV_ABS));
     check(EPSSetDimensions(eps, static_cast<PetscInt>(count), 2 * wanted + 20, PETSC_DEFAULT));
-    check(EPSSetTolerances(eps, tolerance * generator.radius(), 5000));
+    check(EPSSetTolerances(eps, 0.01 * tolerance * generator.radius(), 5000));
   }
   check_options(EPSSetFromOptions(eps));
   check(EPSSolve(eps));

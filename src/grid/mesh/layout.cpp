@@ -286,12 +286,15 @@ Matrix Layout::points(const Box& box) const {
   Matrix points(axes_.size(), box.size());
   for (std::size_t i = 0; i < axes_.size(); ++i) {
     const int s = slot(i);
-    std::vector<double> states;
-    for (int k = box.lower[s]; k < box.upper[s]; ++k) {
-      states.push_back(axes_[i].node(axes_[i].node_at(k))[0]);
-    }
+    const Axis& axis = axes_[i];
+    const auto state_at = [&](int k) {
+      return axis.node(k >= 0 && k < axis.size() ? k : axis.node_at(k))[0];
+    };
     double* next = points.row(i).data();
-    box.for_each([&](const Index& index) { *next++ = states[index[s] - box.lower[s]]; });
+    box.for_each_row([&](const Index& row) {
+      if (s != 2) next = std::fill_n(next, box.extent(2), state_at(row[s]));
+      for (int k = box.lower[2]; s == 2 && k < box.upper[2]; ++k) *next++ = state_at(k);
+    });
   }
   return points;
 }

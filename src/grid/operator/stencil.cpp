@@ -12,6 +12,8 @@ namespace {
 using Batch = xsimd::batch<double>;
 constexpr int lanes = Batch::size;
 
+[[maybe_unused]] thread_local int flush_depth = 0;
+
 Batch load(const double* from) { return Batch::load_unaligned(from); }
 
 /// Asks for what the next tile will need, so that memory works while this one is computed.
@@ -357,8 +359,16 @@ void add_taps(const Box& box, const Operands& fields, double scale, const Taps& 
 }
 
 #ifdef __SSE2__
-FlushDenormals::FlushDenormals() : previous_(_mm_getcsr()) { _mm_setcsr(previous_ | 0x8040U); }
-FlushDenormals::~FlushDenormals() { _mm_setcsr(previous_); }
+// Setting the mode stalls the processor, so only the outermost does.
+FlushDenormals::FlushDenormals() {
+  if (flush_depth++ > 0) return;
+  previous_ = _mm_getcsr();
+  _mm_setcsr(previous_ | 0x8040U);
+}
+
+FlushDenormals::~FlushDenormals() {
+  if (--flush_depth == 0) _mm_setcsr(previous_);
+}
 #else
 FlushDenormals::FlushDenormals() = default;
 FlushDenormals::~FlushDenormals() = default;

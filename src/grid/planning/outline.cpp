@@ -8,6 +8,7 @@
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/normal.hpp"
 #include "grid/mesh/profiles.hpp"
 #include "grid/planning/request.hpp"
@@ -179,16 +180,12 @@ AxisPlan outlined_axis(const Model& model, std::size_t state, std::span<const Ou
     }
     for (int k = -44; k <= 44; ++k) places.push_back(outline.place_at(0.25 * k));
   }
-  // An exponential of the coordinate must not overflow.
-  const double limit = coordinate.is_logarithmic() ? 300.0 : INFINITY;
-  box = {std::max({box[0], coordinate.end(0), -limit}),
-         std::min({box[1], coordinate.end(1), limit})};
+  box = {within_range(coordinate, box[0]), within_range(coordinate, box[1])};
   if (range.is_periodic()) box = {coordinate.end(0), coordinate.end(1)};
 
   std::erase_if(places, [&](double y) { return y < box[0] || y > box[1]; });
   places.insert(places.end(), {box[0], start, box[1]});
-  std::ranges::sort(places);
-  places.erase(std::unique(places.begin(), places.end()), places.end());
+  sort_and_deduplicate(places);
   std::vector<double> cells(places.size());
   std::ranges::transform(places, cells.begin(), cell_at);
   const Spacing spacing = graded_spacing(range, places, cells, knot_tolerance);

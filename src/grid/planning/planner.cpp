@@ -211,8 +211,7 @@ double Planner::new_end(const Survey& survey, std::size_t state, int side, doubl
   }
   if (coordinate.is_logarithmic()) factor = std::min(factor, 2.0);
   widening = {widening.count + 1, reach, too_much};
-  double wider = end + outward * (factor - 1.0) * reach;
-  if (coordinate.is_logarithmic()) wider = std::clamp(wider, -300.0, 300.0);
+  const double wider = within_range(coordinate, end + outward * (factor - 1.0) * reach);
   if (wider <= coordinate.end(0) || wider >= coordinate.end(1) || survey.leak > 0.5) return wider;
   if (!moves_alone(state) && problem_.model.depends_on_time()) return wider;
   // Other states may move the barrier, and then it is only a hint.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "fisherflow/grid/plan.hpp"
@@ -38,6 +39,16 @@ class Planner {
     double excess = 0.0;  ///< What was cut off, over what is allowed.
     bool futile = false;  ///< A moment's tail does not fall off.
   };
+
+  /// Along one state's coordinate: where the forecast puts the mass at any time, and at the start.
+  struct Extent {
+    std::array<double, 2> box{INFINITY, -INFINITY};
+    std::array<double, 2> start = box;
+  };
+
+  [[nodiscard]] Extent extent(std::size_t state, double cell, double leak) const;
+  [[nodiscard]] double confined_end(const std::vector<Extent>& extents, std::size_t state, int side,
+                                    double fall) const;
 
   /// Whether a state's coefficients depend on nothing else.
   [[nodiscard]] bool moves_alone(std::size_t state) const;

@@ -120,57 +120,83 @@ double Planner::confined(const Line& line, double from, double to, double fall) 
   return end == from ? from + step : end;
 }
 
+Planner::Extent Planner::extent(std::size_t state, double cell, double leak) const {
+  const Model& model = problem_.model;
+  const double leverage = leverage_of(model, state);
+  // A stationary density owes nothing to the start, whose tails may then be left out.
+  const bool forgets_start = std::isinf(problem_.times[1]) && !model.absorbs();
+  Extent extent;
+  for (const Sighting& seen : sightings_[state]) {
+    const double deviations =
+        std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
+    const auto [below, above] =
+        tail_reach(deviations, model.diffusion[state][state], state, leverage);
+    // The start's interpolation weights need room too.
+    const double room = 6.0 * cell * seen.detail;
+    const auto cover = [&](std::array<double, 2>& ends, double down, double up) {
+      ends = {std::min(ends[0], seen.centre - std::max(down * seen.spread, room)),
+              std::max(ends[1], seen.centre + std::max(up * seen.spread, room))};
+    };
+    cover(extent.box, below, above);
+    const double reach = forgets_start ? 1.0 : deviations;
+    if (seen.time <= sightings_[state].front().time) cover(extent.start, reach, reach);
+  }
+  const Coordinate coordinate(model.domain[state]);
+  extent.box = {within_range(coordinate, extent.box[0]), within_range(coordinate, extent.box[1])};
+  return extent;
+}
+
+/// A drift that steepens confines mass far more tightly than a Gaussian closure shows. The barrier
+/// must hold wherever the other states are, so it is sought at each corner of their boxes.
+double Planner::confined_end(const std::vector<Extent>& extents, std::size_t state, int side,
+                             double fall) const {
+  const Model& model = problem_.model;
+  const double outward = side == 0 ? -1.0 : 1.0;
+  const double end = extents[state].box.at(side);
+  const double from = extents[state].start.at(side);
+  if (end == Coordinate(model.domain[state]).end(side) || outward * (end - from) <= 0.0 ||
+      model.drift[state].depends_on_time() || model.diffusion[state][state].depends_on_time())
+    return end;
+  double farthest = from;
+  for (unsigned corner = 0; corner < (moves_alone(state) ? 1U : 1U << extents.size()); ++corner) {
+    if ((corner >> state & 1U) != 0) continue;
+    Line line{{}, state};
+    for (std::size_t j = 0; j < extents.size(); ++j)
+      line.point.push_back(
+          Coordinate(model.domain[j]).state(extents[j].box.at(corner >> j & 1U))[0]);
+    farthest = outward * std::max(outward * farthest, outward * confined(line, from, end, fall));
+    if (farthest == end) break;
+  }
+  return farthest;
+}
+
 GridPlan Planner::forecast(double tolerance) const {
   const Model& model = problem_.model;
   const double cell = cell_for(tolerance);
   // Tails cost few points, and integrals are far more accurate than a coarse density if none is
   // lost.
   const double leak = leak_share * std::min(tolerance, 5e-5);
+  std::vector<Extent> extents;
+  for (std::size_t i = 0; i < model.dimension(); ++i) extents.push_back(extent(i, cell, leak));
   GridPlan plan;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     const Range& range = model.domain[i];
     const Coordinate coordinate(range);
-    double lower = INFINITY;
-    double upper = -lower;
-    const double leverage = leverage_of(model, i);
-    bool damped = false;
-    std::array start{lower, upper};
-    for (const Sighting& seen : sightings_[i]) {
-      const double deviations =
-          std::sqrt(2.0 * std::log(std::clamp(3.0 * seen.turnover - 2.0, 1.0, 1e4) / leak));
-      const auto [below, above] = tail_reach(deviations, model.diffusion[i][i], i, leverage);
-      // The start's interpolation weights need room too.
-      const double room = 6.0 * cell * seen.detail;
-      lower = std::min(lower, seen.centre - std::max(below * seen.spread, room));
-      upper = std::max(upper, seen.centre + std::max(above * seen.spread, room));
-      if (const double width = std::max(deviations * seen.spread, room);
-          seen.time <= sightings_[i].front().time) {
-        start = {std::min(start[0], seen.centre - width), std::max(start[1], seen.centre + width)};
-      }
-      damped |= seen.steepness * cell * seen.detail > undamped_peclet;
-    }
-    // A drift that steepens confines mass far more tightly than a Gaussian closure shows.
-    if (const Line line{model.initial.moments.mean, i}; moves_alone(i)) {
-      if (lower > coordinate.end(0) && lower < start[0])
-        lower = confined(line, start[0], lower, 1e-3 * leak);
-      if (upper < coordinate.end(1) && upper > start[1])
-        upper = confined(line, start[1], upper, 1e-3 * leak);
-    }
+    double lower = confined_end(extents, i, 0, 1e-3 * leak);
+    double upper = confined_end(extents, i, 1, 1e-3 * leak);
     if (model.initial.kind == InitialLaw::Kind::density) {
       const auto [from, to] = initial_extent(model.initial, i, 0.1 * leak);
-      lower = std::min(lower, coordinate.of_state(from));
-      upper = std::max(upper, coordinate.of_state(to));
+      lower = std::min(lower, within_range(coordinate, coordinate.of_state(from)));
+      upper = std::max(upper, within_range(coordinate, coordinate.of_state(to)));
     }
-    lower = std::max(lower, coordinate.is_logarithmic() ? std::max(coordinate.end(0), -300.0)
-                                                        : coordinate.end(0));
-    upper = std::min(upper, coordinate.is_logarithmic() ? std::min(coordinate.end(1), 300.0)
-                                                        : coordinate.end(1));
     const double widest = (coordinate.end(1) - coordinate.end(0)) / 12.0;
     const auto spacing = [&](double y) {
       return cell * std::min(wanted_cell(sightings_[i], y, range.is_periodic()), widest);
     };
     plan.push_back(lay_axis(range, lower, upper, spacing, tolerance));
-    plan.back().damped = damped;
+    plan.back().damped = std::ranges::any_of(sightings_[i], [&](const Sighting& seen) {
+      return seen.steepness * cell * seen.detail > undamped_peclet;
+    });
   }
   return plan;
 }

@@ -129,7 +129,7 @@ GridPlan first_plan(const Problem& problem, const GridOptions& options) {
 double memory_needed(const Problem& problem, const GridPlan& plan) {
   const Model& model = problem.model;
   // The masses and three more for the series; then each coefficient, as if it varied everywhere.
-  double arrays = model.depends_on_time() ? 7.0 : 5.0;
+  double arrays = model.depends_on_time() ? 8.0 : 5.0;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     arrays += plan[i].damped ? 3.5 : 2.0;
     for (std::size_t j = 0; j < i; ++j) arrays += model.diffusion[i][j].is_zero() ? 0.0 : 1.5;

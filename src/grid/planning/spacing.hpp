@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -9,6 +11,12 @@ namespace fisherflow {
 
 /// The length of cell that is wanted at each value of an axis's coordinate. It must vary slowly.
 using Spacing = std::function<double(double)>;
+
+/// The nearest value of a coordinate that lies in its range, and whose state does not overflow.
+[[nodiscard]] inline double within_range(const Coordinate& coordinate, double y) {
+  const double limit = coordinate.is_logarithmic() ? 300.0 : INFINITY;
+  return std::clamp(std::clamp(y, -limit, limit), coordinate.end(0), coordinate.end(1));
+}
 
 /// The length of the cell at a node, in the axis's coordinate.
 [[nodiscard]] inline double cell_length(const Axis& axis, int node) {

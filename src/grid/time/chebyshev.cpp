@@ -17,14 +17,18 @@ constexpr std::size_t terms_between_calls = 8;
 std::vector<double> bessel_coefficients(double z) {
   const auto count = static_cast<std::size_t>(std::sqrt(200.0 * z) + 40.0);
   std::vector<double> c(count + 1, 0.0);
-  for (std::size_t k = count; k-- > 1;) {
-    c[k] = z / (2.0 * static_cast<double>(k) + z * c[k + 1]);  // I_k / I_(k-1)
+  // The values start low, and are scaled down before they can overflow.
+  const double inverse = 2.0 / std::max(z, 1e-100);
+  c[count - 1] = 1e-200;
+  for (std::size_t k = count - 1; k > 0; --k) {
+    c[k - 1] = c[k + 1] + static_cast<double>(k) * inverse * c[k];
+    if (c[k - 1] < 1.0) continue;
+    const double shrink = 1e-200 / c[k - 1];
+    for (double& value : std::span(c).subspan(k - 1)) value *= shrink;
   }
-  c[0] = 2.0;
-  std::partial_sum(c.begin(), c.end(), c.begin(), std::multiplies<>());
-  c[0] = 1.0;
+  c[0] /= 2.0;
   const double total = std::reduce(c.rbegin(), c.rend());
-  for (double& value : c) value /= total;
+  for (double& value : c) value *= 1.0 / total;
   return c;
 }
 

@@ -62,6 +62,9 @@ class ExponentialStepper final : public TimeStepper {
 
 /// The commutator-free Magnus method of order 4: two exponentials of combinations of L at the two
 /// Gauss points. A whole step against two halves gives the error, and is extrapolated away.
+///
+/// The errors are summed and carried forward, roughly. What the equation has wiped out of them may
+/// be made again, so a model that forgets quickly takes longer steps.
 class MagnusStepper final : public TimeStepper {
  public:
   MagnusStepper(Generator& generator, const TimeBudget& budget)
@@ -69,7 +72,8 @@ class MagnusStepper final : public TimeStepper {
         budget_(budget),
         exponential_(generator),
         whole_(generator.layout().make_field()),
-        halves_(generator.layout().make_field()) {}
+        halves_(generator.layout().make_field()),
+        errors_(generator.layout().make_field()) {}
 
   double advance(Field& masses, double from, double to,
                  const std::function<void(double)>& on_step) override {
@@ -88,23 +92,51 @@ class MagnusStepper final : public TimeStepper {
       halves_.assign(masses);
       magnus_step(halves_, t, h / 2.0, on_terms);
       magnus_step(halves_, t + h / 2.0, h / 2.0, on_terms);
-      const double allowed = std::max(budget_.for_steps() * h / budget_.horizon, 1e-14);
+      const double allowed = std::max(
+          budget_.for_steps() * (h / budget_.horizon + reusable * std::min(decay_rate_ * h, 0.5)),
+          1e-14);
       const double error = distance(layout, whole_, halves_) / 15.0;
       const double next =
           h * std::clamp(0.85 * std::pow(allowed / (error + 1e-300), 0.25), 0.1, 4.0);
       step_ = error <= allowed && h == left ? std::max(next, step_) : next;
       if (!(error <= allowed)) continue;
+      const double norm = exponential_.norm_before();
+      carry_errors(h, on_terms);
       blend(layout.owned(), {layout.address(), whole_.data(), halves_.data()},
             {.shift = -1.0 / 15.0, .keep = 16.0 / 15.0});
       std::swap(masses, halves_);
       left -= h;
-      require_bounded(exponential_.norm_before(), to - left);
+      require_bounded(norm, to - left);
       on_step(to - left);
     }
     return to;
   }
 
  private:
+  /// The part of the budget that the errors may keep up as they decay. It is small, since in stiff
+  /// steps the order drops, and the true error is then up to 15 times the estimate.
+  static constexpr double reusable = 0.1;
+
+  /// Moves the earlier errors over the step just taken, notes how fast they shrank, and adds its
+  /// own.
+  void carry_errors(double h, const std::function<void()>& on_terms) {
+    constexpr double accuracy = 1e-3;
+    const Layout& layout = generator_.layout();
+    for (double left = h; left > 0.0;)
+      left -= exponential_.step(errors_, left, accuracy / h, on_terms);
+    const auto add = [&](const Field& field, double weight) {
+      return blend(layout.owned(), {layout.address(), field.data(), errors_.data()},
+                   {.shift = weight, .keep = 1.0});
+    };
+    const auto size = [&] { return layout.workers().value().sum(add(errors_, 0.0)); };
+    decay_rate_ = error_size_ > 0.0 ? std::max(0.0, 1.0 - size() / error_size_) / h : 0.0;
+    add(whole_, 1.0 / 15.0);
+    add(halves_, -1.0 / 15.0);
+    error_size_ = size();
+    if (error_size_ > reusable * budget_.for_steps())
+      decay_rate_ *= reusable * budget_.for_steps() / error_size_;
+  }
+
   void magnus_step(Field& masses, double t, double h, const std::function<void()>& on_terms) {
     constexpr double offset = std::numbers::sqrt3 / 6.0;
     for (const double lean : {2.0 * offset, -2.0 * offset}) {
@@ -121,6 +153,9 @@ class MagnusStepper final : public TimeStepper {
   ChebyshevExponential exponential_;
   Field whole_;
   Field halves_;
+  Field errors_;
+  double error_size_ = 0.0;
+  double decay_rate_ = 0.0;
   double step_ = std::numeric_limits<double>::infinity();
 };
 

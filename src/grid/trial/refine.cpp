@@ -177,7 +177,9 @@ class Refiner {
   void refine_to_tolerance() {
     const std::size_t d = problem_.model.dimension();
     double aim = tolerance_;
-    GridPlan plan = planner_.forecast(aim);
+    // Eigenfunctions grow toward the tails, and so need the box of a tighter tolerance.
+    const double tighter = stage_.options.modes > 0 ? 1e-3 : 1.0;
+    GridPlan plan = rescaled(planner_.forecast(tighter * aim), std::pow(tighter, 0.125));
     if (count_points(plan) > cheap_points.at(d - 1)) {
       aim = std::max(tolerance_, 1e-3);
       const double most = d == 2 && std::isinf(problem_.times.back()) ? factorised_pilot_points
