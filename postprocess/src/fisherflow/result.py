@@ -249,11 +249,11 @@ class Result(Group):
 
 def open_file(path: str | Path) -> h5py.File:
     if not Path(path).is_file():
-        raise ResultError("there is no such file")
+        raise ResultError("there is no such file") from None
     try:
         return h5py.File(path, "r")
     except OSError as error:
-        raise ResultError(f"cannot be read as an HDF5 result: {error}") from error
+        raise ResultError(f"cannot be read as an HDF5 result: {error}") from None
 
 
 @contextmanager
