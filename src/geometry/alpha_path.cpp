@@ -15,7 +15,9 @@ namespace {
 
 using Eigen::ArrayXd;
 
-constexpr double tolerance = 1e-11;
+// The clock's series gives the times. Of the length's, only the far more accurate integral is used.
+constexpr double clock_tolerance = 1e-11;
+constexpr double length_tolerance = 1e-9;
 
 /// Stands for the logarithm of no mass. Even its power k = 1e-17 is zero.
 constexpr double log_of_zero = -1e200;
@@ -122,7 +124,10 @@ class MassLine {
 
   /// Whether a mass that matters changes beyond the edges. For k > 0 it would be too small to.
   [[nodiscard]] bool is_out_of_reach() const {
-    return k_ < 0.0 && (-k_ * (to_ - from_).abs() > most_change).any();
+    constexpr double negligible_log = -80.0;
+    const ArrayXd most = from_.max(to_);
+    return (-k_ * (to_ - from_).abs() > most_change && most > most.maxCoeff() + negligible_log)
+        .any();
   }
 
  private:
@@ -138,14 +143,6 @@ class MassLine {
   ArrayXd drop_;     ///< (1 - ratio) / |k|
 };
 
-template <class Function>
-AdaptiveRule integrate(const Function& function, std::span<const double> edges) {
-  const auto integrand = [&](std::span<const double> places, std::span<double> values) {
-    std::ranges::transform(places, values.begin(), function);
-  };
-  return {integrand, edges, tolerance};
-}
-
 }  // namespace
 
 Geodesic alpha_geodesic_of_logs(std::span<const double> from, std::span<const double> to,
@@ -156,9 +153,10 @@ Geodesic alpha_geodesic_of_logs(std::span<const double> from, std::span<const do
   const std::vector<double> edges = line.edges();
   double top = -INFINITY;
   for (const double x : edges) top = std::max(top, line.log_slowness(x));
-  const AdaptiveRule clock =
-      integrate([&](double x) { return std::exp(line.log_slowness(x) - top); }, edges);
-  const AdaptiveRule length = integrate([&](double x) { return line.speed(x); }, edges);
+  const auto slowness = [&](double x) { return std::exp(line.log_slowness(x) - top); };
+  const AdaptiveRule clock(AdaptiveRule::pointwise(slowness), edges, clock_tolerance);
+  const AdaptiveRule length(AdaptiveRule::pointwise([&](double x) { return line.speed(x); }), edges,
+                            length_tolerance);
   if (!(clock.error() < 1e-6 && length.error() * std::min(length.integral(), 1.0) < 1e-6))
     throw NumericalError("the geodesic turns too sharply to be resolved");
   Geodesic result{Matrix(times.size(), from.size()), length.integral()};

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
 #include "fisherflow/geometry/bundle.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/adaptive_rule.hpp"
@@ -52,6 +53,9 @@ struct Source {
   Source(const Expr& given, const std::vector<ValueRange>& supports)
       : log_density(given), law(Integrator(given, supports).law({})), log_mass(law.log_mass) {}
 
+  /// A sum, which has no nodes or known integral of its own. Its terms are other sources.
+  explicit Source(Expr given) : log_density(std::move(given)), log_mass(NAN) {}
+
   /// Adds edges of panels in the unbounded coordinate. `step` is about their share of the width.
   void add_edges(std::size_t axis, const ValueRange& support, double step,
                  std::vector<double>& edges) const {
@@ -64,6 +68,7 @@ struct Source {
       edges.push_back(support.coordinate(1.5 * x.back() - 0.5 * x.end()[-2]));
       return;
     }
+    if (std::isnan(log_mass)) return;
     if (!law.edges.empty()) {
       for (std::size_t k = 1; k < law.edges.size(); ++k) {
         for (double share = 0.0; share < 1.0; share += 2.0 * step)
@@ -113,7 +118,8 @@ CommonMesh weigh(const MappedRule& rule, const std::vector<Source>& sources, std
     std::vector<double> logs = source.log_masses(rule);
     double sum = 0.0;
     for (const double log : logs) sum += std::exp(log - source.log_mass);
-    mesh.error_estimate = std::max(mesh.error_estimate, std::abs(sum - 1.0));
+    if (!std::isnan(source.log_mass))
+      mesh.error_estimate = std::max(mesh.error_estimate, std::abs(sum - 1.0));
     if (mesh.log_masses.size() < count) mesh.log_masses.push_back(std::move(logs));
   }
   return mesh;
@@ -167,15 +173,38 @@ MappedRule panels(const std::vector<Source>& sources, const std::vector<ValueRan
   return {plain, unbounded};
 }
 
+/// In several variables, the modes of a mixture are found term by term. Empty for other formulas.
+std::vector<Source> terms_of(const Expr& density, const std::vector<ValueRange>& supports) {
+  const ExprNode& node = density.node();
+  if (supports.size() == 1 || node.kind != ExprNode::Kind::sum || node.value != 0.0) return {};
+  if (node.operands.size() == 1) return terms_of(node.operands[0], supports);
+  std::vector<Source> terms;
+  try {
+    for (const Expr& term : node.operands)
+      terms.emplace_back(on_the_line(smooth_log(term, supports), supports), supports);
+  } catch (const NumericalError&) {  // Only the whole can be normalised.
+    terms.clear();
+  }
+  return terms;
+}
+
+/// The densities, and then others that guide the nodes.
 std::vector<Source> sources_of(const std::vector<DensitySource>& densities,
                                const std::vector<ValueRange>& supports) {
   std::vector<Source> sources;
+  std::vector<Source> guides;
   for (const DensitySource& density : densities) {
-    if (const Expr* formula = std::get_if<Expr>(&density))
-      sources.emplace_back(on_the_line(smooth_log(*formula, supports), supports), supports);
-    else
+    const Expr* formula = std::get_if<Expr>(&density);
+    if (formula == nullptr) {
       sources.emplace_back(std::get<TabulatedDensity>(density));
+      continue;
+    }
+    const Expr log_density = on_the_line(smooth_log(*formula, supports), supports);
+    const std::vector<Source> terms = terms_of(*formula, supports);
+    sources.push_back(terms.empty() ? Source(log_density, supports) : Source(log_density));
+    guides.insert(guides.end(), terms.begin(), terms.end());
   }
+  sources.insert(sources.end(), guides.begin(), guides.end());
   if (sources.size() != 2 || sources[0].law.edges.empty() || sources[1].law.edges.empty())
     return sources;
   // An exponential arc passes where neither end has mass.

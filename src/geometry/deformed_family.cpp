@@ -1,10 +1,12 @@
 #include "fisherflow/geometry/deformed_family.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/bundle.hpp"
+#include "fisherflow/numerics/adaptive_rule.hpp"
 #include "fisherflow/numerics/newton.hpp"
 #include "fisherflow/numerics/roots.hpp"
 
@@ -81,16 +83,21 @@ DeformedPath path_on(const Deformation& deformation, const std::vector<Expr>& st
   }
   const std::vector<double> from = theta_at(0.0);
   const std::vector<double> to = theta_at(1.0);
-  const Rule rule = gauss_legendre(32);
-  for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-    const Matrix g = family.member(theta_at((1.0 + rule.nodes(0, n)) / 2.0)).hessian_metric;
+  const auto speed = [&](double t) {
+    const Matrix g = family.member(theta_at(t)).hessian_metric;
     double square = 0.0;
     for (std::size_t i = 0; i < from.size(); ++i) {
       for (std::size_t j = 0; j < from.size(); ++j)
         square += g(i, j) * (to[i] - from[i]) * (to[j] - from[j]);
     }
-    path.length += rule.weights[n] / 2.0 * std::sqrt(square);
-  }
+    return std::sqrt(square);
+  };
+  // A density that reaches 0 makes the speed rough, and on many nodes each halving is dear.
+  constexpr double series_tolerance = 1e-6;
+  const AdaptiveRule length(AdaptiveRule::pointwise(speed), std::array{0.0, 0.5, 1.0},
+                            series_tolerance, step > 0.01 ? 60 : 4);
+  path.length = length.integral();
+  path.error_estimate = length.error() > series_tolerance ? length.error() : 0.0;
   return path;
 }
 
@@ -177,16 +184,20 @@ DeformedPath deformed_path(const Deformation& deformation, const std::vector<Exp
   for (double step = 1.0 / 16.0;; step /= 4.0) {
     DeformedPath path =
         path_on(deformation, statistics, support, theta_at, times, centre, width, step);
-    path.error_estimate = coarse.members.empty()
-                              ? INFINITY
-                              : std::abs(path.length - coarse.length) / std::max(path.length, 1.0);
+    path.error_estimate =
+        coarse.members.empty()
+            ? INFINITY
+            : std::max(path.error_estimate,
+                       std::abs(path.length - coarse.length) / std::max(path.length, 1.0));
     for (std::size_t k = 0; k < coarse.members.size(); ++k) {
       const double change = path.members[k].escort_mass / coarse.members[k].escort_mass - 1.0;
       path.error_estimate = std::max(path.error_estimate, std::abs(change));
     }
     if (path.error_estimate < (step > finest ? 1e-9 : 1e-4)) return path;
     if (step <= finest)
-      throw NumericalError("the metric cannot be resolved where a density reaches 0");
+      throw NumericalError(
+          "the metric cannot be resolved: a density reaches 0 too steeply, or the members differ "
+          "too much");
     coarse = std::move(path);
   }
 }

@@ -164,6 +164,30 @@ class MultivariateNormal final : public ParametricFamily {
     return normal_geodesic(size_, ends);
   }
 
+  [[nodiscard]] std::optional<Ends> along_line(const Ends& ends, double alpha,
+                                               double t) const override {
+    if (std::abs(alpha) != 1.0) return {};
+    const VectorXd start = as_vector(ends.from).head(size_);
+    const VectorXd shift = as_vector(ends.to).head(size_) - start;
+    Ends point{ends.from, {}, ends.from};
+    if (alpha == -1.0) {
+      const MatrixXd change = covariance(ends.to) - covariance(ends.from);
+      pack_normal(start + t * shift,
+                  covariance(ends.from) + t * change + t * (1.0 - t) * outer(shift, shift),
+                  point.from);
+      pack_normal(shift, change + (1.0 - 2.0 * t) * outer(shift, shift), point.velocity);
+      return point;
+    }
+    const MatrixXd change = inverse(ends.to) - inverse(ends.from);
+    const MatrixXd spread =
+        solve_general(inverse(ends.from) + t * change, MatrixXd::Identity(size_, size_));
+    const VectorXd pull = spread * (inverse(ends.to) * shift);
+    pack_normal(start + t * pull, spread, point.from);
+    pack_normal(spread * (inverse(ends.from) * pull), -product(spread, product(change, spread)),
+                point.velocity);
+    return point;
+  }
+
   /// A blend of the curves that are straight in natural parameters and in moments.
   [[nodiscard]] Spray spray(Point theta, Connection connection) const override {
     if (connection.is_finsler) return ParametricFamily::spray(theta, connection);
@@ -223,6 +247,17 @@ class Dirichlet final : public ParametricFamily {
     Matrix g(dimension(), dimension(), -trigamma(sum(theta)));
     for (std::size_t k = 0; k < dimension(); ++k) g(k, k) += trigamma(theta[k]);
     return g;
+  }
+
+  [[nodiscard]] std::optional<Ends> along_line(const Ends& ends, double alpha,
+                                               double t) const override {
+    if (alpha != 1.0) return {};
+    Ends point;
+    for (std::size_t k = 0; k < dimension(); ++k) {
+      point.from.push_back(std::lerp(ends.from[k], ends.to[k], t));
+      point.velocity.push_back(ends.to[k] - ends.from[k]);
+    }
+    return point;
   }
 
   /// The leading terms make a covariance of the rates v / theta.

@@ -184,6 +184,11 @@ std::optional<ExactGeodesic> ParametricFamily::exact_geodesic(const Ends& /*ends
   return {};
 }
 
+std::optional<Ends> ParametricFamily::along_line(const Ends& /*ends*/, double /*alpha*/,
+                                                 double /*t*/) const {
+  return {};
+}
+
 Matrix ParametricFamily::metric(Point theta) const {
   const Scores& at = *remembered_scores(theta);
   Matrix result(dimension(), dimension());

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <Eigen/LU>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -26,10 +27,6 @@ constexpr Index most_unknowns = 2500;
 
 std::span<const double> view(const VectorXd& vector) {
   return {vector.data(), static_cast<std::size_t>(vector.size())};
-}
-
-bool is_fisher_rao(Connection connection) {
-  return !connection.is_finsler && connection.alpha == 0.0;
 }
 
 bool keeps_speed(Connection connection) { return connection.is_finsler || connection.alpha == 0.0; }
@@ -189,11 +186,10 @@ class Collocation {
     MatrixXd derivative = nodes_.slopes.transpose();
     derivative.row(0) = VectorXd::Unit(rates.size(), 0).transpose();
     const VectorXd log_speeds = solve_general(derivative, rates);
-    const auto slowness = [&](std::span<const double> shares, std::span<double> values) {
-      for (std::size_t n = 0; n < shares.size(); ++n)
-        values[n] = std::exp(log_speeds.minCoeff() - log_speeds.dot(nodes_.at(shares[n])));
+    const auto slowness = [&](double share) {
+      return std::exp(log_speeds.minCoeff() - log_speeds.dot(nodes_.at(share)));
     };
-    return {slowness, view(nodes_.times), 1e-12};
+    return {AdaptiveRule::pointwise(slowness), view(nodes_.times), 1e-12};
   }
 
   /// Gauss's rule makes the error of the length the square of the curve's.
@@ -320,6 +316,54 @@ class Collocation {
   double change_ = INFINITY;
 };
 
+AdaptiveRule length_under(const std::function<double(double)>& speed,
+                          std::span<const double> edges) {
+  constexpr int most_halvings = 100;
+  AdaptiveRule length(AdaptiveRule::pointwise(speed), edges, 1e-10, most_halvings);
+  if (!(length.error() < 1e-6)) throw NumericalError("the geodesic's length cannot be resolved");
+  return length;
+}
+
+/// With one parameter there is only one path, along which time passes as length does.
+ExactGeodesic along_interval(const ParametricFamily& family, const Ends& ends,
+                             Connection connection) {
+  const VectorXd origin = coordinates(family, ends.from);
+  const VectorXd shift = coordinates(family, ends.to) - origin;
+  const auto speed = [&](double share) {
+    return Place(family, origin, share * shift).speed(shift, connection);
+  };
+  const AdaptiveRule length = length_under(speed, std::array{0.0, 1.0});
+  return {length.integral(), [=, &family](double t) {
+            return std::vector{Place(family, origin, length.quantile(t) * shift).theta()[0]};
+          }};
+}
+
+/// Each half is measured from its own end, near which the speed may be far the greatest.
+ExactGeodesic along_line(const ParametricFamily& family, const Ends& ends, double alpha) {
+  double length = 0.0;
+  for (const Ends& half : {ends, Ends{ends.to, ends.from}}) {
+    const auto speed = [&](double t) {
+      const Ends point = family.along_line(half, alpha, t).value_or(Ends());
+      return family.speed(point.from, point.velocity, {});
+    };
+    length += length_under(speed, std::array{0.0, 0.5}).integral();
+  }
+  return {length, [=, &family](double t) {
+            return family.along_line(ends, alpha, t).value_or(Ends()).from;
+          }};
+}
+
+/// The geodesic between two ends, if it needs no differential equation.
+std::optional<ExactGeodesic> without_equation(const ParametricFamily& family, const Ends& ends,
+                                              Connection connection) {
+  if (family.dimension() == 1 && keeps_speed(connection))
+    return along_interval(family, ends, connection);
+  if (connection.is_finsler) return {};
+  if (connection.alpha == 0.0) return family.exact_geodesic(ends);
+  if (!family.along_line(ends, connection.alpha, 0.0)) return {};
+  return along_line(family, ends, connection.alpha);
+}
+
 Geodesic shoot(const ParametricFamily& family, const Ends& ends, Connection connection,
                std::span<const double> times) {
   const VectorXd origin = coordinates(family, ends.from);
@@ -369,9 +413,7 @@ Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection c
     }
     return result;
   };
-  if (is_fisher_rao(connection)) {
-    if (const auto exact = family.exact_geodesic(ends)) return tabulate(*exact, 0.0);
-  }
+  if (const auto exact = without_equation(family, ends, connection)) return tabulate(*exact, 0.0);
   Collocation curve(family, ends, connection);
   const double change = curve.join(connection.is_finsler ? std::max(tolerance, 1e-7) : tolerance);
   std::optional<AdaptiveRule> clock;
@@ -381,8 +423,8 @@ Geodesic geodesic(const ParametricFamily& family, const Ends& ends, Connection c
 }
 
 double geodesic_distance(const ParametricFamily& family, const Ends& ends, Connection connection) {
-  if (!ends.to.empty() && is_fisher_rao(connection)) {
-    if (const auto exact = family.exact_geodesic(ends)) return exact->length;
+  if (!ends.to.empty()) {
+    if (const auto exact = without_equation(family, ends, connection)) return exact->length;
   }
   // Only a length that the curve minimises is stationary.
   return geodesic(family, ends, connection, {}, keeps_speed(connection) ? 1e-5 : 1e-9).distance;

@@ -12,7 +12,6 @@ namespace fisherflow {
 namespace {
 
 constexpr std::size_t order = AdaptiveRule::order;
-constexpr int most_halvings = 600;
 
 /// A panel's relative error is taken for rounding if it is below this, and halving does not help.
 constexpr double largest_noise = 1e-6;
@@ -76,7 +75,7 @@ std::vector<AdaptiveRule::Panel> AdaptiveRule::expand(const Integrand& integrand
 }
 
 AdaptiveRule::AdaptiveRule(const Integrand& integrand, std::span<const double> edges,
-                           double tolerance)
+                           double tolerance, int most_halvings)
     : panels_(expand(integrand, edges)) {
   const auto open_error = [](const Panel& panel) { return panel.is_final ? 0.0 : panel.error(); };
   for (int halvings = 0; halvings <= most_halvings; ++halvings) {
@@ -103,6 +102,13 @@ AdaptiveRule::AdaptiveRule(const Integrand& integrand, std::span<const double> e
     panels_.insert(worst, halves[0]);
   }
   if (error_ > 0.0) error_ /= integral_;
+}
+
+AdaptiveRule::Integrand AdaptiveRule::pointwise(std::function<double(double)> function) {
+  return
+      [function = std::move(function)](std::span<const double> places, std::span<double> values) {
+        std::ranges::transform(places, values.begin(), std::cref(function));
+      };
 }
 
 std::vector<double> AdaptiveRule::edges() const {

@@ -137,6 +137,19 @@ TEST(Family, FarNormalLawsAreJoinedStraightInMomentsOrInNaturalParameters) {
               {25e4 / precision, 1.0 / std::sqrt(precision)}, 1e-6);
 }
 
+TEST(Family, StraightLinesAgreeWithCollocation) {
+  for (const double alpha : {-1.0, 1.0}) {
+    const Geodesic line =
+        geodesic(*multivariate_normal_family(1), {{0.0, 1.0}, {3.0, 0.25}}, {alpha}, quarters);
+    const Geodesic solved = geodesic(*normal_family(), {{0.0, 1.0}, {3.0, 0.5}}, {alpha}, quarters);
+    EXPECT_NEAR(line.distance, solved.distance, 1e-9);
+    expect_near(line.path.row(1), {solved.path(1, 0), std::pow(solved.path(1, 1), 2)});
+  }
+  const Ends betas{{0.5, 5.0}, {30.0, 2.0}};
+  EXPECT_NEAR(geodesic_distance(*dirichlet_family(2), betas, {1.0}),
+              geodesic_distance(*dirichlet_family(2), betas, {1.0 - 1e-12}), 1e-9);
+}
+
 TEST(Family, HugeConcentrationsReachTheirLimits) {
   EXPECT_NEAR(geodesic_distance(*gamma_family(), {{1e12, 2.0}, {1e14, 2.0}}, {}),
               std::log(100.0) / std::sqrt(2.0), 1e-9);

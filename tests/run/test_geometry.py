@@ -215,3 +215,27 @@ def test_a_master_equation_settles_over_a_long_time(tmp_path):
     text = "[spins]\ncount=3\nstate=0\n[master]\nexponent='0.5*(x1*x2+x2*x3)'\n[time]\nend=1e4"
     covariance = values(typed(tmp_path, "study", text), "projection/graphical_2/covariance")
     assert covariance[-1, 0, 1] == pytest.approx(math.tanh(0.5), abs=1e-8)
+
+
+DISTANCES = {
+    "coin": (
+        "density='p^x*(1-p)^(1-x)'\nvariables={x=[0,1]}\ndiscrete=true\ncoordinates={p=[0,1]}\n"
+        "from=[1e-9]\nto=[0.999999]",
+        2 * (math.asin(0.999999**0.5) - math.asin(1e-9**0.5)),
+    ),
+    "deformed widths": (
+        "kind='deformed'\nq=1\nstatistics=['x^2']\nfrom=[-1e-6]\nto=[-1]",
+        math.log(1e6) / 2**0.5,
+    ),
+    "far mode in a plane": (
+        "variables=['x','y']\nto='exp(-x^2-y^2)'\nfrom='exp(-x^2-y^2) + exp(-(x-100)^2-y^2)'",
+        math.pi / 2,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DISTANCES)
+def test_far_ends_have_their_known_distances(tmp_path, name):
+    text, distance = DISTANCES[name]
+    tree = typed(tmp_path, "geodesic", "[geodesic]\n" + text)
+    assert values(tree, "geodesic/distance") == pytest.approx(distance, rel=1e-6)

@@ -70,6 +70,11 @@ class ParametricFamily {
   /// The Fisher-Rao geodesic between two members, if the family has it in closed form.
   [[nodiscard]] virtual std::optional<ExactGeodesic> exact_geodesic(const Ends& ends) const;
 
+  /// The member at time t of an alpha-geodesic, and its velocity. Nothing unless the family has
+  /// coordinates in closed form in which that is a straight line.
+  [[nodiscard]] virtual std::optional<Ends> along_line(const Ends& ends, double alpha,
+                                                       double t) const;
+
   /// The spray may refer to this family.
   [[nodiscard]] virtual Spray spray(Point theta, Connection connection) const;
 

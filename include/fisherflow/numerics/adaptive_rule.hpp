@@ -21,7 +21,11 @@ class AdaptiveRule {
   /// @param edges      increasing, and so close that no peak can hide between the nodes
   /// @param tolerance  on the series in L1, relative to the integral. Where the function is smooth,
   ///                   the integral itself is far more accurate.
-  AdaptiveRule(const Integrand& integrand, std::span<const double> edges, double tolerance);
+  AdaptiveRule(const Integrand& integrand, std::span<const double> edges, double tolerance,
+               int most_halvings = 600);
+
+  /// Of a function that takes one place at a time.
+  [[nodiscard]] static Integrand pointwise(std::function<double(double)> function);
 
   [[nodiscard]] double integral() const { return integral_; }
 
