@@ -50,7 +50,7 @@ target_compile_options(fisherflow_library PRIVATE -fno-semantic-interposition)
 target_include_directories(fisherflow_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE src)
 target_link_libraries(fisherflow_library PUBLIC $<BUILD_INTERFACE:fisherflow_dependencies>
-  PRIVATE tomlplusplus::tomlplusplus ZLIB::ZLIB)
+  PRIVATE tomlplusplus::tomlplusplus ZLIB::ZLIB OpenSSL::Crypto)
 
 # Most sources spend longer on these headers than on themselves.
 set(common_headers <algorithm> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional>

@@ -18,6 +18,7 @@ dependencies:
   - cli11
   - fmt
   - zlib
+  - openssl
   - libboost-headers
   - gtest
   - gmock

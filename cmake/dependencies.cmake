@@ -19,6 +19,7 @@ find_package(Boost REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 add_library(fisherflow_dependencies INTERFACE)
 target_link_libraries(fisherflow_dependencies INTERFACE
