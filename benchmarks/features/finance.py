@@ -183,7 +183,9 @@ def calibrations(bench: Bench) -> Iterator[Row]:
     run = bench.run("calibrate", CEV)
 
     def fit_cev() -> None:
-        fit = least_squares(lambda values: cev_vols(values, options) - vols, [0.3, 0.6])
+        fit = least_squares(
+            lambda values: cev_vols(values, options) - vols, [0.3, 0.6], diff_step=1e-4
+        )
         check("calibrate", run["calibration/implied_vol"], vols + fit.fun, 0.5)
 
     name = "SciPy on QuantLib's closed form"

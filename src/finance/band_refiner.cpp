@@ -195,7 +195,8 @@ class BandRefiner {
   Pass solve(const GridPlan& plan, bool outlined) {
     TimeBudget budget = band_.budget;
     if (!outlined) budget.step_error *= 4.0;
-    const Model model = under_ceiling(task_.asset, (outlined ? 1.0 : 0.5) * band_.ceiling);
+    const Model model =
+        under_ceiling(task_.asset, (outlined ? 1.0 : 0.5) * band_.ceiling, budget.horizon);
     GridSolver solver(task_.comm, model, plan, budget);
     const std::string stage = "prices on " + shape(plan);
     const auto advance = [&](double t) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+#include <utility>
 
 #include "finance/fences.hpp"
 #include "finance/surrogate.hpp"
@@ -27,6 +29,13 @@ constexpr double last_gain = 1e-7;
 
 /// An error in each volatility that is not worth removing on the way.
 constexpr double rough_error = 1e-4;
+
+/// A parameter has faded once it is below this part of its start.
+constexpr double faded_share = 0.3;
+
+/// A search crawls if it takes this many steps on one set of rough grids. It then gets new ones,
+/// and any parameter below its start counts as faded.
+constexpr std::size_t crawling_steps = 6;
 
 constexpr int most_corrections = 5;
 
@@ -124,12 +133,15 @@ class Calibrator {
     for (std::size_t i = 0; i < lower.size(); ++i)
       best_.point[i] = std::clamp(best_.point[i], lower[i], upper[i]);
     latest_ = best_.point;
-    if (has_left_grids(latest_)) freeze();
+    if (std::exchange(is_crawling_, false) || has_left_grids(latest_)) freeze();
     bool is_stale = false;
+    std::size_t steps = 0;
     const auto on_iterate = [&](std::span<const double> point, double value) {
       setting_.progress(fmt::format("sum of squares {:.6g}", value), 0.0);
       latest_.assign(point.begin(), point.end());
-      is_stale = has_left_grids(point);
+      is_crawling_ = ++steps == crawling_steps && tolerance_ == rough_tolerance;
+      is_stale = is_crawling_ || has_left_grids(point);
+
       return ++fit_.iterations < setting_.iterations && !is_stale && !fences_.have_news();
     };
     best_ = least_squares([&](const Matrix& points) { return residuals(points); }, best_.point,
@@ -153,8 +165,54 @@ class Calibrator {
   }
 
   void descend(double relative, double absolute) {
-    while (!search(relative, absolute)) {
+    while (!search(relative, absolute)) leap_over_saddles();
+  }
+
+  /// If the quotes want the product of two parameters to change its sign, as they do that of eta
+  /// and rho after a start with the wrong skew, the search takes both to zero, where each hides the
+  /// other. So a pair that has faded is tried once at its start, with one sign turned.
+  void leap_over_saddles() {
+    const std::vector<double> start = free_.of(parameters_);
+    const auto has_faded = [&](std::size_t i) {
+      return std::abs(best_.point[i]) < (is_crawling_ ? 1.0 : faded_share) * std::abs(start[i]);
+    };
+    for (std::size_t i = 0; i < start.size(); ++i) {
+      for (std::size_t j = i + 1; j < start.size(); ++j) {
+        if (!has_faded(i) || !has_faded(j) || !tried_pairs_.emplace(i, j).second) continue;
+        std::vector<double> point = best_.point;
+        point[i] = start[i];
+        point[j] = -start[j];
+        if (!keeps_boundaries(point)) {
+          point[i] = -start[i];
+          point[j] = start[j];
+        }
+        if (keeps_boundaries(point)) move_if_better(point);
+      }
     }
+  }
+
+  /// A sign that turns the drift at an edge, as that of a long-run variance does, makes a model
+  /// that is of no use and dear to solve.
+  [[nodiscard]] bool keeps_boundaries(std::span<const double> point) const {
+    if (!is_valid(point)) return false;
+    const auto domain_at = [&](std::span<const double> values) {
+      return make_model(market_.model(), values, market_.start(), market_.expiries().back().time)
+          .domain;
+    };
+    return std::ranges::equal(domain_at(free_.into(parameters_, point)), domain_at(parameters_),
+                              [](const Range& a, const Range& b) {
+                                return a.lower.boundary == b.lower.boundary &&
+                                       a.upper.boundary == b.upper.boundary;
+                              });
+  }
+
+  void move_if_better(const std::vector<double>& point) {
+    Matrix points(1, point.size());
+    std::ranges::copy(point, points.values().begin());
+    double value = 0.0;
+    const Matrix errors = residuals(points);
+    for (const double error : errors.values()) value += error * error;
+    if (value < best_.value) best_ = {point, value};
   }
 
   /// Where parameters hide each other, Gauss and Newton's model promises gains that no step finds.
@@ -165,6 +223,9 @@ class Calibrator {
   }
 
   [[nodiscard]] bool is_valid(std::span<const double> point) const {
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      if (point[i] < free_.lower[i] || point[i] > free_.upper[i]) return false;
+    }
     try {
       static_cast<void>(model_at(point));
       return true;
@@ -234,6 +295,8 @@ class Calibrator {
   Optimum best_;
   Fit fit_;
   std::size_t searches_ = 0;
+  bool is_crawling_ = false;
+  std::set<std::pair<std::size_t, std::size_t>> tried_pairs_;
   std::vector<double> latest_;  ///< The best point of the search that is under way.
   std::vector<double> priced_;  ///< The point of the last fine solve.
 

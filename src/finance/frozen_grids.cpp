@@ -88,7 +88,7 @@ std::vector<double> FrozenGrids::vols(const Communicator& comm, const Market& ma
   asset = sheared(asset, grids_.shear);
   std::vector<double> vols(market.quotes().size());
   for (const Band& band : grids_.bands) {
-    const Model model = under_ceiling(asset, band.ceiling);
+    const Model model = under_ceiling(asset, band.ceiling, band.budget.horizon);
     GridSolver solver(comm, model, band.plan, band.budget);
     auto by_put = band.by_put.begin();
     for (const Expiry& expiry : band.expiries(market)) {

@@ -11,6 +11,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "fisherflow/model/ito.hpp"
 #include "fisherflow/model/killing.hpp"
 
 namespace fisherflow {
@@ -86,13 +87,7 @@ Matrix points_around(const Model& model, double life) {
 
 /// Whether Ito's formula gives the asset the drift `growth` times itself, at many points and times.
 bool drift_is_fair(const Model& model, const Expr& asset, const Expr& growth, double end) {
-  Expr excess = derivative(asset, Expr::time()) - growth * asset;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const Expr slope = derivative(asset, Expr::variable(i));
-    excess = excess + model.drift[i] * slope;
-    for (std::size_t j = 0; j < model.dimension(); ++j)
-      excess = excess + 0.5 * model.diffusion[i][j] * derivative(slope, Expr::variable(j));
-  }
+  const Expr excess = derivative(asset, Expr::time()) + ito_drift(model, asset) - growth * asset;
   const double life = end - model.start;
   const Program program({life * excess / asset});
   const Matrix points = points_around(model, life);

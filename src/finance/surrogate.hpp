@@ -40,8 +40,10 @@ class Surrogate {
  private:
   [[nodiscard]] FrozenGrids plan(const Communicator& comm, const Market& market,
                                  const AssetModel& asset, const Checkpoint& checkpoint) const;
+  /// A call is known by its place in the search, so a change in the search's course needs a new
+  /// name.
   [[nodiscard]] Checkpoint next_scope() {
-    return setting_.checkpoint.within(std::to_string(calls_++));
+    return setting_.checkpoint.within("call_" + std::to_string(calls_++));
   }
 
   const FitSetting& setting_;

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "fisherflow/formula/program.hpp"
+#include "sampling/scheme.hpp"
 
 namespace fisherflow {
 namespace {
@@ -32,10 +32,7 @@ Matrix bridge(const Matrix& increments, double h, std::size_t parts, const Paths
 void check_coefficients(const Model& model, const Step& step, const Paths& path,
                         const Matrix& increments) {
   const std::size_t d = model.dimension();
-  std::vector<Expr> formulas = model.drift;
-  for (const auto& row : model.noise) formulas.insert(formulas.end(), row.begin(), row.end());
-  formulas.push_back(model.killing);
-  const Program coefficients(formulas);
+  const Program coefficients(coefficients_of(model));
   const std::size_t columns = model.noise.front().size();
 
   Paths probe = path;

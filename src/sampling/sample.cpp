@@ -22,6 +22,11 @@ namespace {
 /// Paths are summed in tasks of this many, and tasks in order, so that no sum depends on the ranks.
 constexpr std::size_t task_paths = 1024;
 
+/// A split step costs about three plain ones, which would divide the bias by nine. It is tried
+/// where the bias is so many times its limit.
+constexpr double splitting_gain = 9.0;
+constexpr double splitting_excess = 50.0;
+
 /// Shortens the steps until they are good enough, and runs all paths with them.
 class Sampler {
  public:
@@ -63,13 +68,14 @@ class Sampler {
       if (tally.lost || !compare) continue;
       const BiasVerdict verdict = judge_bias(simulation_, tally, options_.paths);
       if (verdict.excess > 0.0) {
-        shorten_steps(verdict);
+        reduce_bias(verdict);
         return std::nullopt;
       }
       // Few paths can miss the rare events in which the two steps differ.
       compare = !verdict.settled || 16 * tally.paths < options_.paths;
     }
     if (!tally.lost) return tally;
+    unsplit_.reset();
     recover(*tally.lost);
     return std::nullopt;
   }
@@ -80,6 +86,7 @@ class Sampler {
     for (const Segment& segment : simulation_.schedule().segments) {
       bytes += pack_bytes(segment.end, segment.steps);
     }
+    if (simulation_.schedule().splits) bytes += "split";
     return digest(bytes);
   }
 
@@ -127,11 +134,28 @@ class Sampler {
     }
   }
 
+  /// Where steps are far too long, the cause is often the drift alone, as under an oscillation with
+  /// little noise. Split steps are then tried, and kept if they remove most of the bias.
+  void reduce_bias(const BiasVerdict& verdict) {
+    Schedule& schedule = simulation_.schedule();
+    const std::optional<BiasVerdict> unsplit = std::exchange(unsplit_, std::nullopt);
+    if (unsplit && verdict.excess > unsplit->excess / splitting_gain) {
+      schedule.splits = false;
+      shorten_steps(*unsplit);
+    } else if (schedule.may_split && !schedule.splits && verdict.excess > splitting_excess) {
+      schedule.splits = true;
+      unsplit_ = verdict;
+    } else {
+      shorten_steps(verdict);
+    }
+  }
+
   /// Shortens the longest steps before the last biased output, since they are the likeliest cause
   /// and the cheapest to shorten; or all of those steps, if that did not help the last time.
   void shorten_steps(const BiasVerdict& verdict) {
     const double least = simulation_.schedule().cuts == 2 ? 1.3 : 2.0;
-    const double factor = std::clamp(1.2 * std::sqrt(verdict.excess), least, 4.0);
+    const double most = simulation_.schedule().splits ? 2.0 : 4.0;
+    const double factor = std::clamp(1.2 * std::sqrt(verdict.excess), least, most);
     const bool stalled = verdict.excess > 0.8 * std::exchange(last_excess_, verdict.excess);
     std::vector<Segment>& segments = simulation_.schedule().segments;
     const std::span suspects(segments.begin(), std::ranges::upper_bound(segments, verdict.last_time,
@@ -224,6 +248,8 @@ class Sampler {
   std::size_t stages_ = 0;
   double earlier_seconds_ = 0.0;
   double last_excess_ = std::numeric_limits<double>::infinity();
+  std::optional<BiasVerdict>
+      unsplit_;  ///< The verdict before split steps, while they are on trial.
   std::string failure_;
 };
 

@@ -52,17 +52,14 @@ std::size_t resolving_steps(std::span<const double> samples) {
 
 /// Whether the weak order may be as low as 1.
 bool is_rough(const Model& model) {
-  std::vector<Expr> coefficients = model.drift;
-  coefficients.push_back(model.killing);
-  for (const auto& row : model.noise)
-    coefficients.insert(coefficients.end(), row.begin(), row.end());
   const auto bends = [](const Expr& f) {
     return std::ranges::any_of(switches(f), &Expr::depends_on_variables);
   };
   const auto reached = [](const Bound& bound) {
     return bound.side.noise_power < 2.0 || bound.absorbs();
   };
-  return std::ranges::any_of(coefficients, bends) || std::ranges::any_of(bounds_of(model), reached);
+  return std::ranges::any_of(coefficients_of(model), bends) ||
+         std::ranges::any_of(bounds_of(model), reached);
 }
 
 /// A few paths that run ahead of the planning, to show the coefficients where the mass goes.
@@ -263,6 +260,11 @@ Schedule plan_schedule(const Problem& problem, const StartSampler& start, Steppe
   // Either way, the short steps' bias is at most a third of their difference from the long ones.
   const bool first_order =
       is_rough(model) || std::ranges::any_of(schedule.segments, &Segment::is_implicit);
+  const auto is_additive = [](const std::vector<Expr>& row) {
+    return std::ranges::none_of(row, &Expr::depends_on_variables);
+  };
+  schedule.may_split =
+      !first_order && stepper.allows_implicit() && std::ranges::all_of(model.noise, is_additive);
   if (!step) schedule.cuts = first_order ? 4 : 2;
   return schedule;
 }

@@ -39,6 +39,10 @@ struct Schedule {
   /// Brownian paths, show the bias. With a single cut there is no such check.
   std::size_t cuts = 1;
 
+  /// Whether steps may be split, and whether they are; see `Step::split`.
+  bool may_split = false;
+  bool splits = false;
+
   /// Short steps in all.
   [[nodiscard]] std::size_t steps() const;
 };

@@ -1,10 +1,13 @@
 #include "sampling/scheme.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "fisherflow/formula/affine.hpp"
+#include "fisherflow/model/ito.hpp"
 #include "sampling/arrays.hpp"
 
 namespace fisherflow {
@@ -17,20 +20,6 @@ Expr along_noise(const Model& model, std::size_t j, const Expr& g) {
   Expr sum;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     if (g.depends_on(i)) sum = sum + model.noise[i][j] * derivative(g, Expr::variable(i));
-  }
-  return sum;
-}
-
-/// L g, with time frozen.
-Expr generator_of(const Model& model, const Expr& g) {
-  Expr sum;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    if (!g.depends_on(i)) continue;
-    const Expr slope = derivative(g, Expr::variable(i));
-    sum = sum + model.drift[i] * slope;
-    for (std::size_t j = 0; j < model.dimension(); ++j) {
-      sum = sum + 0.5 * model.diffusion[i][j] * derivative(slope, Expr::variable(j));
-    }
   }
   return sum;
 }
@@ -101,19 +90,22 @@ std::vector<Expr> drift_jacobian(const Model& model) {
   return entries;
 }
 
+std::vector<Expr> coefficients_of(const Model& model) {
+  std::vector<Expr> formulas = model.drift;
+  for (const auto& row : model.noise) formulas.insert(formulas.end(), row.begin(), row.end());
+  formulas.push_back(model.killing);
+  return formulas;
+}
+
 Scheme::Scheme(const Model& model)
     : domain_(model.domain),
       bounded_(!bounds_of(model).empty() || std::ranges::any_of(domain_, &Range::is_periodic)),
       columns_(model.noise.front().size()),
       channels_(columns_),
       drift_(model.drift) {
-  const std::vector<Expr> jacobian = drift_jacobian(model);
-  jacobian_ = Program(jacobian);
-  const auto bends = [](const Expr& f) {
-    return std::ranges::any_of(switches(f), &Expr::depends_on_variables);
-  };
-  linear_ = std::ranges::none_of(jacobian, &Expr::depends_on_variables) &&
-            std::ranges::none_of(model.drift, bends);
+  jacobian_ = Program(drift_jacobian(model));
+  linear_ = std::ranges::all_of(model.drift,
+                                [&](const Expr& f) { return is_affine(f, model.dimension()); });
 
   std::vector<Expr> outputs;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
@@ -122,7 +114,7 @@ Scheme::Scheme(const Model& model)
       if (!b.is_zero()) single_terms_.push_back({i, k, b.constant(), outputs.size()});
       if (b.constant()) continue;
       outputs.push_back(b);
-      outputs.push_back(generator_of(model, b));
+      outputs.push_back(ito_drift(model, b));
       for (std::size_t j = 0; j < columns_; ++j) {
         const Expr slope = along_noise(model, j, b);
         if (slope.is_zero()) continue;
@@ -138,6 +130,7 @@ Scheme::Scheme(const Model& model)
 
 void Scheme::advance(const Step& step, const Matrix& state, const Matrix& increments,
                      Matrix& next) {
+  if (step.split) return advance_by_splitting(step, state, increments, next);
   const double h = step.length;
   drift_.evaluate(step.middle, state, drift_at_start_);
   if (coefficients_.outputs() > 0) coefficients_.evaluate(step.middle, state, values_);
@@ -158,6 +151,30 @@ void Scheme::advance(const Step& step, const Matrix& state, const Matrix& increm
   const double* after = drift_at_end_.values().data();
 #pragma omp simd
   for (std::size_t k = 0; k < x.size(); ++k) x[k] += 0.5 * h * (after[k] - before[k]);
+}
+
+void Scheme::advance_by_splitting(const Step& step, const Matrix& state, const Matrix& increments,
+                                  Matrix& next) {
+  const double half = 0.5 * step.length;
+  if (coefficients_.outputs() > 0) coefficients_.evaluate(step.middle, state, values_);
+  follow_drift(step.middle - half, half, state, halfway_);
+  add_single_terms(step.length, increments, halfway_);
+  follow_drift(step.middle, half, halfway_, next);
+}
+
+/// The classical Runge-Kutta step. Its times keep clear of the ends, where the drift may jump.
+void Scheme::follow_drift(double t, double h, const Matrix& from, Matrix& to) {
+  constexpr double inset = 1e-6;
+  constexpr std::array<double, 4> times{0.0, 0.5, 0.5, 1.0};
+  constexpr std::array<double, 4> weights{1.0 / 6, 1.0 / 3, 1.0 / 3, 1.0 / 6};
+  to = from;
+  for (std::size_t k = 0; k < times.size(); ++k) {
+    stage_ = from;
+    if (k > 0) add_scaled(stage_.values(), h * times.at(k), drift_at_end_.values());
+    if (bounded_) fold_into(domain_, stage_);
+    drift_.evaluate(t + h * std::clamp(times.at(k), inset, 1.0 - inset), stage_, drift_at_end_);
+    add_scaled(to.values(), h * weights.at(k), drift_at_end_.values());
+  }
 }
 
 void Scheme::add_single_terms(double h, const Matrix& increments, Matrix& sum) const {

@@ -12,12 +12,17 @@ namespace fisherflow {
 /// The Jacobian of the drift, row-major.
 [[nodiscard]] std::vector<Expr> drift_jacobian(const Model& model);
 
+/// The drift, the noise by rows, and the killing rate.
+[[nodiscard]] std::vector<Expr> coefficients_of(const Model& model);
+
 /// A step of weak order 2 that knows nothing of boundaries. With b_j the noise's column j,
 /// L_j = b_j . grad, and L the generator:
 ///
 ///     X' = X + h (f(X) + f(X'))/2 + sum (b_j + h L b_j / 2) dW_j + sum L_j b_k I_jk
 ///
-/// An explicit step puts a predictor in the place of X' on the right.
+/// An explicit step puts a predictor in the place of X' on the right. A split step is for noise
+/// that does not depend on the state: it adds all of that between two half steps of the drift
+/// alone.
 class Scheme {
  public:
   explicit Scheme(const Model& model);
@@ -50,6 +55,9 @@ class Scheme {
     bool commutes;
   };
 
+  void advance_by_splitting(const Step& step, const Matrix& state, const Matrix& increments,
+                            Matrix& next);
+  void follow_drift(double t, double h, const Matrix& from, Matrix& to);
   void add_single_terms(double h, const Matrix& increments, Matrix& sum) const;
   void add_double_terms(double h, const Matrix& increments, Matrix& sum) const;
   void evaluate_drift_at_end(const Step& step, const Matrix& next);
@@ -70,6 +78,7 @@ class Scheme {
   Matrix drift_at_end_;
   Matrix values_;
   Matrix stage_;
+  Matrix halfway_;
   Matrix factors_;
   Matrix euler_;
   Matrix correction_;

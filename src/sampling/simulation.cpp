@@ -107,16 +107,21 @@ std::optional<LostPath> Simulation::march(std::uint64_t first, std::size_t count
   visit(0, fine.all(), coarse.all());
   for (std::size_t s = 0; s < schedule_.segments.size(); ++s) {
     const Segment& segment = schedule_.segments[s];
+    const auto step_of = [&](std::size_t index, std::size_t parts, std::size_t name) {
+      Step step = segment.step(index, parts, name);
+      step.split = schedule_.splits;
+      return step;
+    };
     for (std::size_t index = 0; index < segment.steps && fine.moving.size() > 0; ++index) {
       increments.reshape(stepper_.channels(), fine.moving.size());
       for (std::size_t cut = 0; cut < cuts; ++cut) {
-        const Step step = segment.step(index * cuts + cut, cuts, number++);
+        const Step step = step_of(index * cuts + cut, cuts, number++);
         draw_increments(normals, step.length, increments);
         stepper_.advance(step, increments, fine.moving);
         if (compare && cut == 0) total = increments;
         if (compare && cut > 0) add_scaled(total.values(), 1.0, increments.values());
       }
-      if (compare) stepper_.advance(segment.step(index, 1, number - 1), total, coarse.moving);
+      if (compare) stepper_.advance(step_of(index, 1, number - 1), total, coarse.moving);
       if (absorbs && number / cuts % steps_between_counts == 0)
         drop_absorbed(fine, coarse, normals);
     }

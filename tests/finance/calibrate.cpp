@@ -33,12 +33,13 @@ TEST(ParallelCalibration, RecoversTheParametersOfExactQuotes) {
 }
 
 TEST(Calibration, LeavesAStartWithTheWrongSkewAndAlmostNoNoiseInTheVariance) {
-  const MarketTrial trial =
-      heston_fit({"parameters.eta=0.05", "parameters.rho=0.5", "parameters.v0=0.02"});
-  const Calibration result = fit(trial);
-  EXPECT_EQ(result.fit.shortfall, "");
-  // Turning the signs of both leaves the model as it is.
-  EXPECT_NEAR(result.parameters[3] * result.parameters[4], truth.eta * truth.rho, 1e-3);
+  for (const char* rho : {"parameters.rho=0.5", "parameters.rho=0.8"}) {
+    const Calibration result = fit(heston_fit({"parameters.eta=0.05", rho, "parameters.v0=0.02"}));
+    EXPECT_EQ(result.fit.shortfall, "");
+    // Turning the signs of both leaves the model as it is.
+    EXPECT_NEAR(result.parameters[3] * result.parameters[4], truth.eta * truth.rho, 1e-3) << rho;
+    EXPECT_LT(result.fit.iterations, 40) << rho;
+  }
 }
 
 TEST(Calibration, StopsOnABound) {

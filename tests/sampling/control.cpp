@@ -21,14 +21,13 @@ Problem line_problem(const std::string& drift, const std::string& noise, double 
                                        drift, noise, start, end));
 }
 
-// The bias has no noise here, since the paths' mean obeys the deterministic scheme.
+// The model is linear, so the noise cancels between paths and their mirror images.
 TEST(SampleControl, BiasIsBelowTheStandardError) {
-  const Problem problem = line_problem("-3*x", "0.01", 1.0, 1.0);
-  const Sampled run(problem, {.paths = 10'000});
-  const double step = 1.0 / static_cast<double>(run.result.steps);
-  const Sampled noiseless(line_problem("-3*x", "1e-30", 1.0, 1.0), {.paths = 2, .step = step});
-  EXPECT_LT(std::abs(noiseless.value().summary.moments.mean[0] - std::exp(-3.0)),
-            run.error().summary.moments.mean[0]);
+  const Sampled run(line_problem("-3*x", "0.01", 1.0, 1.0), {.paths = 10'000});
+  const Sampled mirrored(line_problem("-3*x", "-0.01", 1.0, 1.0), {.paths = 10'000});
+  ASSERT_EQ(run.result.steps, mirrored.result.steps);
+  const double sum = run.value().summary.moments.mean[0] + mirrored.value().summary.moments.mean[0];
+  EXPECT_LT(std::abs(sum / 2.0 - std::exp(-3.0)), run.error().summary.moments.mean[0]);
   EXPECT_LT(run.result.steps, 1000);
 }
 
@@ -59,6 +58,17 @@ TEST(SampleControl, StiffDriftTakesFewSteps) {
 }
 
 // The stationary law is proportional to exp(-x^4 / 2), under which E x^2 is a ratio of gammas.
+TEST(SampleControl, ManyPeriodsWithLittleNoiseTakeFewSteps) {
+  const Sampled run(R"toml(
+    model = {state = ["x", "y"], drift = ["y", "-400*x + 399*cos(t)"], noise = [[0], [1]]}
+    initial.point = [2, 0]
+    time.end = 10)toml",
+                    {.paths = 10'000});
+  run.expect_mean(0, std::cos(200.0) + std::cos(10.0));
+  run.expect_covariance(1, 1, 5.0 + std::sin(400.0) / 80.0);
+  EXPECT_LT(run.result.steps, 5'000);
+}
+
 TEST(SampleControl, StiffStartFarFromAWell) {
   const Sampled run(line_problem("-x^3", "1", 1000.0, 10.0), {.paths = 10'000});
   run.expect_covariance(0, 0, std::numbers::sqrt2 * std::tgamma(0.75) / std::tgamma(0.25));

@@ -25,12 +25,13 @@ Expr generator(const Model& model, const Expr& g) {
 }
 
 /// E g after one step, by quadrature over the increments, less g + h L g + h^2 L L g / 2.
-double local_error(const Model& model, const Expr& g, double h, bool implicit) {
+double local_error(const Model& model, const Expr& g, double h, bool implicit, bool split = false) {
   Stepper stepper(model);
   Rule rule = tensor_product(std::vector(stepper.channels(), gauss_hermite(7)));
   for (double& z : rule.nodes.values()) z *= std::sqrt(h);
   Paths paths = StartSampler(model).draw(0, 0, rule.weights.size());
-  stepper.advance({.middle = h / 2.0, .length = h, .implicit = implicit}, rule.nodes, paths);
+  stepper.advance({.middle = h / 2.0, .length = h, .implicit = implicit, .split = split},
+                  rule.nodes, paths);
 
   const Expr rate = generator(model, g);
   const Program expansion({g + h * rate + h * h / 2.0 * generator(model, rate)});
@@ -60,6 +61,17 @@ TEST(SampleOrder, IsTwoWithNoiseThatDoesNotCommute) {
       coarse = fine;
     }
   }
+}
+
+TEST(SampleOrder, IsTwoForSplitSteps) {
+  const Problem problem = problem_from_toml(R"toml(
+    model = {state = ["x", "y"], drift = ["y*cos(t + 1) - x^3", "sin(x) - y"], noise = [[1, "exp(t)"], [0, 0.7]]}
+    initial.point = [0.3, -0.4]
+    time.end = 1)toml");
+  const Expr g = call(Function::exp, {Expr::variable(0) - 0.7 * Expr::variable(1)});
+  const auto error = [&](double h) { return local_error(problem.model, g, h, false, true); };
+  for (const double h : {0.01, 0.005})
+    EXPECT_NEAR(std::log2(error(h) / error(h / 2.0)), 3.0, 0.2) << h;
 }
 
 }  // namespace

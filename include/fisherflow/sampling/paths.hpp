@@ -47,6 +47,10 @@ struct Step {
   double length = 0.0;
   std::uint32_t number = 0;  ///< Names the random numbers that the step draws at boundaries.
   bool implicit = false;     ///< Whether the drift is too stiff for an explicit step.
+
+  /// Whether the drift is followed to order 4. The noise must not depend on the state, and the
+  /// domain must have no wall or edge.
+  bool split = false;
 };
 
 /// A bound of the domain that is not periodic.
