@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 Array = NDArray[Any]
 DEGREE = 6
+BOUNDS = [-2, 4.5]
 
 
 def normal(x: Array) -> Array:
@@ -54,15 +55,17 @@ def powers(x: Array, degree: int) -> Array:
 
 
 def polynomial(x: Array) -> Array:
-    """Newton's method on the moments, on a fixed grid."""
+    """Newton's method on the moments, with one Gauss rule on the bounded range."""
     means = powers(x, DEGREE)[1:]
-    grid = np.polynomial.polynomial.polyvander(np.linspace(-6, 6, 401), DEGREE)[:, 1:] - means
+    nodes, weights = special.roots_legendre(100)
+    z = (np.interp(nodes, [-1, 1], BOUNDS) - x.mean()) / x.std()
+    grid, logs = np.polynomial.polynomial.polyvander(z, DEGREE)[:, 1:] - means, np.log(weights)
 
     def loss(theta: Array) -> tuple[float, Array]:
-        return special.logsumexp(grid @ theta), special.softmax(grid @ theta) @ grid
+        return special.logsumexp(logs + grid @ theta), special.softmax(logs + grid @ theta) @ grid
 
     def hessian(theta: Array) -> Array:
-        return np.cov(grid.T, aweights=special.softmax(grid @ theta), bias=True)
+        return np.cov(grid.T, aweights=special.softmax(logs + grid @ theta), bias=True)
 
     start = -0.5 * np.eye(DEGREE)[1]
     return np.asarray(
@@ -104,7 +107,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         ("gamma", skewed, "family = 'gamma'", gamma),
         ("Student", 12 + 0.4 * random.standard_t(3.5, most), "family = 'student'", student),
         ("typed", skewed, typed, weibull),
-        ("polynomial", wells, sextic, polynomial),
+        ("polynomial", wells, sextic + f"variables = {{ c0 = {BOUNDS} }}", polynomial),
         ("score matching", wells, sextic + "method = 'score-matching'", matched_polynomial),
         ("q-likelihood", skewed, "method = 'q-likelihood'\nq = 0.8", robust_normal),
     ]
