@@ -49,6 +49,4 @@ struct AffineFrame {
   [[nodiscard]] Surfaces pull_back(Surfaces surfaces) const;
 };
 
-using UserFrame = AffineFrame;
-
 }  // namespace fisherflow

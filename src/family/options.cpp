@@ -65,7 +65,7 @@ std::string member_name(const FamilyOptions& family) {
 }
 
 std::size_t max_degree(std::size_t states) {
-  constexpr std::array<std::size_t, 7> highest{48, 20, 14, 10, 8, 6, 2};
+  constexpr std::array<std::size_t, 7> highest{150, 20, 14, 10, 8, 6, 2};
   return highest.at(std::clamp<std::size_t>(states, 1, highest.size()) - 1);
 }
 

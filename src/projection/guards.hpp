@@ -20,7 +20,8 @@ class TailsTurnUp : public NumericalError {
   using NumericalError::NumericalError;
 };
 
-/// The projected density has reached the edge of a fixed family. Nothing cures that.
+/// The projected density has reached the edge of a fixed family, or a wall that its family
+/// ignores. Nothing cures that.
 class LeavesFamily : public NumericalError {
   using NumericalError::NumericalError;
 };

@@ -144,6 +144,17 @@ Densities follow_from_start(const Problem& problem, const FamilyOptions& family,
   return {};
 }
 
+/// The L1 distance between two records' absorbed masses at one output. In the long run these are
+/// all that is left to differ.
+double absorbed_distance(const Record& first, const Record& second, std::size_t output) {
+  if (find_named(first.datasets, "absorbed") == nullptr) return 0.0;
+  const Numbers own = at_output(first, "absorbed", output);
+  const Numbers other = at_output(second, "absorbed", output);
+  double sum = 0.0;
+  for (std::size_t side = 0; side < own.size(); ++side) sum += std::abs(own[side] - other[side]);
+  return sum;
+}
+
 }  // namespace
 
 Record history_record(const Problem& problem, const FamilyOptions& family, const History& history) {
@@ -181,7 +192,9 @@ FamilyOptions reference_member(const FamilyOptions& family) {
   // Other kinds need not converge as they grow, so a rich tamed member stands for the truth.
   constexpr std::size_t rich_degree = 12;
   if (family.kind != FamilyKind::tamed) return {.degree = rich_degree};
-  return {.degree = family.degree + 4, .label = family.label, .penalty = family.penalty};
+  // Four more would gain too little on a high degree to show its error.
+  const std::size_t more = std::max<std::size_t>(4, family.degree / 8 * 2);
+  return {.degree = family.degree + more, .label = family.label, .penalty = family.penalty};
 }
 
 void add_error_estimate(const Problem& problem, Record& member, const Record& reference) {
@@ -194,6 +207,8 @@ void add_error_estimate(const Problem& problem, Record& member, const Record& re
   for (std::size_t k = 0; k < std::min(distances.size(), truths.size()); ++k) {
     if (own.densities[k] && truths[k]) {
       distances[k] = l1_distance(*own.densities[k], *truths[k]);
+      if (!has_own_start)
+        distances[k] = std::max(distances[k], absorbed_distance(member, reference, k));
     } else if (!own.densities[k] && !truths[k]) {
       distances[k] = 0.0;
     }

@@ -10,6 +10,7 @@
 #include "fisherflow/formula/program.hpp"
 #include "projection/engine.hpp"
 #include "projection/history.hpp"
+#include "projection/long_run.hpp"
 
 namespace fisherflow {
 namespace {
@@ -32,27 +33,6 @@ Summary summarise_point_start(const Problem& problem) {
   return summary;
 }
 
-FlowState reach(Flow& flow, double t) {
-  flow.advance_to(t);
-  return flow.state();
-}
-
-/// Near a stationary density BDF's steps grow tenfold each, so very long times cost little.
-FlowState limit(Flow& flow, double start) {
-  constexpr int most_decades = 30;
-  FlowState before = flow.state();
-  double age = std::max(before.time - start, 1e-3 * before.mixing_time);
-  for (int decade = 0; decade < most_decades && std::isfinite(age); ++decade) {
-    age *= 10.0;
-    FlowState now = reach(flow, start + age);
-    if (age > 1e8 * now.mixing_time && l1_distance(*now.density, *before.density) < 1e-6) {
-      return now;
-    }
-    before = std::move(now);
-  }
-  throw NumericalError("the density does not settle: there may be no stationary one");
-}
-
 /// One pass over the output times. `history` keeps what was reached if this throws.
 void follow(const Problem& problem, const FamilyOptions& family, Flow& flow, History& history,
             const Progress& progress) {
@@ -64,7 +44,8 @@ void follow(const Problem& problem, const FamilyOptions& family, Flow& flow, His
   }
   flow.start();
   for (std::size_t k = history.summaries.size(); k < times.size(); ++k) {
-    FlowState state = std::isinf(times[k]) ? limit(flow, times.front()) : reach(flow, times[k]);
+    FlowState state = std::isinf(times[k]) ? limit(problem.model, flow) : reach(flow, times[k]);
+    if (k + 1 == times.size() && std::isfinite(times[k])) require_one_basin(problem.model, state);
     history.summaries.push_back(summarise(problem, *state.density, times[k]));
     history.states.push_back(std::move(state));
     progress(member_name(family), static_cast<double>(k + 1) / static_cast<double>(times.size()));

@@ -8,19 +8,27 @@
 #include <cstdint>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/program.hpp"
 #include "projection/records.hpp"
 
 namespace fisherflow {
 namespace {
 
-/// A default tolerance is an aim: missing it is a failure only with an error above this.
+/// A tamed member with a larger error cannot stand for the truth.
 constexpr double unusable_error = 0.1;
+
+/// Moments and the mean exit time are held to this many times the tolerance, relatively. A small L1
+/// error says little of them if the tails are heavy, or few paths survive.
+constexpr double relative_factor = 10.0;
 
 /// A richer member whose residual is below this share of the other's has gained on the truth.
 constexpr double telling_fall = 0.7;
 
 /// The search ends after so many degrees in a row have failed.
 constexpr int most_failures = 3;
+
+/// From this degree on, an error that cannot be estimated counts as a failure.
+constexpr std::size_t least_sighted_degree = 12;
 
 /// By the number of states: what takes seconds on a smooth density.
 double default_tolerance(std::size_t states) {
@@ -53,6 +61,48 @@ double worst_of(const Record& record, std::string_view name) {
   return worst;
 }
 
+/// How far two complete members differ, relatively, in their means, variances and mean exit time.
+double summary_difference(const Record& member, const Record& reference) {
+  constexpr double least_mass = 1e-12;  // Of which no moment is worth a higher degree.
+
+  double worst = 0.0;
+  if (find_named(member.datasets, "mean_exit_time") != nullptr) {
+    worst = std::abs(
+        values_of(member, "mean_exit_time")[0] / values_of(reference, "mean_exit_time")[0] - 1.0);
+  }
+  const std::vector<double>& masses = values_of(reference, "mass");
+  for (std::size_t k = 1; k < masses.size() && masses[k] > least_mass; ++k) {
+    const std::array means{at_output(member, "mean", k), at_output(reference, "mean", k)};
+    const std::array covariances{at_output(member, "covariance", k),
+                                 at_output(reference, "covariance", k)};
+    for (std::size_t i = 0, d = means[0].size(); i < d; ++i) {
+      const double deviation = std::sqrt(covariances[1][i * (d + 1)]);
+      worst = std::fmax(worst, std::abs(means[0][i] - means[1][i]) / deviation);
+      worst =
+          std::fmax(worst, std::abs(covariances[0][i * (d + 1)] / (deviation * deviation) - 1.0));
+    }
+  }
+  return std::isnan(worst) ? 0.0 : worst;
+}
+
+/// Whether the residual at the end is far above the rate at which noise crosses the density. The
+/// coefficients then vary on a scale so fine that neighbouring degrees are all blind to it.
+bool misses_fine_detail(const Model& model, const Record& member) {
+  constexpr double far = 10.0;
+  const std::size_t d = model.dimension();
+  std::vector<Expr> diagonal;
+  for (std::size_t i = 0; i < d; ++i) diagonal.push_back(model.diffusion[i][i]);
+  const Program noise(diagonal);
+  const std::vector<double>& times = values_of(member, "time");
+  const std::size_t last = times.size() - 1;
+  const std::vector<double> squares = noise.at(std::isinf(times[last]) ? model.start : times[last],
+                                               at_output(member, "mean", last));
+  const std::vector<double> covariance = at_output(member, "covariance", last);
+  double pace = 1.0 / (times[last] - times[0]);
+  for (std::size_t i = 0; i < d; ++i) pace += 0.5 * squares[i] / covariance[i * (d + 1)];
+  return values_of(member, "residual")[last] > far * pace;
+}
+
 /// One degree that was tried.
 struct Trial {
   Record record;
@@ -81,8 +131,11 @@ class Search {
       if (record == nullptr) break;
       const bool has_failed = !failure_of(*record).empty();
       trials_.push_back(has_failed ? Trial{*record} : judge(k, *record));
-      failures = has_failed ? failures + 1 : 0;
-      if (trials_.back().error <= tolerance_ || failures == most_failures) break;
+      if (!has_failed && !truth_) allow_for_slow_gain();
+      const bool is_blind =
+          std::isinf(trials_.back().error) && ladder_[k].degree >= least_sighted_degree;
+      failures = has_failed || is_blind ? failures + 1 : 0;
+      if (trials_.back().error <= tolerance_ || failures == most_failures || is_hopeless(k)) break;
     }
     return verdict();
   }
@@ -101,6 +154,29 @@ class Search {
     }
   }
 
+  /// If errors fall by a ratio r from one degree to the next, and are about orthogonal, the
+  /// distance
+  /// to the next member is only sqrt(1 - r^2) of the error.
+  void allow_for_slow_gain() {
+    constexpr double highest_ratio = 0.75;
+    if (trials_.size() < 2 || std::isinf(trials_.back().error)) return;
+    const double ratio = std::fmin(trials_.back().error / trials_.rbegin()[1].error, highest_ratio);
+    trials_.back().error /= std::sqrt(1.0 - ratio * ratio);
+  }
+
+  /// Whether, in the dear half of the ladder, the best recent gain would still miss by far.
+  [[nodiscard]] bool is_hopeless(std::size_t k) const {
+    constexpr double far = 5.0;
+    if (k < 2 || 2 * k < ladder_.size()) return false;
+    const auto error = [this](std::size_t back) { return trials_.rbegin()[back].error; };
+    const double ratio = std::min({error(0) / error(1), error(1) / error(2), 1.0});
+    const auto left =
+        std::count_if(ladder_.begin() + k + 1, ladder_.end(),
+                      [&](const auto& member) { return member.degree <= family_.degree; });
+    return std::isfinite(error(0) + error(1) + error(2)) &&
+           error(0) * std::pow(ratio, left) > far * tolerance_;
+  }
+
   /// Moves `k` on to the next member that is complete; null if there is none.
   const Record* next_complete(std::size_t& k) {
     for (int failures = 0; failures < most_failures && ++k < ladder_.size(); ++failures) {
@@ -113,6 +189,8 @@ class Search {
   [[nodiscard]] Trial against(const Record& record, const Record* reference) const {
     Trial trial{with_error_estimate(problem_, record, reference)};
     trial.error = worst_of(trial.record, "error_estimate");
+    if (reference != nullptr)
+      trial.error = std::max(trial.error, summary_difference(record, *reference) / relative_factor);
     return trial;
   }
 
@@ -135,13 +213,17 @@ class Search {
     }
     const Record* richer = next_complete(k);
     if (richer == nullptr) return against(record, last_complete());
+    const auto gains = [&](const Record& other) {
+      return worst_of(other, "residual") < telling_fall * worst_of(record, "residual");
+    };
     Trial trial = against(record, richer);
-    if (trial.error > tolerance_ || is_settled(record) ||
-        worst_of(*richer, "residual") < telling_fall * worst_of(record, "residual")) {
-      return trial;
+    if (is_settled(record) || gains(*richer)) return trial;
+    if (const Record* richest = trial.error <= tolerance_ ? next_complete(k) : nullptr) {
+      trial = against(record, richest);
+      if (gains(*richest)) return trial;
     }
-    const Record* richest = next_complete(k);
-    return richest == nullptr ? trial : against(record, richest);
+    if (misses_fine_detail(problem_.model, record)) trial.error = INFINITY;
+    return trial;
   }
 
   /// Whether a Gaussian member's `error_bound` has no error of the start to miss.
@@ -186,21 +268,17 @@ class Search {
 
   void admit_miss(Record& record, double error, std::int64_t highest) const {
     std::string cause = std::isinf(error)
-                            ? "the error is unknown, as there is no other member to compare with"
+                            ? "the error is unknown, as no other member follows the model better"
                             : fmt::format(
-                                  "no degree up to {} meets the tolerance {:g}: the estimated L1 "
+                                  "no degree up to {} meets the tolerance {:g}: the estimated "
                                   "error reaches {:.2g}",
                                   highest, tolerance_, error);
     if (const std::string failure = failure_of(trials_.back().record); !failure.empty()) {
       cause += fmt::format(", and degree {} failed: {}", highest, failure);
     }
-    // A family with one member, such as Student's t, offers no choice that could go wrong.
-    const bool is_usable = error < unusable_error || (ladder_.size() == 1 && std::isinf(error));
-    if (*family_.tolerance > 0.0 || !is_usable) {
-      std::ranges::find(record.attributes, "status", &Attribute::name)->value = "failed: " + cause;
-    } else if (find_named(record.attributes, "warning") == nullptr) {
-      record.attributes.push_back({"warning", cause});
-    }
+    std::ranges::find(record.attributes, "status", &Attribute::name)->value =
+        "failed: " + cause + "; a larger family.tolerance accepts that, and " +
+        (problem_.model.dimension() <= 3 ? "solve" : "sample") + " needs no family";
   }
 
   MemberPool& pool_;

@@ -123,11 +123,13 @@ Record with_error_estimate(const Problem& problem, Record member, const Record* 
     member.datasets.push_back(
         {"error_estimate", {{"time", count}}, std::vector<double>(count, NAN)});
   }
-  if (find_named(member.datasets, "error_bound") == nullptr) return member;
-  const std::vector<double>& bounds = values_of(member, "error_bound");
   std::vector<double>& errors = errors_of(member);
+  const bool has_bound = find_named(member.datasets, "error_bound") != nullptr;
+  const bool has_walls = find_named(member.datasets, "wall_mass") != nullptr;
   for (std::size_t k = 0; k < errors.size(); ++k) {
-    if (std::isnan(errors[k])) errors[k] = bounds[k];
+    if (has_bound && std::isnan(errors[k])) errors[k] = values_of(member, "error_bound")[k];
+    // Mass beyond a wall is in the wrong place, and missing from the right one.
+    if (has_walls) errors[k] += 2.0 * values_of(member, "wall_mass")[k];
   }
   return member;
 }

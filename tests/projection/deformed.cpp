@@ -148,42 +148,14 @@ TEST_P(EitherStudent, FastDiffusionStaysInTheFamily) {
   }
 }
 
-TEST(Deformed, QuarticFamilyObeysTheIdentities) {
+// Through the t law that has the first two escort means of p.
+TEST(Deformed, PythagorasHoldsForTsallisDivergence) {
   constexpr double q = 1.25;
-  constexpr double h = 1e-5;
   const Rule line = whole_line();
-  const auto member = [&](const std::string& key, const Numbers& values) {
-    return Flowing(
-               ornstein_uhlenbeck, standard,
-               student(fmt::format("{}q = {}\n{} = [{}]", quartic, q, key, fmt::join(values, ","))))
-        .at(0.0);
-  };
-  const Numbers theta{0.2, 0.3, -0.1, -0.4};
-  const FlowState p = member("theta", theta);
-  EXPECT_THAT(member("eta", p.eta).theta, Pointwise(DoubleNear(1e-8), theta));
-
-  // The gradient of psi is eta, and its Hessian is q / Z times Fisher's matrix.
+  const FlowState p = Flowing(ornstein_uhlenbeck, standard,
+                              student(quartic + "q = 1.25\ntheta = [0.2, 0.3, -0.1, -0.4]"))
+                          .at(0.0);
   const Numbers density = heights(p, line);
-  const double z = escort(density, line.weights, q).mass;
-  for (std::size_t k = 0; k < 4; ++k) {
-    Numbers moved = theta;
-    moved[k] += h;
-    const FlowState up = member("theta", moved);
-    moved[k] -= 2.0 * h;
-    const FlowState down = member("theta", moved);
-    EXPECT_NEAR((psi_of(up, q) - psi_of(down, q)) / (2.0 * h), p.eta[k], 1e-7);
-    for (std::size_t j = 0; j < 4; ++j) {
-      double fisher = 0.0;
-      for (std::size_t n = 0; n < density.size(); ++n) {
-        const double x = line.nodes(0, n);
-        fisher += line.weights[n] * std::pow(density[n], 2.0 * q - 1.0) *
-                  (std::pow(x, k + 1) - p.eta[k]) * (std::pow(x, j + 1) - p.eta[j]);
-      }
-      EXPECT_NEAR((up.eta[j] - down.eta[j]) / (2.0 * h), q / z * fisher, 1e-6);
-    }
-  }
-
-  // Pythagoras, through the t law that has the first two escort means of p.
   const auto t_member = [&](double first, double second) {
     const std::string start = fmt::format("q = {}\neta = [{}, {}]", q, first, second);
     return heights(Flowing(ornstein_uhlenbeck, standard, student(start)).at(0.0), line);

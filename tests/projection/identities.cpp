@@ -1,4 +1,4 @@
-// Identities that hold in every exponential family without a penalty.
+// Identities that hold in every exponential or q-exponential family without a penalty.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
@@ -25,6 +25,12 @@ struct Example {
 
   /// A model under which the density from `initial` stays in the family.
   std::string faithful_model{};
+
+  double q = 1.0;
+
+  [[nodiscard]] std::string exact_family() const {
+    return family + (q == 1.0 ? "\npenalty = 0\n" : "\n");
+  }
 };
 
 void PrintTo(const Example& example, std::ostream* out) { *out << example.name; }
@@ -33,8 +39,7 @@ class Identities : public testing::TestWithParam<Example> {
  protected:
   [[nodiscard]] static Flowing flowing(const std::string& options) {
     const Example& example = GetParam();
-    return {example.model, example.initial, example.family + "\npenalty = 0\n" + options,
-            example.domain};
+    return {example.model, example.initial, example.exact_family() + options, example.domain};
   }
 
   /// A member well inside the family.
@@ -48,11 +53,12 @@ class Identities : public testing::TestWithParam<Example> {
     Flowing start = flowing(fmt::format("theta = [{}]", fmt::join(theta, ",")));
     start.problem.times = {0.0, 1e-9};
     return Projected(start.problem, project(start.problem, start.family))
-        .dataset("log_normaliser")[0];
+        .dataset(GetParam().q == 1.0 ? "log_normaliser" : "psi")[0];
   }
 };
 
 class FixedIdentities : public Identities {};
+class ExponentialIdentities : public Identities {};
 
 Numbers moved(Numbers theta, const Numbers& direction, double step) {
   for (std::size_t k = 0; k < theta.size(); ++k) theta[k] += step * direction[k];
@@ -85,7 +91,8 @@ Numbers means_under(const Density& law, const Density& member) {
   return means;
 }
 
-// Along a random direction v, psi has the slope v . eta and the curvature Var(v . c).
+// Along a random direction v, psi has the slope v . eta and the curvature q / Z times
+// Fisher's metric, where Z is the integral of p^q.
 TEST_P(FixedIdentities, PsiHasEtaAsGradientAndFishersMatrixAsHessian) {
   constexpr double h = 1e-4;
   const FlowState p = inner_member();
@@ -106,7 +113,12 @@ TEST_P(FixedIdentities, PsiHasEtaAsGradientAndFishersMatrixAsHessian) {
   for (std::size_t n = 0; n < scores.size(); ++n) {
     if (std::isfinite(scores[n])) variance += law.weights[n] * std::pow(scores[n] / (2.0 * h), 2);
   }
-  EXPECT_NEAR(dot(direction, moved(up.eta, down.eta, -1.0)) / (2.0 * h), variance, 1e-6 * variance);
+  const double q = GetParam().q;
+  Numbers powers = p.density->log_density(law.nodes);
+  for (double& value : powers) value = q == 1.0 ? 1.0 : std::exp((q - 1.0) * value);
+  const double curvature = q / dot(powers, law.weights) * variance;
+  EXPECT_NEAR(dot(direction, moved(up.eta, down.eta, -1.0)) / (2.0 * h), curvature,
+              1e-6 * curvature);
 }
 
 TEST_P(FixedIdentities, EtaAndThetaNameTheSameMember) {
@@ -115,7 +127,7 @@ TEST_P(FixedIdentities, EtaAndThetaNameTheSameMember) {
   EXPECT_THAT(member("theta", p.theta).eta, Pointwise(DoubleNear(1e-8), p.eta));
 }
 
-TEST_P(Identities, PythagorasHoldsThroughTheBestFit) {
+TEST_P(ExponentialIdentities, PythagorasHoldsThroughTheBestFit) {
   const Example& example = GetParam();
   const auto law =
       Flowing(example.model, example.initial, "degree = 8", example.domain).at(0.6).density;
@@ -155,7 +167,7 @@ TEST_P(Identities, ResidualIsZeroWhereTheSolutionStaysInTheFamily) {
   // Eigenfunctions hold one solution, the stationary one; their splines limit its residual.
   const bool is_stationary = example.faithful_model.empty();
   Flowing faithful(is_stationary ? example.model : example.faithful_model, example.initial,
-                   example.family + (is_stationary ? "\ntheta = [0, 0, 0]" : "\npenalty = 0"),
+                   is_stationary ? example.family + "\ntheta = [0, 0, 0]" : example.exact_family(),
                    example.domain);
   EXPECT_LT(faithful.at(1.0).residual, is_stationary ? 1e-4 : 1e-7);
 }
@@ -178,14 +190,29 @@ const std::vector<Example> fixed_examples{
      "", plane("'y', '-x - y'")},
     {"eigenfunctions", double_well, off_centre, "kind = 'eigenfunctions'\ndegree = 3"}};
 
-INSTANTIATE_TEST_SUITE_P(Fixed, FixedIdentities, testing::ValuesIn(fixed_examples),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Fixed, Identities, testing::ValuesIn(fixed_examples),
-                         testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Tamed, Identities,
-                         testing::Values(Example{"line", double_well, off_centre, "degree = 4", "",
-                                                 linear}),
-                         testing::PrintToStringParamName());
+const Example tamed{"tamed", double_well, off_centre, "degree = 4", "", linear};
+
+// Each starts from the stationary density of its faithful model.
+const std::string pearson = scalar("-x", "sqrt((5 + x^2)/2)");
+const std::string t_law = "density = '(1 + x^2/5)^-3'";
+const std::string quartic_drift = "-4*(x + 2*x^3)/(1 + x^2 + x^4)";
+const std::vector<Example> q_examples{
+    {"student", linear, t_law, "kind = 'student'", "", pearson, 4.0 / 3.0},
+    {"quadratic", linear, t_law, "kind = 'student'\nstatistics = ['x', 'x^2']", "", pearson,
+     4.0 / 3.0},
+    {"quartic", scalar(quartic_drift + " + 0.3", "1"), "density = '(1 + x^2 + x^4)^-4'",
+     "kind = 'student'\nq = 1.25\nstatistics = ['x', 'x^2', 'x^3', 'x^4']", "",
+     scalar(quartic_drift, "1"), 1.25}};
+
+const testing::PrintToStringParamName by_name;
+
+INSTANTIATE_TEST_SUITE_P(Tamed, Identities, testing::Values(tamed), by_name);
+INSTANTIATE_TEST_SUITE_P(Tamed, ExponentialIdentities, testing::Values(tamed), by_name);
+INSTANTIATE_TEST_SUITE_P(Fixed, Identities, testing::ValuesIn(fixed_examples), by_name);
+INSTANTIATE_TEST_SUITE_P(Fixed, FixedIdentities, testing::ValuesIn(fixed_examples), by_name);
+INSTANTIATE_TEST_SUITE_P(Fixed, ExponentialIdentities, testing::ValuesIn(fixed_examples), by_name);
+INSTANTIATE_TEST_SUITE_P(Deformed, Identities, testing::ValuesIn(q_examples), by_name);
+INSTANTIATE_TEST_SUITE_P(Deformed, FixedIdentities, testing::ValuesIn(q_examples), by_name);
 
 }  // namespace
 }  // namespace fisherflow

@@ -265,6 +265,38 @@ TEST(ManyStates, HeavyTailsFailWithTheCauseAndKeepTheStart) {
   EXPECT_EQ(member.summaries.size(), 1);
 }
 
+// A chain of first-order reactions, whose means are those of the deterministic chain.
+TEST(ManyStates, WallsAreIgnoredUntilTheDensityNearsThem) {
+  const auto chain = [](double inflow, const char* boundary) {
+    return problem_from_toml(fmt::format(R"toml(
+[model]
+state = ["a", "b", "c"]
+drift = ["{0} - a", "a - b", "b - c"]
+noise = [["sqrt({0})", "-sqrt(a)", 0, 0], [0, "sqrt(a)", "-sqrt(b)", 0], [0, 0, "sqrt(b)", "-sqrt(c)"]]
+[domain]
+a = {{lower = 0, boundary = "{1}"}}
+b = {{lower = 0, boundary = "reflecting"}}
+c = {{lower = 0, boundary = "reflecting"}}
+[initial]
+point = [60, 60, 60]
+[time]
+end = 4
+outputs = 2
+)toml",
+                                         inflow, boundary));
+  };
+  for (const char* boundary : {"reflecting", "absorbing"}) {
+    for (const std::size_t degree : {2, 4}) {
+      EXPECT_NEAR(projected(chain(50.0, boundary), degree).summaries.back().moments.mean[2],
+                  50.0 + 130.0 * std::exp(-4.0), 1e-2);
+      const Problem starved = chain(1.0, boundary);
+      const Projection member(starved, project(starved, {.degree = degree}));
+      EXPECT_THAT(member.failure, HasSubstr("the density reaches the wall a = 0"));
+      EXPECT_LT(member.summaries.size(), 3);
+    }
+  }
+}
+
 TEST(ManyStates, RefusesWhatIsPastItsLimits) {
   const auto expect_refusal = [](const Problem& problem, std::size_t degree, const char* cause) {
     EXPECT_THAT([&] { return project(problem, {.degree = degree}); },
@@ -272,8 +304,6 @@ TEST(ManyStates, RefusesWhatIsPastItsLimits) {
   };
   expect_refusal(shipped_problem("rotated_wells_6d"), 8, "with 6 states the highest degree is 6");
   expect_refusal(shipped_problem("spring_chain"), 4, "with 16 states the highest degree is 2");
-  expect_refusal(problem_from_toml(three_wells, {R"(domain.y={lower=-9, boundary="reflecting"})"}),
-                 4, "the wall of y");
   expect_refusal(problem_from_toml(three_wells, {R"toml(model.drift=["log(x)", 0, 0])toml"}), 4,
                  "model.drift[1]");
 }

@@ -83,6 +83,18 @@ double Basis::background(const Matrix& z, std::size_t point) const {
   return product;
 }
 
+Rule Basis::with_background(Rule rule) const {
+  Eigen::ArrayXd weights = as_vector(rule.weights);
+  for (std::size_t i = 0; i < dimension(); ++i) {
+    for (const BasisEnd& end : {axes[i].lower, axes[i].upper}) {
+      if (end.power == 0.0) continue;
+      weights *= (end.power * (as_vector(rule.nodes.row(i)).array() - end.at).abs().log()).exp();
+    }
+  }
+  rule.weights.assign(weights.begin(), weights.end());
+  return rule;
+}
+
 bool Basis::on_rim(const Matrix& z, std::size_t point) const {
   for (std::size_t i = 0; i < dimension(); ++i) {
     if (axes[i].on_rim(z(i, point))) return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -22,7 +23,7 @@ enum class Span {
 };
 
 /// One end of the box. A singular one is an edge of the domain where the squared noise vanishes in
-/// proportion to the distance.
+/// proportion to the distance, or a wall where the drift has a pole.
 struct BasisEnd {
   double at = 0.0;
   bool is_open = false;  ///< The domain goes on beyond it.
@@ -83,6 +84,13 @@ struct Basis {
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] static std::size_t count_statistics(std::size_t dimension, std::size_t degree);
 
+  /// Tamed statistics on two lines favour no direction. On other spans they are products of one
+  /// factor for each axis.
+  [[nodiscard]] bool is_radial() const {
+    return dimension() == 2 && axes[0].span == Span::line && axes[1].span == Span::line;
+  }
+  [[nodiscard]] bool is_product() const { return !fixed && dimension() == 2 && !is_radial(); }
+
   /// The place among the tamed statistics of z_i, and of z_i z_j.
   [[nodiscard]] static std::size_t linear(std::size_t i) { return i; }
   [[nodiscard]] std::size_t quadratic(std::size_t i, std::size_t j) const {
@@ -95,6 +103,9 @@ struct Basis {
   /// The axes' part of the background. The log of the rest is the offset of `fixed`.
   [[nodiscard]] double background(const Matrix& z, std::size_t point) const;
 
+  /// The rule with that as a factor of its weights.
+  [[nodiscard]] Rule with_background(Rule rule) const;
+
   /// The product of the axes' rules, unless there are `surfaces` or kinks to split at.
   [[nodiscard]] Rule rule(std::size_t nodes, const Surfaces& surfaces = {}) const;
 
@@ -103,6 +114,11 @@ struct Basis {
 
   /// The values, then their derivatives by each coordinate.
   [[nodiscard]] std::vector<Matrix> values_and_slopes(const Matrix& z) const;
+
+  /// The values and the slopes of one axis's factors in a basis of products, at the points of one
+  /// row. With n the degree, row 0 holds 1, the next n - 1 rows the factors that stand beside one
+  /// of the other axis, and the last n those that stand alone.
+  [[nodiscard]] std::array<Matrix, 2> factors(std::size_t axis, const Matrix& z) const;
 
   /// theta . c at each point.
   [[nodiscard]] std::vector<double> combination(std::span<const double> theta,

@@ -113,8 +113,17 @@ class Panels {
     return all;
   }
 
-  [[nodiscard]] Placed at(double coordinate) const {
+  /// Most nodes share their coordinate with many others, so recent ones are remembered.
+  [[nodiscard]] Placed at(double coordinate) {
     if (!axis_.is_singular()) return {coordinate};
+    auto& [key, node] =
+        recent_[static_cast<std::size_t>((1.0 + coordinate) * 1e9) % recent_.size()];
+    if (key != coordinate) std::tie(key, node) = std::pair{coordinate, map(coordinate)};
+    return node;
+  }
+
+ private:
+  [[nodiscard]] Placed map(double coordinate) const {
     const bool is_low = coordinate < 0.0;
     const BasisEnd& end = is_low ? axis_.lower : axis_.upper;
     const double width = cuts_.weights.front() / 2.0;
@@ -135,9 +144,9 @@ class Panels {
     return node;
   }
 
- private:
   const BasisAxis& axis_;
   Rule cuts_;
+  std::vector<std::pair<double, Placed>> recent_{1021, {NAN, {}}};
 };
 
 }  // namespace

@@ -1,67 +1,15 @@
 #include "family/tensor/family.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "family/affine_frame.hpp"
 #include "family/tensor/fixed_statistics.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
 namespace {
-
-MatrixXd as_columns(const Matrix& table) {
-  return Eigen::Map<const MatrixXd>(table.values().data(),
-                                    static_cast<Eigen::Index>(table.columns()),
-                                    static_cast<Eigen::Index>(table.rows()))
-      .transpose();
-}
-
-Matrix side_by_side(const Matrix& left, const Matrix& right) {
-  Matrix both(left.rows(), left.columns() + right.columns());
-  for (std::size_t i = 0; i < left.rows(); ++i) {
-    std::ranges::copy(right.row(i), std::ranges::copy(left.row(i), both.row(i).begin()).out);
-  }
-  return both;
-}
-
-void add_face(Nodes& nodes, const Basis& basis, std::size_t count, std::size_t axis, bool upper) {
-  Basis rest = basis;
-  BasisEnd& end = upper ? rest.axes[axis].upper : rest.axes[axis].lower;
-  if (!end.absorbs) return;
-  // Formulas may be 0 / 0 on the face itself.
-  const double inset = end.is_singular || basis.fixed ? 1e-10 * (1.0 + std::abs(end.at)) : 0.0;
-  std::vector<Rule> factors;
-  for (const BasisAxis& each : basis.axes) factors.push_back(each.rule(count));
-  factors[axis] = {Matrix(1, 1, upper ? end.at - inset : end.at + inset), {1.0}};
-  const Rule face = tensor_product(factors);
-  // Without the factor that vanishes, the background is its own inward slope.
-  end.power = 0.0;
-  for (std::size_t n = 0; n < face.weights.size(); ++n) {
-    nodes.exits.push_back(
-        {axis, upper, end.is_singular, face.weights[n] * rest.background(face.nodes, n)});
-  }
-  nodes.z = side_by_side(nodes.z, face.nodes);
-}
-
-void add_offsets(Nodes& nodes, const FixedStatistics& fixed) {
-  const std::size_t last = fixed.size();
-  nodes.offsets = as_vector(fixed.derivatives(0, nodes.z).front().row(last));
-  for (const Matrix& slopes : fixed.derivatives(1, nodes.z)) {
-    nodes.offset_slopes.emplace_back(as_vector(slopes.row(last)));
-  }
-  const FixedFamily& family = fixed.family();
-  for (std::size_t k = 0; k < last; ++k) {
-    const auto is_finite = [k](const MatrixXd& table) { return table.row(k).allFinite(); };
-    if (is_finite(nodes.values) && std::ranges::all_of(nodes.slopes, is_finite)) continue;
-    if (!family.powers.empty()) throw NumericalError("the powers overflow on the family's box");
-    throw InputError(
-        fmt::format("{}: this statistic or its slope is not finite in part of the domain",
-                    family.statistics[k].place));
-  }
-}
 
 MatrixXd covariance(const MatrixXd& values, const VectorXd& masses) {
   return gram(values, values * masses, masses);
@@ -69,7 +17,7 @@ MatrixXd covariance(const MatrixXd& values, const VectorXd& masses) {
 
 /// The monomials of z of degree 1 and 2, a row each.
 MatrixXd low_monomials(const Matrix& z) {
-  const MatrixXd linear = as_columns(z);
+  const MatrixXd linear = as_matrix(z);
   MatrixXd all(Basis::count_statistics(z.rows(), 2), linear.cols());
   all.topRows(linear.rows()) = linear;
   for (Eigen::Index i = 0; i < linear.rows(); ++i) {
@@ -91,26 +39,13 @@ MatrixXd leftover(const MatrixXd& covariance, Eigen::Index low) {
 
 }  // namespace
 
-Weighing weigh(const Nodes& nodes, const VectorXd& theta) {
-  Weighing result;
-  result.heights.noalias() = nodes.values.transpose() * theta;
-  if (nodes.offsets.size() > 0) result.heights += nodes.offsets;
-  const double top = result.heights.maxCoeff();
-  // The floor keeps subnormal numbers, which are slow, out of every later product.
-  result.heights = (result.heights.array() - top).max(-300.0).exp();
-  const double total = result.heights.dot(nodes.weights);
-  result.heights /= total;
-  result.masses = result.heights.cwiseProduct(nodes.weights);
-  result.log_normaliser = top + std::log(total);
-  return result;
-}
-
-TensorFamily::TensorFamily(Basis basis, std::size_t nodes_per_axis, double weight)
+TensorFamily::TensorFamily(Basis basis, std::size_t nodes_per_axis, double weight, bool may_compact)
     : basis_(std::move(basis)),
       nodes_per_axis_(nodes_per_axis),
       weight_(weight),
-      nodes_(tabulate_basis({})),
-      reference_(VectorXd::Zero(nodes_.values.rows())) {
+      nodes_(basis_, nodes_per_axis, {},
+             may_compact && basis_.dimension() == 2 && !basis_.fixed && weight >= penalty_weight),
+      reference_(VectorXd::Zero(nodes_.values().rows())) {
   if (basis_.fixed) {
     condition_fixed();
   } else {
@@ -123,27 +58,32 @@ void TensorFamily::condition_tamed() {
     if (!basis_.axes[i].is_bounded()) reference_[basis_.quadratic(i, i)] = -0.5;
   }
   const auto low = static_cast<Eigen::Index>(Basis::count_statistics(basis_.dimension(), 2));
-  const MatrixXd uniform = covariance(nodes_.values, nodes_.weights / nodes_.weights.sum());
+  const auto covariance_under = [this](const VectorXd& masses) {
+    return nodes_.covariance(masses, nodes_.sums(TablePart::value, masses));
+  };
+  const MatrixXd uniform = covariance_under(nodes_.weights / nodes_.weights.sum());
   const MatrixXd remove = leftover(uniform, low);
+  penalty_ = outer(outer(remove, uniform), remove);
 
   // Any mixing gives the same family, so a ridge that secures the factorisation does no harm.
-  MatrixXd metric = covariance(nodes_.values, weigh(nodes_, reference()).masses) +
-                    penalty_weight * outer(outer(remove, uniform), remove);
+  MatrixXd metric = covariance_under(nodes_.weigh(reference()).masses) + penalty_weight * penalty_;
   metric.diagonal() *= 1.0 + 1e-13;
   Cholesky cholesky;
   if (!cholesky.factor(metric)) throw NumericalError("the statistics are dependent on the nodes");
   mixing_ = cholesky.inverse_factor();
   mixing_.topRows(low).setIdentity();
-
+  if (!nodes_.mix(mixing_)) {
+    whitening_ = std::exchange(mixing_, MatrixXd::Identity(metric.rows(), metric.cols()));
+    return;
+  }
   const MatrixXd mixed_remove = outer(mixing_, remove.transpose());
   penalty_ = outer(outer(mixed_remove, uniform), mixed_remove);
-  mix(nodes_);
 }
 
 // The statistics become orthonormal under the standard normal law. A QR factorisation keeps the
 // digits that their covariance would lose.
 void TensorFamily::condition_fixed() {
-  const Eigen::Index size = nodes_.values.rows();
+  const Eigen::Index size = nodes_.values().rows();
   VectorXd normal = VectorXd::Zero(nodes_.weights.size());
   for (std::size_t i = 0; i < basis_.dimension(); ++i) {
     if (basis_.axes[i].span != Span::circle) normal -= 0.5 * as_vector(nodes_.z.row(i)).cwiseAbs2();
@@ -152,63 +92,40 @@ void TensorFamily::condition_fixed() {
   masses = (nodes_.offsets.array() > no_background).select(masses, 0.0);
   masses /= masses.sum();
   const VectorXd roots = masses.cwiseSqrt();
-  const MatrixXd centred = nodes_.values.colwise() - nodes_.values * masses;
+  const MatrixXd centred = nodes_.values().colwise() - nodes_.values() * masses;
   const MatrixXd factor = triangular_factor(roots.asDiagonal() * centred.transpose()).transpose();
   constexpr double least_novelty = 1e-12;  // Rounding leaves such a statistic four digits.
-  const VectorXd sizes = (nodes_.values * roots.asDiagonal()).rowwise().norm();
+  const VectorXd sizes = (nodes_.values() * roots.asDiagonal()).rowwise().norm();
   if (!(factor.diagonal().array().abs() > least_novelty * sizes.array()).all()) {
     throw NumericalError(
         "the statistics cannot be told apart in double precision where the density lies");
   }
   mixing_ = factor.triangularView<Eigen::Lower>().solve(MatrixXd::Identity(size, size));
-  mix(nodes_);
+  static_cast<void>(nodes_.mix(mixing_));
   const VectorXd wanted = normal - nodes_.offsets;
-  reference_ = nodes_.values * (masses.array() * (wanted.array() - wanted.dot(masses))).matrix();
+  reference_ = nodes_.values() * (masses.array() * (wanted.array() - wanted.dot(masses))).matrix();
   // Statistics that mimic a Gaussian in the bulk may run wild in the tails.
   const auto misfit = [&](const VectorXd& theta) {
-    return weigh(nodes_, theta).log_normaliser - theta.dot(nodes_.values * masses);
+    return nodes_.weigh(theta).log_normaliser - theta.dot(nodes_.values() * masses);
   };
   if (!(misfit(reference_) < misfit(VectorXd::Zero(size)))) reference_.setZero();
 
   const MatrixXd low = low_monomials(nodes_.z);
   MatrixXd both(low.rows() + size, low.cols());
-  both << low, nodes_.values;
+  both << low, nodes_.values();
   const VectorXd uniform = nodes_.weights / nodes_.weights.sum();
   const MatrixXd remove = leftover(covariance(both, uniform), low.rows()).bottomRows(size);
   penalty_ = covariance(product(remove, both), uniform);
 }
 
-Nodes TensorFamily::tabulate_basis(const Surfaces& surfaces) const {
-  const Rule rule = basis_.rule(nodes_per_axis_, surfaces);
-  Nodes nodes;
-  nodes.z = rule.nodes;
-  for (std::size_t i = 0; i < basis_.dimension(); ++i) {
-    for (const bool upper : {false, true}) add_face(nodes, basis_, nodes_per_axis_, i, upper);
-  }
-  nodes.weights.setZero(static_cast<Eigen::Index>(nodes.z.columns()));
-  for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-    nodes.weights[n] = rule.weights[n] * basis_.background(rule.nodes, n);
-  }
-  const std::vector<Matrix> tables = basis_.values_and_slopes(nodes.z);
-  nodes.values = as_columns(tables[0]);
-  for (std::size_t i = 1; i < tables.size(); ++i) nodes.slopes.push_back(as_columns(tables[i]));
-  if (basis_.fixed) add_offsets(nodes, *basis_.fixed);
-  return nodes;
-}
-
-void TensorFamily::mix(Nodes& nodes) const {
-  nodes.values = product(mixing_, nodes.values);
-  for (MatrixXd& slopes : nodes.slopes) slopes = product(mixing_, slopes);
-}
-
 Nodes TensorFamily::tabulate(const Surfaces& surfaces) const {
-  Nodes nodes = tabulate_basis(surfaces);
-  mix(nodes);
+  Nodes nodes(basis_, nodes_per_axis_, surfaces, false);
+  static_cast<void>(nodes.mix(mixing_));
   return nodes;
 }
 
 MatrixXd TensorFamily::mixed(const Matrix& values) const {
-  return product(mixing_, as_columns(values));
+  return product(mixing_, MatrixXd(as_matrix(values)));
 }
 
 VectorXd TensorFamily::basis_means(const VectorXd& eta) const {
@@ -229,13 +146,12 @@ bool TensorFamily::descend(VectorXd& theta, const VectorXd& eta, const VectorXd&
     const VectorXd offset = at - anchor;
     return weighing.log_normaliser - at.dot(eta) + 0.5 * weight * offset.dot(penalty_ * offset);
   };
-  Weighing now = weigh(nodes_, theta);
+  Weighing now = nodes_.weigh(theta);
   Cholesky hessian;
   for (int iteration = 0; iteration < most_steps; ++iteration) {
-    const VectorXd means = nodes_.values * now.masses;
+    const VectorXd means = nodes_.sums(TablePart::value, now.masses);
     const VectorXd downhill = eta - means - weight * (penalty_ * (theta - anchor));
-    if (!hessian.factor(gram(nodes_.values, means, now.masses, negligible_mass) +
-                        weight * penalty_)) {
+    if (!hessian.factor(nodes_.covariance(now.masses, means) + weight * penalty_)) {
       return false;
     }
     const VectorXd step = hessian.solve(downhill);
@@ -245,7 +161,7 @@ bool TensorFamily::descend(VectorXd& theta, const VectorXd& eta, const VectorXd&
     for (double length = 1.0;; length /= 2.0) {
       if (length < 1e-12) return decrement < 1e-9;
       const VectorXd trial = theta + length * step;
-      Weighing next = weigh(nodes_, trial);
+      Weighing next = nodes_.weigh(trial);
       if (objective(trial, next) <= before - 1e-4 * length * decrement + rounding) {
         theta = trial;
         now = std::move(next);

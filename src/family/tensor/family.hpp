@@ -4,54 +4,24 @@
 #include <vector>
 
 #include "family/dense.hpp"
-#include "family/tensor/basis.hpp"
+#include "family/tensor/nodes.hpp"
 
 namespace fisherflow {
 
 /// The usual weight of the penalty in the metric of a tamed projection, and in its fits.
 inline constexpr double penalty_weight = 1e-9;
 
-/// A node with no more probability than this cannot be seen in any sum.
-inline constexpr double negligible_mass = 1e-18;
-
-/// A family's statistics, tabulated with a column for each node. The nodes of the quadrature rule
-/// come first. Those on absorbing faces of the box follow.
-struct Nodes {
-  struct Exit {
-    std::size_t axis = 0;
-    bool upper = false;
-    bool is_singular = false;
-    double weight = 0.0;  ///< Of the face's rule, times the background's inward slope at a wall.
-  };
-
-  Matrix z;
-  VectorXd weights;  ///< Times the background, which is zero on the faces.
-  std::vector<Exit> exits;
-  MatrixXd values;
-  std::vector<MatrixXd> slopes;  ///< One for each coordinate.
-
-  // Empty for tamed statistics.
-  VectorXd offsets;
-  std::vector<VectorXd> offset_slopes;
-};
-
-/// One density on a set of nodes.
-struct Weighing {
-  double log_normaliser = 0.0;
-  VectorXd heights;  ///< The density over the background.
-  VectorXd masses;
-};
-
-[[nodiscard]] Weighing weigh(const Nodes& nodes, const VectorXd& theta);
-
 /// The exponential family of a basis, on nodes. Its statistics are those of the basis, mixed so as
-/// to be well conditioned; the tamed linear and quadratic ones are left as they are.
+/// to be well conditioned; the tamed linear and quadratic ones are left as they are. Statistics
+/// that are stored as factors cannot be mixed, and only the penalty keeps their metric well
+/// conditioned.
 class TensorFamily {
  public:
   /// @param weight  of the penalty
+  /// @param may_compact  whether a `CompactTable` is used where it can be
   /// @throws InputError if a listed formula is not finite on the box.
   /// @throws NumericalError if the statistics cannot be told apart there.
-  TensorFamily(Basis basis, std::size_t nodes_per_axis, double weight = penalty_weight);
+  TensorFamily(Basis basis, std::size_t nodes_per_axis, double weight, bool may_compact);
 
   [[nodiscard]] const Basis& basis() const { return basis_; }
   [[nodiscard]] std::size_t nodes_per_axis() const { return nodes_per_axis_; }
@@ -65,6 +35,10 @@ class TensorFamily {
   [[nodiscard]] const MatrixXd& penalty() const { return penalty_; }
 
   [[nodiscard]] double weight() const { return weight_; }
+
+  /// For factored statistics, the lower triangular mixing that would make them well conditioned.
+  /// Otherwise empty.
+  [[nodiscard]] const MatrixXd& whitening() const { return whitening_; }
 
   /// Standard normal along unbounded axes and flat along the others, or as near as may be.
   [[nodiscard]] const VectorXd& reference() const { return reference_; }
@@ -92,8 +66,6 @@ class TensorFamily {
   [[nodiscard]] VectorXd polish(const VectorXd& means, VectorXd start) const;
 
  private:
-  [[nodiscard]] Nodes tabulate_basis(const Surfaces& surfaces) const;
-  void mix(Nodes& nodes) const;
   void condition_tamed();
   void condition_fixed();
 
@@ -107,6 +79,7 @@ class TensorFamily {
   double weight_;
   Nodes nodes_;
   MatrixXd mixing_;
+  MatrixXd whitening_;
   MatrixXd penalty_;
   VectorXd reference_;
 };

@@ -211,10 +211,12 @@ Basis fixed_basis(const FixedFamily& family, const Chart& chart, const MovingFra
 }
 
 // The density vanishes as the distance from an absorbing wall. At a singular edge it is finite if
-// that absorbs, and otherwise has the one power that lets no probability through.
+// that absorbs, and otherwise has the one power that lets no probability through. So it has at a
+// wall where the drift has a pole.
 BasisEnd end_on(const Side& side) {
   const bool absorbs = side.boundary == Boundary::absorbing;
-  if (side.noise_power == 0.0) return {.absorbs = absorbs, .power = absorbs ? 1.0 : 0.0};
+  if (side.noise_power == 0.0 && side.shape == 1.0)
+    return {.absorbs = absorbs, .power = absorbs ? 1.0 : 0.0};
   return {.is_singular = true, .absorbs = absorbs, .power = absorbs ? 0.0 : side.shape - 1.0};
 }
 

@@ -10,7 +10,7 @@
 namespace fisherflow {
 
 const TensorFamily& TensorSetting::family() const {
-  if (!family_) family_.emplace(basis_, nodes_);
+  if (!family_) family_.emplace(basis_, nodes_, penalty_weight, false);
   return *family_;
 }
 
@@ -23,34 +23,29 @@ Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
 
 TensorMember::TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
                            std::vector<double> theta, double mass)
-    : setting_(std::move(setting)),
-      frame_(frame),
-      theta_(std::move(theta)),
-      mass_(mass),
-      rule_(setting_->basis().rule(setting_->nodes())) {
-  log_normaliser_ = normalise(rule_);
+    : setting_(std::move(setting)), frame_(frame), theta_(std::move(theta)), mass_(mass) {
+  log_normaliser_ = normalise(setting_->rule(), masses_);
 }
 
-double TensorMember::normalise(Rule& rule) const {
+double TensorMember::normalise(const Rule& rule, std::vector<double>& masses) const {
   const Basis& basis = setting_->basis();
   const std::vector<double> exponent = basis.exponent(theta_, rule.nodes);
   const double top = std::ranges::max(exponent);
   // Eigen's own array, since its rounding on a borrowed one would depend on the address.
   Eigen::ArrayXd weights = (as_vector(exponent).array() - top).max(-300.0).exp();
-  for (std::size_t n = 0; n < exponent.size(); ++n) {
-    weights[n] *= rule.weights[n] * basis.background(rule.nodes, n);
-  }
+  weights *= as_vector(rule.weights).array();
   const double total = weights.sum();
-  weights /= total;
-  rule.weights.assign(weights.begin(), weights.end());
+  weights *= 1.0 / total;
+  masses.assign(weights.begin(), weights.end());
   return top + std::log(total);
 }
 
 Rule TensorMember::rule(const Surfaces& surfaces, double refinement) const {
-  if (!surfaces && refinement == 1.0) return rule_;
+  if (!surfaces && refinement == 1.0) return {setting_->rule().nodes, masses_};
   const auto nodes = static_cast<std::size_t>(refinement * static_cast<double>(setting_->nodes()));
-  Rule split = setting_->basis().rule(nodes, in_frame(surfaces, frame_));
-  normalise(split);
+  const Basis& basis = setting_->basis();
+  Rule split = basis.with_background(basis.rule(nodes, in_frame(surfaces, frame_)));
+  normalise(split, split.weights);
   return split;
 }
 

@@ -17,11 +17,17 @@ class TensorSetting {
  public:
   /// @param nodes  for each axis of the rules that measure and fit densities
   TensorSetting(std::shared_ptr<const Chart> chart, Basis basis, std::size_t nodes)
-      : chart_(std::move(chart)), basis_(std::move(basis)), nodes_(nodes) {}
+      : chart_(std::move(chart)),
+        basis_(std::move(basis)),
+        nodes_(nodes),
+        rule_(basis_.with_background(basis_.rule(nodes))) {}
 
   [[nodiscard]] const Chart& chart() const { return *chart_; }
   [[nodiscard]] const Basis& basis() const { return basis_; }
   [[nodiscard]] std::size_t nodes() const { return nodes_; }
+
+  /// In the frame, with the background in its weights.
+  [[nodiscard]] const Rule& rule() const { return rule_; }
 
   /// Built when it is first asked for.
   [[nodiscard]] const TensorFamily& family() const;
@@ -30,6 +36,7 @@ class TensorSetting {
   std::shared_ptr<const Chart> chart_;
   Basis basis_;
   std::size_t nodes_;
+  Rule rule_;
   mutable std::optional<TensorFamily> family_;
 };
 
@@ -78,8 +85,9 @@ class TensorMember final : public Density {
                                                   std::span<const double> integrals) const override;
 
  private:
-  /// Puts probabilities in the place of the rule's weights, and returns the log of the normaliser.
-  double normalise(Rule& rule) const;
+  /// Writes the probabilities of a rule that has the background in its weights, and returns the log
+  /// of the normaliser.
+  double normalise(const Rule& rule, std::vector<double>& masses) const;
 
   /// The gradient of the log-density of z.
   [[nodiscard]] Matrix log_slopes(const Matrix& z) const;
@@ -92,7 +100,7 @@ class TensorMember final : public Density {
   std::vector<double> theta_;
   double mass_;
   double log_normaliser_ = 0.0;
-  Rule rule_;
+  std::vector<double> masses_;  ///< On the setting's rule.
 };
 
 }  // namespace fisherflow

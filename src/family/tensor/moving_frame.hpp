@@ -27,10 +27,13 @@ struct MovingFrame {
   [[nodiscard]] Matrix to_chart(const Matrix& z) const {
     Matrix y(z.rows(), z.columns());
     for (std::size_t i = 0; i < z.rows(); ++i) {
-      for (std::size_t n = 0; n < z.columns(); ++n) {
-        const double shear = z.rows() == 2 ? matrix[i][1 - i] * z(1 - i, n) : 0.0;
-        y(i, n) = origin[i] + (matrix[i][i] * z(i, n) + shear);
-      }
+      const double* const own = z.row(i).data();
+      const double* const other = z.row(z.rows() - 1 - i).data();
+      const double shear = z.rows() == 2 ? matrix[i][1 - i] : 0.0;
+      double* const result = y.row(i).data();
+#pragma omp simd
+      for (std::size_t n = 0; n < z.columns(); ++n)
+        result[n] = origin[i] + (matrix[i][i] * own[n] + shear * other[n]);
     }
     return y;
   }

@@ -32,10 +32,45 @@ class Evaluator {
     if (basis_.dimension() == 1) {
       fill_axis(0, z[0]);
       for (std::size_t a = 1; a <= basis_.degree; ++a) use(a - 1, alone_[0][a]);
-    } else if (basis_.axes[0].span == Span::line && basis_.axes[1].span == Span::line) {
+    } else if (basis_.is_radial()) {
       visit_plane(z, use);
     } else {
       visit_product(z, use);
+    }
+  }
+
+  /// theta . c at the same points.
+  [[nodiscard]] Number combine(const Matrix& points, std::size_t first,
+                               std::span<const double> theta) {
+    std::array<Number, 4> sums;  // Several, so that no addition waits for the one before.
+    sums.fill(Number(Lanes(0.0)));
+    if (!basis_.is_product()) {
+      visit(points, first,
+            [&](std::size_t k, const Number& c) { sums[k % 4] = sums[k % 4] + theta[k] * c; });
+      return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    fill_axis(0, load(points, 0, first));
+    fill_axis(1, load(points, 1, first));
+    const std::array<Table, 2>& paired = paired_factors();
+    for (std::size_t b = 1; b <= basis_.degree; ++b) {
+      std::size_t k = b * (b + 3) / 2 - 1;  // Of the statistic (0, b).
+      sums[0] = sums[0] + theta[k - b] * alone_[0][b];
+      sums[1] = sums[1] + theta[k] * alone_[1][b];
+      Number inner(Lanes(0.0));
+      for (std::size_t a = 1; a + b <= basis_.degree; ++a)
+        inner = inner + theta[k += a + b] * paired[0][a];
+      sums[2] = sums[2] + inner * paired[1][b];
+    }
+    return sums[0] + sums[1] + sums[2];
+  }
+
+  /// Calls `use(row, factor)` for each row of `Basis::factors`.
+  template <class Use>
+  void visit_factors(std::size_t axis, const Matrix& points, std::size_t first, const Use& use) {
+    fill_axis(axis, load(points, 0, first));
+    for (std::size_t k = 0; k < basis_.degree; ++k) {
+      use(k, k == 0 ? one_ : paired_factors()[axis][k]);
+      use(basis_.degree + k, alone_[axis][k + 1]);
     }
   }
 
@@ -44,10 +79,11 @@ class Evaluator {
 
   static Number load(const Matrix& points, std::size_t axis, std::size_t first) {
     std::array<double, Lanes::size> values{};
-    for (std::size_t n = 0; axis < points.rows() && n < Lanes::size; ++n) {
+    const bool is_whole = axis < points.rows() && first + Lanes::size <= points.columns();
+    for (std::size_t n = 0; !is_whole && axis < points.rows() && n < Lanes::size; ++n) {
       values[n] = points(axis, std::min(first + n, points.columns() - 1));
     }
-    Number z(Lanes::load_unaligned(values.data()));
+    Number z(Lanes::load_unaligned(is_whole ? &points.row(axis)[first] : values.data()));
     if constexpr (std::is_same_v<Number, Jet>) z.slope[axis] = Lanes(1.0);
     return z;
   }
@@ -102,6 +138,11 @@ class Evaluator {
     alone[2] = z * z;
   }
 
+  /// Two unbounded factors share the quadratic growth between them.
+  [[nodiscard]] const std::array<Table, 2>& paired_factors() const {
+    return basis_.axes[0].is_bounded() || basis_.axes[1].is_bounded() ? alone_ : mixed_;
+  }
+
   template <class Use>
   void visit_plane(const std::array<Number, 2>& z, const Use& use) {
     const std::array low{z[0], z[1], z[0] * z[0], z[0] * z[1], z[1] * z[1]};
@@ -123,9 +164,7 @@ class Evaluator {
   void visit_product(const std::array<Number, 2>& z, const Use& use) {
     fill_axis(0, z[0]);
     fill_axis(1, z[1]);
-    // Two unbounded factors share the quadratic growth between them.
-    const auto& factors =
-        basis_.axes[0].is_bounded() || basis_.axes[1].is_bounded() ? alone_ : mixed_;
+    const std::array<Table, 2>& factors = paired_factors();
     std::size_t k = 0;
     for (std::size_t n = 1; n <= basis_.degree; ++n) {
       use(k++, alone_[0][n]);
@@ -142,6 +181,7 @@ class Evaluator {
 };
 
 void store(const Lanes& lanes, std::span<double> row, std::size_t first) {
+  if (first + Lanes::size <= row.size()) return lanes.store_unaligned(&row[first]);
   std::array<double, Lanes::size> values{};
   lanes.store_unaligned(values.data());
   std::copy_n(values.begin(), std::min(Lanes::size, row.size() - first), &row[first]);
@@ -152,12 +192,7 @@ template <class Number, class Use>
 void contract(const Basis& basis, std::span<const double> theta, const Matrix& z, const Use& use) {
   Evaluator<Number> evaluator(basis);
   for (std::size_t first = 0; first < z.columns(); first += Lanes::size) {
-    std::array<Number, 4> sums;  // Several, so that no addition waits for the one before.
-    sums.fill(Number(Lanes(0.0)));
-    evaluator.visit(z, first, [&](std::size_t k, const Number& c) {
-      sums[k % 4] = sums[k % 4] + theta[k] * c;
-    });
-    use(first, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+    use(first, evaluator.combine(z, first, theta));
   }
 }
 
@@ -196,6 +231,18 @@ std::vector<Matrix> Basis::values_and_slopes(const Matrix& z) const {
     evaluator.visit(z, first, [&](std::size_t k, const Jet& c) {
       store(c.value, tables[0].row(k), first);
       for (std::size_t i = 0; i < dimension(); ++i) store(c.slope[i], tables[1 + i].row(k), first);
+    });
+  }
+  return tables;
+}
+
+std::array<Matrix, 2> Basis::factors(std::size_t axis, const Matrix& z) const {
+  std::array tables{Matrix(2 * degree, z.columns()), Matrix(2 * degree, z.columns())};
+  Evaluator<Jet> evaluator(*this);
+  for (std::size_t first = 0; first < z.columns(); first += Lanes::size) {
+    evaluator.visit_factors(axis, z, first, [&](std::size_t row, const Jet& factor) {
+      store(factor.value, tables[0].row(row), first);
+      store(factor.slope[0], tables[1].row(row), first);
     });
   }
   return tables;

@@ -68,7 +68,7 @@ FarField::FarField(const TensorFamily& family, const Chart& chart, const MovingF
   }
   const Nodes& nodes = family.nodes();
   const MatrixXd values = family.mixed(basis.values(z));
-  const VectorXd centre = nodes.values * nodes.weights / nodes.weights.sum();
+  const VectorXd centre = nodes.values() * nodes.weights / nodes.weights.sum();
   const std::vector<double> offsets = basis.exponent(std::vector(basis.size(), 0.0), z);
   std::vector<Eigen::Index> kept;
   std::vector<double> levels;

@@ -144,14 +144,15 @@ class FixedFitter final : public Fitter {
   void lay_out(const Moments& moments, const Resolution& resolution, double reach) {
     const MovingFrame frame = frame_for(moments);
     const Basis basis = fixed_basis(fixed_, *chart_, frame, reach);
-    now_ = {std::make_shared<TensorFamily>(basis, resolution.nodes, options_.penalty.value_or(0.0)),
+    now_ = {std::make_shared<TensorFamily>(basis, resolution.nodes, options_.penalty.value_or(0.0),
+                                           false),
             std::make_shared<TensorSetting>(chart_, basis, resolution.fine_nodes()), frame};
     far_.emplace(family(), *chart_, frame);
   }
 
   [[nodiscard]] Shape shape_of(const VectorXd& theta) const {
     const Nodes& nodes = family().nodes();
-    const Weighing weighing = weigh(nodes, theta);
+    const Weighing weighing = nodes.weigh(theta);
     Shape shape{moments_of({nodes.z, {weighing.masses.begin(), weighing.masses.end()}}), 0.0,
                 weighing.log_normaliser};
     for (std::size_t n = 0; n < nodes.z.columns(); ++n) {
@@ -161,12 +162,12 @@ class FixedFitter final : public Fitter {
   }
 
   [[nodiscard]] Moments chart_moments(const VectorXd& theta) const {
-    const VectorXd masses = weigh(family().nodes(), theta).masses;
+    const VectorXd masses = family().nodes().weigh(theta).masses;
     return moments_of({now_.frame.to_chart(family().nodes().z), {masses.begin(), masses.end()}});
   }
 
   [[nodiscard]] bool turns_upward(const VectorXd& theta) const {
-    return far_->turns_upward(theta, weigh(family().nodes(), theta).log_normaliser);
+    return far_->turns_upward(theta, family().nodes().weigh(theta).log_normaliser);
   }
 
   [[nodiscard]] bool needs_wider_box() const {
@@ -204,7 +205,7 @@ class FixedFitter final : public Fitter {
     // A Gaussian may be a member on the very edge of the family, which a fit would just miss.
     now_.theta = family().reference();
     const VectorXd gap =
-        family().from_basis_means(means) - nodes.values * weigh(nodes, now_.theta).masses;
+        family().from_basis_means(means) - nodes.values() * nodes.weigh(now_.theta).masses;
     if (gap.cwiseAbs().maxCoeff() < same_means && !turns_upward(now_.theta)) return;
     try {
       now_.theta = family().fit(means);
@@ -284,7 +285,7 @@ class FixedFitter final : public Fitter {
       const VectorXd means =
           change_of_centring(fixed_, fixed().centring(), {}) * after_one(options_.eta);
       const VectorXd wanted = family().from_basis_means(means.tail(means.size() - 1));
-      const VectorXd here = family().nodes().values * weigh(family().nodes(), now_.theta).masses;
+      const VectorXd here = family().nodes().values() * family().nodes().weigh(now_.theta).masses;
       static_cast<void>(settle());
       double share = 1.0;
       VectorXd theta = now_.theta;

@@ -12,6 +12,7 @@
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/sampling/paths.hpp"
 #include "projection/guards.hpp"
+#include "projection/records.hpp"
 #include "projection/tensor/coefficients.hpp"
 
 namespace fisherflow {
@@ -216,6 +217,14 @@ void FormulaFlow::add_formulas(Record& record, std::span<const FlowState> states
     texts.push_back(density != nullptr ? to_string(density->formula(), model_.state) : "");
   }
   record.datasets.push_back({"density_formula", {{"time", states.size()}}, texts});
+  for (const bool upper : {false, true}) {
+    record.datasets.push_back(
+        series(upper ? "box_upper" : "box_lower", states, {{"state", model_.dimension()}},
+               [&](const FlowState& /*state*/, std::size_t i) {
+                 const Range range = model_.domain[i].is_periodic() ? Range{} : model_.domain[i];
+                 return upper ? range.upper.at : range.lower.at;
+               }));
+  }
 }
 
 FamilyMetric choose_metric(const FamilyOptions& family, bool moments_exist) {

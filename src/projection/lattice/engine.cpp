@@ -39,15 +39,7 @@ void check(const Problem& problem, const FamilyOptions& family) {
       family.coordinates != FamilyCoordinates::natural) {
     refuse("theta, eta, background, designed_drift and moment coordinates need one or two states");
   }
-  for (std::size_t i = 0; i < d; ++i) {
-    const auto& [lower, upper] = model.domain[i];
-    for (const Expr& entry : model.diffusion[i]) refuse_jumps(entry);
-    if (!lower.is_wall() && !upper.is_wall() && !model.domain[i].is_periodic()) continue;
-    throw InputError(fmt::format(
-        "with more than two states the projection cannot treat the {} of {}; use {}sample",
-        model.domain[i].is_periodic() ? "period" : "wall", model.state[i],
-        d == 3 ? "solve or " : ""));
-  }
+  for (const std::vector<Expr>& row : model.diffusion) std::ranges::for_each(row, refuse_jumps);
 }
 
 std::unique_ptr<Flow> make(const Problem& problem, const FamilyOptions& family) {

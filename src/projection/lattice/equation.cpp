@@ -115,6 +115,13 @@ Moments FramedEquation::moments() const {
   return moments_of({now.z, {now.masses.begin(), now.masses.end()}});
 }
 
+void FramedEquation::show_to(FarWalls& walls) const {
+  if (walls.empty()) return;
+  const NodalDensity now = density();
+  const double mixings = (time_ - velocity_.model().start) / mixing_time();
+  walls.watch(time_, mixings, frame_, shapes_ > 0 ? &now : nullptr);
+}
+
 double FramedEquation::mixing_time() const {
   const Matrix centre(static_cast<std::size_t>(states_), 1);
   return 1.0 / velocity_.spread(time_, frame_, centre).trace()[0];

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fisherflow/numerics/cvode.hpp"
-#include "projection/lattice/frame_velocity.hpp"
+#include "projection/lattice/far_walls.hpp"
 
 namespace fisherflow {
 
@@ -40,6 +40,9 @@ class FramedEquation {
   [[nodiscard]] const VectorXd& theta_rate() const { return theta_rate_; }
   [[nodiscard]] virtual VectorXd eta() const = 0;
   [[nodiscard]] double mixing_time() const;
+
+  /// @throws LeavesFamily if the density has come too near to one of them.
+  void show_to(FarWalls& walls) const;
 
   /// Of z, on the nodes.
   [[nodiscard]] Moments moments() const;

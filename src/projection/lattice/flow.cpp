@@ -34,6 +34,7 @@ class LatticeFlow final : public Flow {
         penalty_(family.penalty.value_or(lattice_penalty)),
         chart_(open_chart(problem)),
         velocity_(problem.model, chart_),
+        walls_(problem.model, *chart_),
         stops_(time_spans(problem.model, problem.model.start, problem.times.back())),
         mesh_(first_mesh(states_, degree_)) {}
 
@@ -73,6 +74,7 @@ class LatticeFlow final : public Flow {
   double penalty_;
   std::shared_ptr<const Chart> chart_;
   FrameVelocity velocity_;
+  FarWalls walls_;
   std::vector<double> stops_;
   LatticeMesh mesh_;
   bool is_stale_ = true;
@@ -88,6 +90,8 @@ class LatticeFlow final : public Flow {
 
   /// For a Gaussian, by time: the residual, and its integral so far.
   std::map<double, std::pair<double, double>> defects_;
+
+  std::map<double, double> wall_masses_;  ///< By time.
 };
 
 void LatticeFlow::begin(const FramedStart& start) {
@@ -106,7 +110,17 @@ void LatticeFlow::begin(const FramedStart& start) {
                            .stops = stops_,
                            .is_stiff = std::isinf(problem_.times.back())};
   evaluations_ = evaluations();
-  solver_.emplace(equation_->system(), start.time, y, options,
+  walls_.reset();
+  wall_masses_.clear();
+  OdeSystem system = equation_->system();
+  if (!walls_.empty()) {
+    // A density may pass a wall between two outputs, so each step is watched.
+    system.halts = [this](double /*t*/, std::span<const double> /*y*/) {
+      equation_->show_to(walls_);
+      return false;
+    };
+  }
+  solver_.emplace(std::move(system), start.time, y, options,
                   (is_gaussian ? 300 : 30) + 4 * stops_.size());
   defects_.clear();
   observe(true);
@@ -139,6 +153,9 @@ void LatticeFlow::observe(bool checks_nodes) {
     reject_fault();
     throw NumericalError(fmt::format("the density has left the family at t = {:.6g}", t));
   }
+  equation_->show_to(walls_);
+  wall_masses_[t] = walls_.mass();
+
   // A share on the rim that is worth a wider ball is tolerated if there is none.
   const double most_rim_share = widened(mesh_, states_) ? 1e-3 : 4e-3;
   support_ = equation_->inspect({most_rim_share, checks_nodes});
@@ -225,7 +242,8 @@ FlowState LatticeFlow::state() {
 }
 
 bool LatticeFlow::remedy(const NumericalError& error) {
-  if (degree_ == 2 || !equation_) return false;
+  if (degree_ == 2 || !equation_ || dynamic_cast<const LeavesFamily*>(&error) != nullptr)
+    return false;
   std::optional<LatticeMesh> next;
   if (dynamic_cast<const TooNarrow*>(&error) != nullptr) next = widened(mesh_, states_);
   // Any other failure may still come from too few nodes.
@@ -266,6 +284,12 @@ void LatticeFlow::annotate(Record& record, std::span<const FlowState> states) co
   add("frame_origin", {state}, [](M m, std::size_t i) { return m.frame().origin[i]; });
   add("frame_matrix", {state, {"state_2", states_}},
       [d = states_](M m, std::size_t k) { return m.frame().matrix(k / d, k % d); });
+  if (!walls_.empty()) {
+    std::vector<double> masses;
+    for (const FlowState& one : states)
+      masses.push_back(one.density ? wall_masses_.at(one.time) : 0.0);
+    record.datasets.push_back({"wall_mass", {{"time", masses.size()}}, masses});
+  }
   if (degree_ > 2) return;
 
   // The equation never lets an L1 error grow, so the error is at most the sum of all that was left
@@ -281,7 +305,7 @@ void LatticeFlow::annotate(Record& record, std::span<const FlowState> states) co
 
 std::shared_ptr<const Chart> open_chart(const Problem& problem) {
   return std::make_shared<Chart>(
-      make_chart(problem.model, problem.times.back() - problem.model.start));
+      make_chart(without_walls(problem.model), problem.times.back() - problem.model.start));
 }
 
 std::unique_ptr<Flow> make_lattice_flow(const Problem& problem, const FamilyOptions& family) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "projection/lattice/far_walls.hpp"
+
 namespace fisherflow {
 namespace {
 
@@ -14,6 +16,9 @@ constexpr Index block_size = 192;
 
 /// Coefficients may be undefined at nodes that hold less than this in all.
 constexpr double tolerated_mass = 1e-7;
+
+/// The same if there are walls, beyond which formulas need not hold. `FarWalls` ends a run sooner.
+constexpr double tolerated_beyond_walls = 1e-2;
 
 template <class Values>
 void zero_where_not_finite(Values&& values) {
@@ -37,7 +42,7 @@ FrameMotion matching_motion(const VectorXd& mean, const MatrixXd& covariance,
 }  // namespace
 
 FrameVelocity::FrameVelocity(const Model& model, std::shared_ptr<const Chart> chart)
-    : model_(model), chart_(std::move(chart)) {
+    : model_(model), chart_(std::move(chart)), has_walls_(!FarWalls(model, *chart_).empty()) {
   const std::size_t d = model.dimension();
   constant_spread_.setZero(static_cast<Index>(d), static_cast<Index>(d));
   std::vector<Expr> velocity;
@@ -103,6 +108,7 @@ void FrameVelocity::transport(double t, const AffineFrame& frame, const NodalDen
   result.killing.resize(kills() ? z.rows() : 0);
   result.fault.reset();
   double undefined = 0.0;
+  const double tolerated = has_walls_ ? tolerated_beyond_walls : tolerated_mass;
   // The means of z, and of J, times 1 in the last column and z in the others.
   MatrixXd squares = MatrixXd::Zero(d, d + 1);
   MatrixXd fluxes = MatrixXd::Zero(d, d + 1);
@@ -112,7 +118,7 @@ void FrameVelocity::transport(double t, const AffineFrame& frame, const NodalDen
     for (Index n = std::isfinite(values.sum()) ? count : 0; n < count; ++n) {
       if (values.row(n).allFinite()) continue;
       values.row(n).setZero();
-      if ((undefined += std::abs(density.masses[first + n])) > tolerated_mass && !result.fault) {
+      if ((undefined += std::abs(density.masses[first + n])) > tolerated && !result.fault) {
         result.fault = frame.origin + frame.matrix * z.row(first + n).transpose();
       }
     }

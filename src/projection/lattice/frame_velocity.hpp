@@ -80,6 +80,7 @@ class FrameVelocity {
 
   const Model& model_;
   std::shared_ptr<const Chart> chart_;
+  bool has_walls_;
   Program velocity_;  ///< Then the killing rate.
   Program score_;
   MatrixXd constant_spread_;

@@ -11,8 +11,14 @@
 namespace fisherflow {
 namespace {
 
-Pair times(const Square& matrix, const Pair& v) {
-  return {matrix[0][0] * v[0] + matrix[0][1] * v[1], matrix[1][0] * v[0] + matrix[1][1] * v[1]};
+/// The vector in rows `first` and `first + 1` of `values`, as the frame sees it.
+Eigen::ArrayX2d seen_in_frame(const Square& back, const Matrix& values, std::size_t first) {
+  Eigen::ArrayX2d result(values.columns(), 2);
+  for (std::size_t i = 0; i < 2; ++i) {
+    result.col(i) =
+        back[i][0] * as_vector(values.row(first)) + back[i][1] * as_vector(values.row(first + 1));
+  }
+  return result;
 }
 
 }  // namespace
@@ -65,11 +71,13 @@ ChartCoefficients::ChartCoefficients(const Model& model, Chart chart)
 Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) const {
   for (std::size_t i = 0; i < y.rows(); ++i) {
     const Range& range = chart_->domain[i];
-    if (range.is_periodic()) continue;
-    // A chart's formulas are 0 / 0 on an absorbing edge, so take the mirror image there.
+    if (range.is_periodic() || (std::isinf(range.lower.at) && std::isinf(range.upper.at))) continue;
+    // A chart's formulas are 0 / 0 on an absorbing edge, and the drift may have a pole on a wall,
+    // so take the mirror image there.
     const auto inside = [](const Side& side, double value) {
-      return side.boundary == Boundary::absorbing && !side.is_wall() ? 2.0 * side.at - value
-                                                                     : side.at;
+      const bool is_singular =
+          side.is_wall() ? side.shape != 1.0 : side.boundary == Boundary::absorbing;
+      return is_singular ? 2.0 * side.at - value : side.at;
     };
     for (double& value : y.row(i)) {
       if (value < range.lower.at) value = inside(range.lower, value);
@@ -81,36 +89,35 @@ Matrix ChartCoefficients::evaluate(const Program& program, double t, Matrix y) c
   return values;
 }
 
-std::vector<Local> ChartCoefficients::at(double t, const MovingFrame& frame,
-                                         const Matrix& z) const {
-  const Matrix v = evaluate(values_, t, frame.to_chart(z));
+FrameCoefficients ChartCoefficients::at(double t, const MovingFrame& frame, const Matrix& z) const {
+  const Matrix values = evaluate(values_, t, frame.to_chart(z));
+  const auto row = [&](std::size_t k) { return as_vector(values.row(k)).array(); };
   const Square back = frame.inverse();
-  std::vector<Local> all(z.columns());
-  for (std::size_t n = 0; n < all.size(); ++n) {
-    const double sum = v(0, n) + v(1, n) + v(2, n) + v(3, n) + v(4, n) + v(5, n);
-    if (!std::isfinite(sum) || v(2, n) < 0.0 || v(4, n) < 0.0) {
-      all[n].finite = false;
-      continue;
-    }
-    const Square spread{Pair{v(2, n), v(3, n)}, Pair{v(3, n), v(4, n)}};
-    all[n] = {times(back, {v(0, n), v(1, n)}),
-              {times(back, times(spread, back[0])), times(back, times(spread, back[1]))},
-              v(5, n)};
+  FrameCoefficients all{seen_in_frame(back, values, 0), Eigen::ArrayX3d(z.columns(), 3), row(5)};
+  for (std::size_t k = 0; k < 3; ++k) {
+    const Pair& a = back[k / 2];
+    const Pair& b = back[k - k / 2];
+    all.spreads.col(k) =
+        a[0] * b[0] * row(2) + (a[0] * b[1] + a[1] * b[0]) * row(3) + a[1] * b[1] * row(4);
+  }
+  if (std::isfinite(all.push.sum() + all.spreads.sum() + all.killing.sum()) &&
+      row(2).min(row(4)).minCoeff() >= 0.0)
+    return all;
+  for (Eigen::Index n = 0; n < all.killing.size(); ++n) {
+    const double sum = all.push.row(n).sum() + all.spreads.row(n).sum() + all.killing[n];
+    if (std::isfinite(sum) && row(2)[n] >= 0.0 && row(4)[n] >= 0.0) continue;
+    all.push.row(n) = all.killing[n] = 0.0;
+    all.spreads.row(n) = 0.0;
+    all.faults.push_back(n);
   }
   return all;
 }
 
-std::vector<Divergences> ChartCoefficients::divergences(double t, const MovingFrame& frame,
-                                                        const Matrix& z) const {
-  const Matrix v = evaluate(divergences_, t, frame.to_chart(z));
-  const Square back = frame.inverse();
-  std::vector<Divergences> all(z.columns());
-  for (std::size_t n = 0; n < all.size(); ++n) {
-    if (std::isfinite(v(0, n) + v(1, n) + v(2, n))) {
-      all[n] = {v(0, n), times(back, {v(1, n), v(2, n)})};
-    }
-  }
-  return all;
+Divergences ChartCoefficients::divergences(double t, const MovingFrame& frame,
+                                           const Matrix& z) const {
+  Matrix values = evaluate(divergences_, t, frame.to_chart(z));
+  for (double& value : values.values()) value = std::isfinite(value) ? value : 0.0;
+  return {as_vector(values.row(0)), seen_in_frame(frame.inverse(), values, 1)};
 }
 
 Surfaces ChartCoefficients::surfaces(double t) const {

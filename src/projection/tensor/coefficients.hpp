@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "family/dense.hpp"
 #include "family/tensor/moving_frame.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/chart.hpp"
@@ -11,17 +12,23 @@
 
 namespace fisherflow {
 
-/// The equation at one point of a frame, as dp/dt = -div(p (push - spread grad log p)) - killing p.
-struct Local {
-  Pair push{};      ///< f - div a / 2.
-  Square spread{};  ///< a / 2.
-  double killing = 0.0;
-  bool finite = true;  ///< If not, the others are zero.
+/// The equation in a frame, as dp/dt = -div(p (push - spread grad log p)) - killing p, with a row
+/// for each point.
+struct FrameCoefficients {
+  Eigen::ArrayX2d push;     ///< f - div a / 2.
+  Eigen::ArrayX3d spreads;  ///< The entries of a / 2.
+  Eigen::ArrayXd killing;
+  std::vector<Eigen::Index> faults{};  ///< Points where one is not finite. All are zero there.
+
+  [[nodiscard]] auto spread(std::size_t i, std::size_t j) const {
+    return spreads.col(static_cast<Eigen::Index>(i + j));
+  }
 };
 
+/// Of the push and of the spread.
 struct Divergences {
-  double push = 0.0;
-  Pair spread{};
+  Eigen::ArrayXd push;
+  Eigen::ArrayX2d spread;
 };
 
 /// @throws InputError if this entry of the diffusion matrix jumps in space.
@@ -39,9 +46,8 @@ class ChartCoefficients {
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const std::shared_ptr<const Chart>& chart() const { return chart_; }
 
-  [[nodiscard]] std::vector<Local> at(double t, const MovingFrame& frame, const Matrix& z) const;
-  [[nodiscard]] std::vector<Divergences> divergences(double t, const MovingFrame& frame,
-                                                     const Matrix& z) const;
+  [[nodiscard]] FrameCoefficients at(double t, const MovingFrame& frame, const Matrix& z) const;
+  [[nodiscard]] Divergences divergences(double t, const MovingFrame& frame, const Matrix& z) const;
 
   /// The kinks and jumps of the coefficients, in chart coordinates; empty if there are none.
   [[nodiscard]] Surfaces surfaces(double t) const;

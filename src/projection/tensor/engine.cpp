@@ -22,16 +22,19 @@ Resolution first_resolution(const Model& model, const FamilyOptions& family) {
   if (family.kind != FamilyKind::tamed) {
     return {n, model.dimension() == 1 ? 192 + 4 * n : 64};
   }
-  return {n, model.dimension() == 1
-                 ? 128 + 4 * n
-                 : std::max<std::size_t>(32, 4 * n - std::min<std::size_t>(n, 8))};
+  if (model.dimension() == 1) return {n, 128 + 4 * n};
+  // On too few nodes a high degree is not only wrong: its ODE takes several times the steps.
+  return {n, n <= 10 ? 32 : 6 * n - 12};
 }
 
 /// Chooses the resolution of the next attempt after a failure, for as long as there is hope.
 class Remedies {
  public:
   Remedies(std::size_t states, const Resolution& first)
-      : first_(first), most_nodes_(states == 1 ? 2000 : 170) {}
+      : first_(first),
+        most_nodes_(states == 1        ? 2000
+                    : first.degree > 8 ? 260
+                                       : 170) {}
 
   [[nodiscard]] std::optional<Resolution> choose(const NumericalError& error,
                                                  const Resolution& now) {
@@ -65,9 +68,10 @@ class Remedies {
     return resolution;
   }
 
-  /// A failure that no guard explains may still come from too few nodes.
+  /// A failure that no guard explains may still come from too few nodes, or from the tails.
   [[nodiscard]] std::optional<Resolution> guess(const Resolution& resolution) {
-    return ++guesses_ <= 2 ? refine(resolution) : std::nullopt;
+    if (++guesses_ > 2) return std::nullopt;
+    return guesses_ == 1 ? refine(resolution) : change_tails(resolution);
   }
 
   Resolution first_;
@@ -164,7 +168,7 @@ class StagedFlow final : public Flow {
     drop_stage();
     if (fitter_) return;
     if (family_.kind == FamilyKind::tamed) {
-      fitter_ = make_tamed_fitter(coefficients_, family_.penalty.value_or(penalty_weight));
+      fitter_ = make_tamed_fitter(coefficients_, family_);
       return;
     }
     if (family_.kind == FamilyKind::eigenfunctions)
@@ -210,6 +214,20 @@ class StagedFlow final : public Flow {
   std::size_t evaluations_ = 0;  ///< Of the stages before this one.
   int failures_ = 0;
 };
+
+/// A drift with a pole at a wall, as that of a radius or a speed has, gives the density a power of
+/// the distance there.
+Chart with_wall_shapes(Chart chart, const Model& model) {
+  constexpr double highest_shape = 20.0;  // The density then stays clear of the wall anyway.
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    for (Side Range::*side : {&Range::lower, &Range::upper}) {
+      const Side& given = model.domain[i].*side;
+      if (given.is_wall() && given.shape < highest_shape)
+        (chart.domain[i].*side).shape = given.shape;
+    }
+  }
+  return chart;
+}
 
 std::size_t dimension(const Model& model, const FamilyOptions& family) {
   return count_statistics(family, model.dimension());
@@ -257,8 +275,10 @@ std::string describe(const Problem& problem, const FamilyOptions& family) {
 
 Chart chart_of(const Problem& problem, const FamilyOptions& family) {
   const double horizon = problem.times.back() - problem.model.start;
-  if (family.kind == FamilyKind::tamed)
-    return make_chart(problem.model, horizon, ReachedEdges::keep_crowded);
+  if (family.kind == FamilyKind::tamed) {
+    return with_wall_shapes(make_chart(problem.model, horizon, ReachedEdges::keep_crowded),
+                            problem.model);
+  }
   const bool is_typed = family.kind != FamilyKind::eigenfunctions;
   return make_chart(is_typed ? with_plain_edges(problem.model, family) : problem.model, horizon,
                     ReachedEdges::keep);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "family/affine_frame.hpp"
+
 namespace fisherflow {
 namespace {
 
@@ -18,9 +20,10 @@ TensorEquation::TensorEquation(const ChartCoefficients& coefficients, const Tens
       family_(family),
       first_frame_(first_frame),
       dimension_(family.basis().dimension()),
-      size_(family.nodes().values.rows()),
+      size_(family.reference().size()),
       absorbs_(coefficients.model().absorbs()),
       in_moments_(coordinates == FamilyCoordinates::moment) {
+  note_nodes();
   const Basis& basis = family.basis();
   if (basis.fixed) return;  // The frame of a fixed family stands still.
   const auto add = [&](std::size_t axis, std::optional<std::size_t> with) {
@@ -40,10 +43,10 @@ TensorEquation::TensorEquation(const ChartCoefficients& coefficients, const Tens
 // The frame's unknowns are, in units of the first frame: the squares of its widths, which grow
 // evenly under diffusion; the shift of its origin; and the change in the slope of its shear.
 std::vector<double> TensorEquation::pack(const VectorXd& theta, const MassBudget& budget) {
-  std::vector<double> y(theta.begin(), theta.end());
+  std::vector<double> y = to_vector(whitened(theta));
   if (in_moments_) {
     matched_theta_ = theta;
-    matched_eta_ = family_.nodes().values * weigh(family_.nodes(), theta).masses +
+    matched_eta_ = family_.nodes().values() * family_.nodes().weigh(theta).masses +
                    family_.weight() * (family_.penalty() * theta);
     std::ranges::copy(matched_eta_, y.begin());
   }
@@ -58,6 +61,7 @@ std::vector<double> TensorEquation::pack(const VectorXd& theta, const MassBudget
 
 VectorXd TensorEquation::theta(std::span<const double> y) {
   const auto head = as_vector(y).head(size_);
+  if (family_.whitening().size() > 0) return family_.whitening().transpose() * head;
   if (!in_moments_) return head;
   if (head == matched_eta_) return matched_theta_;
   VectorXd found = matched_theta_;
@@ -118,48 +122,27 @@ void TensorEquation::scales(std::span<const double> y, std::span<double> result)
   for (std::size_t k = 0; k < motions_.size(); ++k) result[size_ + k] = rates(k, k);
 }
 
-VectorXd TensorEquation::combine(const MatrixXd& table, const VectorXd& weights) const {
-  VectorXd sum = VectorXd::Zero(size_);
-  Eigen::Index done = 0;
-  for (const auto [first, count] : runs_) {
-    sum.noalias() += table.middleCols(first, count) * weights.segment(done, count);
-    done += count;
-  }
-  return sum;
+MatrixXd TensorEquation::whitened(MatrixXd theta) const {
+  if (family_.whitening().size() == 0) return theta;
+  const auto upper = family_.whitening().transpose().triangularView<Eigen::Upper>();
+  if (theta.cols() == 1) return upper.solve(theta.col(0));
+  return upper.solve(theta);
 }
 
-VectorXd TensorEquation::apply(const MatrixXd& table, const VectorXd& theta) const {
-  VectorXd products(counted_.size());
-  Eigen::Index done = 0;
-  for (const auto [first, count] : runs_) {
-    products.segment(done, count).noalias() = table.middleCols(first, count).transpose() * theta;
-    done += count;
-  }
-  return products;
-}
-
-void TensorEquation::select_nodes() {
+void TensorEquation::note_nodes() {
   const Nodes& all = nodes();
-  const Eigen::Index inner = all.weights.size() - std::ssize(all.exits);
-  counted_.clear();
-  runs_.clear();
-  for (Eigen::Index n = 0; n < all.weights.size(); ++n) {
-    if (n < inner && weighing_.masses[n] <= negligible_mass) continue;
-    if (counted_.empty() || counted_.back() + 1 != n) runs_.push_back({n, 0});
-    ++runs_.back().count;
-    counted_.push_back(n);
-  }
-  rule_.nodes.reshape(dimension_, counted_.size());
-  rule_.weights.resize(counted_.size());
-  levers_.setOnes(std::ssize(counted_), 3);
-  for (std::size_t n = 0; n < counted_.size(); ++n) {
-    rule_.weights[n] = weighing_.masses[counted_[n]];
-    for (std::size_t i = 0; i < dimension_; ++i) {
-      levers_(n, i) = rule_.nodes(i, n) = all.z(i, counted_[n]);
+  const Eigen::Index count = all.weights.size();
+  levers_.setOnes(count, 3);
+  background_slopes_.setZero(count, 2);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    levers_.col(i) = as_vector(all.z.row(i));
+    if (family_.basis().fixed) background_slopes_.col(i) = all.offset_slopes[i];
+    for (Eigen::Index n = 0; n + std::ssize(all.exits) < count; ++n) {
+      background_slopes_(n, i) += family_.basis().axes[i].log_background_slope(levers_(n, i));
     }
   }
   linears_ = levers_;
-  linear_slopes_.setOnes(std::ssize(counted_), 2);
+  linear_slopes_.setOnes(count, 2);
   for (std::size_t i = 0; i < dimension_; ++i) {
     if (family_.basis().axes[i].span != Span::root_half_line) continue;
     linears_.col(i) = (levers_.col(i) + root_softening * root_softening).sqrt() - root_softening;
@@ -175,27 +158,19 @@ bool TensorEquation::set_density(double t, std::span<const double> y) {
   if (!now.allFinite()) return false;
   if (const Surfaces kinks = coefficients_.surfaces(t)) {
     split_ = family_.tabulate(in_frame(kinks, frame_));
+    note_nodes();
   } else if (theta_.size() == size_ && theta_ == now) {
     return true;
   }
   const Nodes& all = nodes();
   theta_ = now;
-  weighing_ = weigh(all, theta_);
+  weighing_ = all.weigh(theta_);
 
-  select_nodes();
-  eta_ = combine(all.values, masses());
-  log_slopes_.setZero(std::ssize(counted_), 2);
-  for (std::size_t i = 0; i < dimension_; ++i) {
-    log_slopes_.col(i) = apply(all.slopes[i], theta_);
-    const BasisAxis& axis = family_.basis().axes[i];
-    if (family_.basis().fixed) log_slopes_.col(i) += all.offset_slopes[i](counted_).array();
-    if (!axis.has_background()) continue;
-    for (std::size_t n = 0; n + all.exits.size() < counted_.size(); ++n) {
-      log_slopes_(n, i) += axis.log_background_slope(rule_.nodes(i, n));
-    }
-  }
-  if (metric_.factor(gram(all.values, eta_, weighing_.masses, negligible_mass) +
-                     family_.weight() * family_.penalty())) {
+  eta_ = all.sums(TablePart::value, masses());
+  log_slopes_ = background_slopes_;
+  for (std::size_t i = 0; i < dimension_; ++i)
+    log_slopes_.col(i) += all.combine(slope_along(i), theta_).array();
+  if (metric_.factor(all.covariance(masses(), eta_) + family_.weight() * family_.penalty())) {
     return true;
   }
   theta_.resize(0);
@@ -203,44 +178,41 @@ bool TensorEquation::set_density(double t, std::span<const double> y) {
 }
 
 void TensorEquation::set_velocities() {
-  locals_ = coefficients_.at(time_, frame_, rule_.nodes);
-  const std::vector<Nodes::Exit>& exits = nodes().exits;
-  const std::size_t inner = counted_.size() - exits.size();
-  velocities_.resize(std::ssize(counted_), 2);
-  losses_.resize(std::ssize(counted_));
+  locals_ = coefficients_.at(time_, frame_, z());
+  velocities_ = locals_.push;
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    velocities_.col(i) -=
+        locals_.spread(i, 0) * log_slopes_.col(0) + locals_.spread(i, 1) * log_slopes_.col(1);
+  }
+  // Far out, where there is no mass, the products may overflow.
+  if (!std::isfinite(velocities_.sum()))
+    velocities_ = (masses().array().replicate<1, 2>() > 0.0).select(velocities_, 0.0);
+  losses_ = weighted(locals_.killing);
   exit_rates_ = {};
-  for (std::size_t n = 0; n < counted_.size(); ++n) {
-    const Local& local = locals_[n];
-    for (std::size_t i = 0; i < 2; ++i) {
-      velocities_(n, i) =
-          local.push[i] - dot(local.spread[i], {log_slopes_(n, 0), log_slopes_(n, 1)});
-    }
-    losses_[n] = rule_.weights[n] * local.killing;
-    if (n >= inner) {
-      const auto& [axis, upper, is_singular, weight] = exits[n - inner];
-      // Noise takes probability through a wall, and the push alone through a singular edge.
-      const double outward = upper ? local.push[axis] : -local.push[axis];
-      losses_[n] = weight * weighing_.heights[counted_[n]] *
-                   (is_singular ? std::max(outward, 0.0) : local.spread[axis][axis]);
-      exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += losses_[n];
-    }
+  Eigen::Index n = losses_.size() - std::ssize(nodes().exits);
+  for (const auto& [axis, upper, is_singular, weight] : nodes().exits) {
+    // Noise takes probability through a wall, and the push alone through a singular edge.
+    const double outward = upper ? locals_.push(n, axis) : -locals_.push(n, axis);
+    losses_[n] = weight * weighing_.heights[n] *
+                 (is_singular ? std::max(outward, 0.0) : locals_.spread(axis, axis)[n]);
+    exit_rates_[2 * axis + (upper == (frame_.matrix[axis][axis] > 0.0) ? 1 : 0)] += losses_[n++];
   }
   loss_ = losses_.sum();
 }
 
 VectorXd TensorEquation::weak_form() const {
   VectorXd sum = loss_ * eta_;
-  if (loss_ != 0.0) sum -= combine(nodes().values, losses_);
-  for (std::size_t i = 0; i < dimension_; ++i) {
-    sum += combine(nodes().slopes[i], masses() * velocities_.col(i));
-  }
+  if (loss_ != 0.0) sum -= nodes().sums(TablePart::value, losses_);
+  for (std::size_t i = 0; i < dimension_; ++i)
+    sum += nodes().sums(slope_along(i), weighted(velocities_.col(i)));
   return sum;
 }
 
 MatrixXd TensorEquation::motion_response() const {
   MatrixXd response(size_, motions_.size());
   for (std::size_t k = 0; k < motions_.size(); ++k) {
-    response.col(k) = combine(nodes().slopes[motions_[k].axis], masses() * lever(motions_[k].with));
+    response.col(k) =
+        nodes().sums(slope_along(motions_[k].axis), weighted(lever(motions_[k].with)));
   }
   return response;
 }
@@ -257,18 +229,23 @@ void TensorEquation::move_frame() {
   if (motions_.empty()) return;
   VectorXd rates(motions_.size());
   MatrixXd response(motions_.size(), motions_.size());
-  Eigen::ArrayX2d slopes(counted_.size(), 2);
+  Eigen::ArrayXd slope;
+  rates.setZero();
+  response.setZero();
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     const auto& [axis, with, statistic] = motions_[k];
-    slopes.col(axis) = masses() * linear_slopes_.col(axis) * linear(with);
-    slopes.col(1 - axis).setZero();
-    if (with) slopes.col(*with) += masses() * linear_slopes_.col(*with) * linear(axis);
-    rates[k] = (slopes * velocities_).sum();
+    // One term of the product rule, along the axis of the factor that is differentiated.
+    const auto add = [&](std::size_t along, std::optional<std::size_t> other, double times) {
+      slope = times * masses().array() * linear_slopes_.col(along) * linear(other);
+      rates[k] += (slope * velocities_.col(along)).sum();
+      for (std::size_t l = 0; l < motions_.size(); ++l) {
+        if (motions_[l].axis == along) response(k, l) += (slope * lever(motions_[l].with)).sum();
+      }
+    };
+    add(axis, with, with == axis ? 2.0 : 1.0);
+    if (with && with != axis) add(*with, axis, 1.0);
     if (loss_ != 0.0)
       rates[k] += (losses_.array() * (eta_[statistic] - linear(axis) * linear(with))).sum();
-    for (std::size_t l = 0; l < motions_.size(); ++l) {
-      response(k, l) = (slopes.col(motions_[l].axis) * lever(motions_[l].with)).sum();
-    }
   }
   speeds_ = solve_general(response, rates);
   for (std::size_t k = 0; k < motions_.size(); ++k) {
@@ -278,7 +255,7 @@ void TensorEquation::move_frame() {
 
 void TensorEquation::write_rates(std::span<const double> y, std::span<double> result) const {
   Eigen::Map<VectorXd> rates(result.data(), std::ssize(result));
-  rates.head(size_) = in_moments_ ? eta_rate_ : theta_rate_;
+  rates.head(size_) = in_moments_ ? eta_rate_ : VectorXd(whitened(theta_rate_));
   rates.segment(size_, speeds_.size()) = frame_rates(y) * speeds_;
   if (!absorbs_) return;
   const double mass = std::exp(budget(y).log_mass);
@@ -296,50 +273,51 @@ bool TensorEquation::rate(double t, std::span<const double> y, std::span<double>
 }
 
 // With c centred, b = E[grad c . velocity] - sum(loss c) changes with theta through the weights, by
-// a factor c, and through the slope of log p in the velocity. The metric changes by E[c c c].
+// a factor c, and through the slope of log p in the velocity.
+MatrixXd TensorEquation::theta_response() const {
+  const Nodes& all = nodes();
+  MatrixXd response = MatrixXd::Zero(size_, size_);
+  if (loss_ != 0.0)
+    response = all.products(TablePart::value, TablePart::value, loss_ * masses() - losses_, eta_);
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    response += all.products(slope_along(i), TablePart::value, weighted(velocities_.col(i)), eta_);
+    for (std::size_t j = 0; j <= i; ++j) {
+      const MatrixXd spread =
+          all.products(slope_along(i), slope_along(j), weighted(locals_.spread(i, j)), eta_);
+      response -= spread;
+      if (j != i) response -= spread.transpose();
+    }
+  }
+  return response;
+}
+
+// The metric changes with theta too, by E[c c c].
 void TensorEquation::theta_columns(std::span<const double> y,
                                    Eigen::Map<MatrixXd>& jacobian) const {
   const Nodes& all = nodes();
-  const Eigen::Index count = std::ssize(counted_);
-  MatrixXd centred(size_, count);
-  MatrixXd left(size_, count);
-  MatrixXd right(size_, count);
-  for (Eigen::Index n = 0; n < count; ++n) {
-    centred.col(n) = all.values.col(counted_[n]) - eta_;
-    left.col(n) = (rule_.weights[n] * loss_ - losses_[n]) * centred.col(n);
-    for (std::size_t i = 0; i < dimension_; ++i) {
-      left.col(n) += (rule_.weights[n] * velocities_(n, i)) * all.slopes[i].col(counted_[n]);
-    }
-  }
-  MatrixXd response = outer(left, centred);
-  for (std::size_t i = 0; i < dimension_; ++i) {
-    left.setZero();
-    for (Eigen::Index n = 0; n < count; ++n) {
-      right.col(n) = all.slopes[i].col(counted_[n]);
-      for (std::size_t j = 0; j < dimension_; ++j) {
-        left.col(n) +=
-            (rule_.weights[n] * locals_[n].spread[i][j]) * all.slopes[j].col(counted_[n]);
-      }
-    }
-    response -= outer(left, right);
-  }
+  MatrixXd response = theta_response();
   if (!motions_.empty()) {
     const MatrixXd moved = motion_response();
     const MatrixXd speeds = solve_general(matched_rows(moved), matched_rows(response));
     response -= product(moved, speeds);
     jacobian.block(size_, 0, speeds.rows(), size_) = product(frame_rates(y), speeds);
   }
-  if (absorbs_) jacobian.row(size_ + speeds_.size()).head(size_) = -centred * losses_;
+  if (absorbs_) {
+    jacobian.row(size_ + speeds_.size()).head(size_) =
+        loss_ * eta_ - all.sums(TablePart::value, losses_);
+  }
   if (in_moments_) {
     jacobian.topLeftCorner(size_, size_) = response;
     jacobian.leftCols(size_) = metric_.solve(jacobian.leftCols(size_).transpose()).transpose();
     return;
   }
 
-  for (Eigen::Index n = 0; n < count; ++n) {
-    left.col(n) = (rule_.weights[n] * centred.col(n).dot(theta_rate_)) * centred.col(n);
-  }
-  jacobian.topLeftCorner(size_, size_) = metric_.solve(response - outer(left, centred));
+  const VectorXd score = all.combine(TablePart::value, theta_rate_);
+  response -= all.products(TablePart::value, TablePart::value,
+                           weighted(score.array() - eta_.dot(theta_rate_)), eta_);
+  jacobian.topLeftCorner(size_, size_) = whitened(metric_.solve(response));
+  if (family_.whitening().size() > 0)
+    jacobian.leftCols(size_) = outer(jacobian.leftCols(size_), family_.whitening());
 }
 
 // Nothing depends on the absorbed masses, so Newton's method needs no derivatives of their rates.

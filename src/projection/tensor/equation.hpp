@@ -11,8 +11,6 @@
 
 namespace fisherflow {
 
-[[nodiscard]] inline double dot(const Pair& a, const Pair& b) { return a[0] * b[0] + a[1] * b[1]; }
-
 /// What has become of the mass. Side 2 i is the lower one of state i, and 2 i + 1 its upper one.
 struct MassBudget {
   double log_mass = 0.0;
@@ -62,9 +60,10 @@ class TensorEquation {
   /// The probability that leaves through each side, for each unit of time and of surviving mass.
   [[nodiscard]] const std::array<double, 4>& exit_rates() const { return exit_rates_; }
 
-  /// The nodes that count, with their probabilities, and the coefficients there.
-  [[nodiscard]] const Rule& rule() const { return rule_; }
-  [[nodiscard]] const std::vector<Local>& locals() const { return locals_; }
+  /// The nodes, their probabilities, and the coefficients there.
+  [[nodiscard]] const Matrix& z() const { return nodes().z; }
+  [[nodiscard]] const VectorXd& masses() const { return weighing_.masses; }
+  [[nodiscard]] const FrameCoefficients& locals() const { return locals_; }
   [[nodiscard]] const VectorXd& eta() const { return eta_; }
   [[nodiscard]] double log_normaliser() const { return weighing_.log_normaliser; }
 
@@ -76,14 +75,13 @@ class TensorEquation {
     Eigen::Index statistic = 0;  ///< The motion keeps this one's mean constant.
   };
 
-  /// Consecutive nodes that count.
-  struct Run {
-    Eigen::Index first = 0;
-    Eigen::Index count = 0;
-  };
-
   [[nodiscard]] const Nodes& nodes() const { return split_ ? *split_ : family_.nodes(); }
-  [[nodiscard]] auto masses() const { return as_vector(rule_.weights).array(); }
+
+  /// The probabilities times `field`.
+  template <class Field>
+  [[nodiscard]] VectorXd weighted(const Field& field) const {
+    return masses().array() * field;
+  }
 
   /// z along an axis, or 1 along none.
   [[nodiscard]] auto lever(std::optional<std::size_t> axis) const {
@@ -96,23 +94,24 @@ class TensorEquation {
   }
 
   bool set_density(double t, std::span<const double> y);
-  void select_nodes();
+  void note_nodes();
   void set_velocities();
   void move_frame();
   void write_rates(std::span<const double> y, std::span<double> result) const;
-
-  /// The columns of a table at the nodes that count: their sum with `weights`, and their products
-  /// with `theta`.
-  [[nodiscard]] VectorXd combine(const MatrixXd& table, const VectorXd& weights) const;
-  [[nodiscard]] VectorXd apply(const MatrixXd& table, const VectorXd& theta) const;
 
   /// The rates of the means of the statistics, and their response to each motion.
   [[nodiscard]] VectorXd weak_form() const;
   [[nodiscard]] MatrixXd motion_response() const;
   [[nodiscard]] MatrixXd matched_rows(const MatrixXd& matrix) const;
 
+  /// The change of the unknowns that stand for theta, given that of theta in each column.
+  [[nodiscard]] MatrixXd whitened(MatrixXd theta) const;
+
   /// Turns speeds of the motions into rates of the frame's unknowns.
   [[nodiscard]] MatrixXd frame_rates(std::span<const double> y) const;
+
+  /// The derivative of the weak form by theta, with the frame's motion held.
+  [[nodiscard]] MatrixXd theta_response() const;
 
   void theta_columns(std::span<const double> y, Eigen::Map<MatrixXd>& jacobian) const;
 
@@ -134,17 +133,15 @@ class TensorEquation {
   Weighing weighing_;
   VectorXd eta_;
   Cholesky metric_;
-  Rule rule_;
-  std::vector<Run> runs_;
-  std::vector<Eigen::Index> counted_;
   Eigen::Array<double, Eigen::Dynamic, 3> levers_;
   Eigen::Array<double, Eigen::Dynamic, 3> linears_;
   Eigen::ArrayX2d linear_slopes_;
+  Eigen::ArrayX2d background_slopes_;
   Eigen::ArrayX2d log_slopes_;
 
   Eigen::ArrayX2d velocities_;  ///< Relative to the frame.
   VectorXd losses_;             ///< Probability for each unit of time.
-  std::vector<Local> locals_;
+  FrameCoefficients locals_;
   VectorXd speeds_;
   VectorXd eta_rate_;
   VectorXd theta_rate_;

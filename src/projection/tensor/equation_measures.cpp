@@ -36,21 +36,22 @@ MemberRates TensorEquation::member_rates() const {
 TensorEquation::Rim TensorEquation::rim() const {
   constexpr double least_power = 12.0;
   Rim rim;
-  for (std::size_t n = 0; n < counted_.size(); ++n) {
-    if (!family_.basis().on_rim(rule_.nodes, n)) continue;
-    Pair z{};
+  for (Eigen::Index n = 0; n < masses().size(); ++n) {
+    if (masses()[n] == 0.0 || !family_.basis().on_rim(nodes().z, n)) continue;
+    Eigen::Array2d z = Eigen::Array2d::Zero();
     for (std::size_t i = 0; i < dimension_; ++i) z[i] = levers_(n, i);
-    double pull = -dot(z, locals_[n].push);
+    double pull = -(z * locals_.push.row(n).transpose()).sum();
     double growth = 0.0;
     for (std::size_t k = 0; k < motions_.size(); ++k) {
       growth += z[motions_[k].axis] * speeds_[k] * lever(motions_[k].with)[n];
     }
     // A shrinking frame can overtake a falling tail. One that rises is none of the frame's doing.
-    const bool rises = dot(z, {log_slopes_(n, 0), log_slopes_(n, 1)}) > 0.0;
+    const bool rises = (z * log_slopes_.row(n).transpose()).sum() > 0.0;
     pull += rises ? std::max(growth, 0.0) : growth;
-    const Square& spread = locals_[n].spread;
-    const double outward_spread = dot(z, {dot(spread[0], z), dot(spread[1], z)}) / dot(z, z);
-    (pull > least_power * outward_spread ? rim.confined : rim.loose) += rule_.weights[n];
+    const Eigen::Array3d squares(z[0] * z[0], 2.0 * z[0] * z[1], z[1] * z[1]);
+    const double outward_spread =
+        (squares * locals_.spreads.row(n).transpose()).sum() / z.square().sum();
+    (pull > least_power * outward_spread ? rim.confined : rim.loose) += masses()[n];
   }
   return rim;
 }
@@ -59,31 +60,33 @@ TensorEquation::Rim TensorEquation::rim() const {
 double TensorEquation::residual() const {
   const Basis& basis = family_.basis();
   const VectorXd coefficients = family_.to_basis(theta_);
-  const Matrix bends = basis.exponent_bends({coefficients.data(), basis.size()}, rule_.nodes);
-  const std::vector<Divergences> divergences =
-      coefficients_.divergences(time_, frame_, rule_.nodes);
+  const Matrix bends = basis.exponent_bends({coefficients.data(), basis.size()}, z());
+  const Divergences divergences = coefficients_.divergences(time_, frame_, z());
   double expansion = 0.0;
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
   }
-  const VectorXd followed =
-      apply(nodes().values, theta_rate_).array() - eta_.dot(theta_rate_) - loss_;
+  Eigen::ArrayXd defect = expansion - divergences.push - locals_.killing + loss_ +
+                          eta_.dot(theta_rate_) -
+                          nodes().combine(TablePart::value, theta_rate_).array();
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    defect += (divergences.spread.col(i) - velocities_.col(i)) * log_slopes_.col(i);
+    for (std::size_t j = 0; j < dimension_; ++j)
+      defect += locals_.spread(i, j) * as_vector(bends.row(i + j)).array();
+    if (!basis.axes[i].has_background()) continue;
+    defect += locals_.spread(i, i) * levers_.col(i).unaryExpr([&](double at) {
+      return basis.axes[i].log_background_bend(at);
+    });
+  }
   double sum = 0.0;
   double skipped = 0.0;
-  for (std::size_t n = 0; n + nodes().exits.size() < counted_.size(); ++n) {
-    if (is_lost_to_rounding(basis, rule_.nodes, n)) {
-      skipped += rule_.weights[n];
-      continue;
+  for (Eigen::Index n = 0; n < defect.size(); ++n) {
+    if (masses()[n] == 0.0) continue;
+    if (is_lost_to_rounding(basis, z(), n)) {
+      skipped += masses()[n];
+    } else {
+      sum += masses()[n] * defect[n] * defect[n];
     }
-    const Local& local = locals_[n];
-    double score = expansion - divergences[n].push - local.killing;
-    for (std::size_t i = 0; i < dimension_; ++i) {
-      score += (divergences[n].spread[i] - velocities_(n, i)) * log_slopes_(n, i);
-      score += local.spread[i][i] * basis.axes[i].log_background_bend(rule_.nodes(i, n));
-      for (std::size_t j = 0; j < dimension_; ++j) score += local.spread[i][j] * bends(i + j, n);
-    }
-
-    sum += rule_.weights[n] * std::pow(score - followed[n], 2);
   }
   return std::sqrt(sum / (1.0 - skipped));
 }

@@ -15,6 +15,7 @@ struct Resolution {
   std::size_t degree = 2;
   std::size_t nodes = 0;  ///< Along each axis.
   double reach = 12.0;
+
   bool linear_tails = false;
 
   /// Densities are checked and measured on these.
@@ -60,7 +61,7 @@ class Fitter {
 };
 
 [[nodiscard]] std::unique_ptr<Fitter> make_tamed_fitter(const ChartCoefficients& coefficients,
-                                                        double penalty);
+                                                        const FamilyOptions& options);
 
 [[nodiscard]] std::unique_ptr<Fitter> make_fixed_fitter(const ChartCoefficients& coefficients,
                                                         FixedFamily family, FamilyOptions options);

@@ -69,6 +69,22 @@ double box_bound(M member, std::size_t state, bool upper) {
   return upper ? std::ranges::max(x.row(state)) : std::ranges::min(x.row(state));
 }
 
+/// A polynomial member's density in its centred variables, which keep their digits far from zero.
+Expr polynomial_density(M member) {
+  const FixedStatistics& fixed = *member.setting().basis().fixed;
+  const auto& [centre, scale] = fixed.centring();
+  Expr exponent = std::log(member.mass() / member.frame().volume()) - member.log_normaliser();
+  for (std::size_t k = 0; k < fixed.size(); ++k) {
+    Expr term = member.theta()[k];
+    for (std::size_t i = 0; i < 2; ++i) {
+      const auto order = static_cast<double>(fixed.family().powers[k][i]);
+      if (order > 0.0) term = term * power((Expr::variable(i) - centre[i]) / scale[i], order);
+    }
+    exponent = exponent + term;
+  }
+  return call(Function::exp, {exponent + fixed.family().log_background.expr});
+}
+
 Basis tamed_basis(const Record& record, std::size_t output, const Chart& chart,
                   const MovingFrame& frame) {
   Basis basis{{},
@@ -120,6 +136,7 @@ void annotate_exponential(Record& record, const Chart& chart, const Resolution& 
                           std::span<const FlowState> states) {
   record.attributes.insert(record.attributes.end(),
                            {{"reach", resolution.reach},
+
                             {"linear_tails", std::int64_t{resolution.linear_tails ? 1 : 0}},
                             {"nodes", static_cast<std::int64_t>(resolution.nodes)}});
   add_chart(record, chart);
@@ -146,6 +163,15 @@ void annotate_fixed(Record& record, const Model& model, const FixedFamily& famil
   for (const Formula& formula : family.statistics)
     texts.push_back(to_string(formula.expr, model.state));
   record.datasets.push_back({"statistics", {statistic}, texts});
+  texts.clear();
+  for (const FlowState& state : states) {
+    const bool has_mass = state.density && state.density->mass() > 0.0;
+    texts.push_back(
+        has_mass ? to_string(polynomial_density(dynamic_cast<M>(*state.density)), model.state)
+        : state.density ? "0"
+                        : "");
+  }
+  record.datasets.push_back({"density_formula", {{"time", states.size()}}, texts});
 }
 
 Densities read_exponential(const Problem& problem, const FamilyOptions& family,

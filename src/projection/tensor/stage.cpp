@@ -23,16 +23,22 @@ double most_quadrature_error(const TensorFamily& family) {
   return family.nodes_per_axis() < 90 ? 1e-6 : usual;
 }
 
-/// For each axis, the means of the push, of z times the push, of the spread, and of their size.
-Eigen::Array<double, 4, 2> coefficient_means(const Rule& rule, const std::vector<Local>& locals) {
+/// For each axis, the means of the push, of z times the push, of the spread, and of their size. At
+/// a singular end the push may have a pole, which the background's part of the velocity cancels.
+Eigen::Array<double, 4, 2> coefficient_means(const Basis& basis, const Matrix& z,
+                                             const VectorXd& masses,
+                                             const FrameCoefficients& locals) {
   Eigen::Array<double, 4, 2> means = Eigen::Array<double, 4, 2>::Zero();
-  for (std::size_t i = 0; i < rule.nodes.rows(); ++i) {
-    for (std::size_t n = 0; n < locals.size(); ++n) {
-      const double push = locals[n].push[i];
-      const double spread = locals[n].spread[i][i];
-      means.col(i) += rule.weights[n] * Eigen::Array4d(push, rule.nodes(i, n) * push, spread,
-                                                       std::abs(push) + spread);
+  for (std::size_t i = 0; i < z.rows(); ++i) {
+    const Eigen::ArrayXd along = as_vector(z.row(i));
+    const auto spread = locals.spread(i, i);
+    Eigen::ArrayXd push = locals.push.col(i);
+    if (const BasisAxis& axis = basis.axes[i]; axis.is_singular()) {
+      push -= spread * along.unaryExpr([&](double at) { return axis.log_background_slope(at); });
     }
+    push = (masses.array() > 0.0).select(masses.array() * push, 0.0);
+    const double mean_spread = (masses.array() * spread).sum();
+    means.col(i) << push.sum(), (along * push).sum(), mean_spread, push.abs().sum() + mean_spread;
   }
   return means;
 }
@@ -48,7 +54,8 @@ double step_tolerance(const TensorFamily& family, FamilyCoordinates coordinates,
     return 1e-3 * tight;
   const std::size_t low = Basis::count_statistics(basis.dimension(), 2);
   const double shape = as_vector(y.subspan(low, basis.size() - low)).norm();
-  return std::clamp(1e-4 * shape, tight, basis.dimension() == 1 ? 3e-8 : 1e-6);
+  if (basis.dimension() == 2) return std::clamp(1e-4 * shape, tight, 1e-6);
+  return std::clamp(1e-4 * shape, 0.1 * tight, 3.0 * tight);
 }
 
 }  // namespace
@@ -75,17 +82,14 @@ bool Stage::is_outgrown(double t, std::span<const double> y) {
 
 void Stage::check_coefficients(double t, std::span<const double> y) {
   constexpr double most_mass = 1e-7;
-  if (std::ranges::all_of(equation_.locals(), &Local::finite)) return;
+  const auto undefined = [this] { return VectorXd(equation_.masses()(equation_.locals().faults)); };
+  if (equation_.locals().faults.empty() || undefined().sum() < 0.01 * most_mass) return;
   std::vector<double> rates(y.size());
-  if (!equation_.rate(t, y, rates)) return;
-  const Rule& rule = equation_.rule();
-  std::vector<double> masses = rule.weights;
-  for (std::size_t n = 0; n < masses.size(); ++n) {
-    if (equation_.locals()[n].finite) masses[n] = 0.0;
-  }
-  if (as_vector(masses).sum() < most_mass) return;
-  const auto worst = static_cast<std::size_t>(std::ranges::max_element(masses) - masses.begin());
-  const Matrix points = equation_.frame(y).to_chart(rule.nodes);
+  if (!equation_.rate(t, y, rates) || undefined().sum() < most_mass) return;
+  Eigen::Index heaviest = 0;
+  undefined().maxCoeff(&heaviest);
+  const Eigen::Index worst = equation_.locals().faults[heaviest];
+  const Matrix points = equation_.frame(y).to_chart(equation_.z());
   std::vector<double> point;
   for (std::size_t i = 0; i < points.rows(); ++i) point.push_back(points(i, worst));
   coefficients_.reject(t, point);
@@ -140,9 +144,10 @@ bool Stage::advance_to(double t) {
 
 void Stage::check_nodes(const TensorMember& density) const {
   const Rule fine = density.rule(coefficients_.surfaces(time()));
-  const auto expected =
-      coefficient_means(fine, coefficients_.at(time(), density.frame(), fine.nodes));
-  const auto found = coefficient_means(equation_.rule(), equation_.locals());
+  const auto expected = coefficient_means(family_.basis(), fine.nodes, as_vector(fine.weights),
+                                          coefficients_.at(time(), density.frame(), fine.nodes));
+  const auto found =
+      coefficient_means(family_.basis(), equation_.z(), equation_.masses(), equation_.locals());
   const double error = std::max(
       std::abs(density.log_normaliser() - equation_.log_normaliser()),
       0.1 * (found - expected).topRows(3).abs().maxCoeff() / (expected.row(3).sum() + 1e-300));
@@ -201,7 +206,10 @@ FlowState Stage::snapshot() {
                    .absorbed = {budget.absorbed.begin(), budget.absorbed.end()},
                    .lifetime = budget.lifetime};
   for (const double rate : equation_.exit_rates()) result.flux.push_back(mass * rate);
-  result.mixing_time = 1.0 / coefficient_means(equation_.rule(), equation_.locals()).row(2).sum();
+  result.mixing_time = 1.0 / coefficient_means(family_.basis(), equation_.z(), equation_.masses(),
+                                               equation_.locals())
+                                 .row(2)
+                                 .sum();
   return result;
 }
 
@@ -215,10 +223,11 @@ bool Stage::may_explode() const {
       Matrix z(basis.dimension(), 3);
       z(i, 1) = end;
       z(i, 2) = 100.0 * end;
-      const std::vector<Local> along = coefficients_.at(time(), frame, z);
-      const double near = end * (along[1].push[i] - along[0].push[i]);
-      const double far = end * (along[2].push[i] - along[0].push[i]);
-      if (near > 0.0 && (far > 150.0 * near || !along[2].finite)) return true;
+      const FrameCoefficients along = coefficients_.at(time(), frame, z);
+      const double near = end * (along.push(1, i) - along.push(0, i));
+      const double far = end * (along.push(2, i) - along.push(0, i));
+      if (near > 0.0 && (far > 150.0 * near || std::ranges::count(along.faults, 2) > 0))
+        return true;
     }
   }
   return false;

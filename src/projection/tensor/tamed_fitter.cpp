@@ -45,11 +45,13 @@ BySide<bool> nearby_walls(const Chart& chart, const Rule& law) {
 
 class TamedFitter final : public Fitter {
  public:
-  TamedFitter(const ChartCoefficients& coefficients, double penalty)
+  TamedFitter(const ChartCoefficients& coefficients, const FamilyOptions& options)
       : coefficients_(coefficients),
         chart_(coefficients.chart()),
         varies_in_time_(coefficients.model().depends_on_time()),
-        penalty_(penalty),
+        penalty_(options.penalty.value_or(penalty_weight)),
+        may_compact_(options.coordinates == FamilyCoordinates::natural &&
+                     !coefficients.surfaces(coefficients.model().start)),
         has_walls_(std::ranges::any_of(chart_->domain, [](const Range& range) {
           return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
         })) {}
@@ -95,8 +97,8 @@ class TamedFitter final : public Fitter {
         const double step = end == &axes[i].lower ? distance : -distance;
         Matrix z(axes.size(), 1, 0.5);
         z(i, 0) = end->at + step;
-        const Local local = coefficients_.at(before, frame, z).front();
-        const double power = std::max(local.push[i] * step / local.spread[i][i], least_power);
+        const FrameCoefficients local = coefficients_.at(before, frame, z);
+        const double power = std::max(local.push(0, i) * step / local.spread(i, i)[0], least_power);
         if (std::isfinite(power) && std::abs(power - end->power) > least_change * (1.0 + power))
           end->power = power;
       }
@@ -105,7 +107,7 @@ class TamedFitter final : public Fitter {
   }
 
   [[nodiscard]] Rule law(const MovingFrame& frame, const VectorXd& theta) const {
-    const VectorXd masses = weigh(now_.family->nodes(), theta).masses;
+    const VectorXd masses = now_.family->nodes().weigh(theta).masses;
     return {frame.to_chart(now_.family->nodes().z), {masses.begin(), masses.end()}};
   }
 
@@ -145,7 +147,7 @@ class TamedFitter final : public Fitter {
     // A filter starts again after each observation, mostly with the same tables.
     if (!now_.family || now_.family->basis() != basis ||
         now_.family->nodes_per_axis() != resolution.nodes) {
-      now_.family = std::make_shared<TensorFamily>(basis, resolution.nodes, penalty_);
+      now_.family = std::make_shared<TensorFamily>(basis, resolution.nodes, penalty_, may_compact_);
       now_.setting = std::make_shared<TensorSetting>(chart_, basis, resolution.fine_nodes());
     }
     now_.frame = layout.frame;
@@ -166,6 +168,7 @@ class TamedFitter final : public Fitter {
   std::shared_ptr<const Chart> chart_;
   bool varies_in_time_;
   double penalty_;
+  bool may_compact_;
   bool has_walls_;
   Placement now_;
   BySide<bool> contacts_{};
@@ -174,8 +177,9 @@ class TamedFitter final : public Fitter {
 
 }  // namespace
 
-std::unique_ptr<Fitter> make_tamed_fitter(const ChartCoefficients& coefficients, double penalty) {
-  return std::make_unique<TamedFitter>(coefficients, penalty);
+std::unique_ptr<Fitter> make_tamed_fitter(const ChartCoefficients& coefficients,
+                                          const FamilyOptions& options) {
+  return std::make_unique<TamedFitter>(coefficients, options);
 }
 
 VectorXd means_in_box(const Basis& basis, const MovingFrame& frame, const Rule& law, double t) {

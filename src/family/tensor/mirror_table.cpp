@@ -1,0 +1,147 @@
+#include "family/tensor/mirror_table.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "family/affine_frame.hpp"
+
+namespace fisherflow {
+namespace {
+
+using Eigen::Index;
+
+/// The bit of a statistic's parity that its slope turns over.
+std::size_t turned(TablePart part) { return static_cast<std::size_t>(part); }
+
+/// From the values at the four images to their signed sums by parity, or from the parts of each
+/// parity to the values.
+std::array<double, 4> hadamard(double a, double b, double c, double d) {
+  return {(a + b) + (c + d), (a - b) + (c - d), (a + b) - (c + d), (a - b) - (c - d)};
+}
+
+}  // namespace
+
+MirrorTable::MirrorTable(const Basis& basis, const Matrix& line)
+    : nodes_(std::ssize(line.values()) * std::ssize(line.values())),
+      origin_(VectorXd::Zero(static_cast<Index>(basis.size()))) {
+  const Index side = std::ssize(line.values());
+  for (Index i = side / 2; i < side; ++i) {
+    for (Index j = side / 2; j < side; ++j) {
+      const Index across = (side - 1 - i) * side;
+      images_.push_back({i * side + j, across + j, i * side + side - 1 - j, across + side - 1 - j});
+    }
+  }
+  const auto coordinate = [&](const auto& images, std::size_t axis) {
+    return line(0, axis == 0 ? images[0] / side : images[0] % side);
+  };
+  std::ranges::stable_sort(images_, {}, [&](const auto& images) {
+    return std::pow(coordinate(images, 0), 2) + std::pow(coordinate(images, 1), 2);
+  });
+  Matrix z(2, images_.size());
+  for (std::size_t n = 0; n < images_.size(); ++n) {
+    for (std::size_t axis = 0; axis < 2; ++axis) z(axis, n) = coordinate(images_[n], axis);
+    shares_.push_back(1.0 / static_cast<double>(std::ranges::count(images_[n], images_[n][0])));
+  }
+  for (std::size_t parity = 0; parity < parities; ++parity) {
+    Index place = 0;
+    for (std::size_t total = 1; total <= basis.degree; ++total) {
+      for (std::size_t b = 0; b <= total; ++b, ++place) {
+        if ((total - b) % 2 + 2 * (b % 2) == parity) places_.push_back(place);
+      }
+    }
+    starts_[parity + 1] = std::ssize(places_);
+  }
+  const std::vector<Matrix> parts = basis.values_and_slopes(z);
+  for (std::size_t k = 0; k < tables_.size(); ++k)
+    tables_[k] = as_matrix(parts[k])(places_, Eigen::indexing::all).transpose();
+}
+
+// Mixing leaves large constants in the even statistics, which would cost their products digits.
+bool MirrorTable::mix(const MatrixXd& mixing) {
+  for (std::size_t parity = 0; parity < parities; ++parity) {
+    const std::vector<Index> own(places_.begin() + starts_[parity],
+                                 places_.begin() + starts_[parity + 1]);
+    const MatrixXd block = mixing(own, own);
+    for (MatrixXd& table : tables_) {
+      auto columns = table.middleCols(starts_[parity], block.cols());
+      columns = outer(columns, block);
+    }
+  }
+  for (Index k = 0; k < starts_[1]; ++k) {
+    origin_[places_[k]] = tables_[0](0, k);
+    tables_[0].col(k).array() -= origin_[places_[k]];
+  }
+  return true;
+}
+
+Eigen::MatrixX4d MirrorTable::fold(const VectorXd& field) const {
+  const auto is_seen = [&](Index node) { return field[node] != 0.0; };
+  Index count = std::ssize(images_);
+  while (count > 1 && std::ranges::none_of(images_[count - 1], is_seen)) --count;
+  Eigen::MatrixX4d folded(count, 4);
+  for (Index n = 0; n < count; ++n) {
+    const auto& [a, b, c, d] = images_[n];
+    const std::array<double, 4> signed_sums = hadamard(field[a], field[b], field[c], field[d]);
+    for (std::size_t parity = 0; parity < parities; ++parity)
+      folded(n, parity) = shares_[n] * signed_sums[parity];
+  }
+  return folded;
+}
+
+void MirrorTable::combine(TablePart part, const VectorXd& theta, VectorXd& result) const {
+  const VectorXd ordered = theta(places_);
+  Eigen::MatrixX4d parts(images_.size(), 4);
+  for (std::size_t parity = 0; parity < parities; ++parity) {
+    const auto own = columns(part, parity);
+    parts.col(parity ^ turned(part)).noalias() = own * ordered.segment(starts_[parity], own.cols());
+  }
+  for (Index n = 0; n < parts.rows(); ++n) {
+    const std::array<double, 4> values =
+        hadamard(parts(n, 0), parts(n, 1), parts(n, 2), parts(n, 3));
+    for (std::size_t image = 0; image < parities; ++image)
+      result[images_[n][image]] = values[image];
+  }
+}
+
+VectorXd MirrorTable::sums(TablePart part, const VectorXd& field) const {
+  const Eigen::MatrixX4d folded = fold(field);
+  VectorXd ordered(origin_.size());
+  for (std::size_t parity = 0; parity < parities; ++parity) {
+    const auto own = columns(part, parity).topRows(folded.rows());
+    ordered.segment(starts_[parity], own.cols()).noalias() =
+        own.transpose() * folded.col(parity ^ turned(part));
+  }
+  VectorXd result(ordered.size());
+  result(places_) = ordered;
+  return result;
+}
+
+MatrixXd MirrorTable::products(TablePart left, TablePart right, const VectorXd& field) const {
+  constexpr Index block_size = 192;  // Stays in cache between filling and multiplying.
+  const Eigen::MatrixX4d folded = fold(field);
+  const Index size = origin_.size();
+  MatrixXd ordered = MatrixXd::Zero(size, size);
+  MatrixXd weighted(block_size, size);
+  for (Index first = 0; first < folded.rows(); first += block_size) {
+    const Index count = std::min(block_size, folded.rows() - first);
+    for (std::size_t column = 0; column < parities; ++column) {
+      const std::size_t top = left == right ? column : 0;
+      for (std::size_t row = top; row < parities; ++row) {
+        const auto own = columns(left, row).middleRows(first, count);
+        const auto weights = folded.col(row ^ turned(left) ^ column ^ turned(right));
+        weighted.block(0, starts_[row], count, own.cols()).noalias() =
+            weights.segment(first, count).asDiagonal() * own;
+      }
+      const auto own = columns(right, column).middleRows(first, count);
+      const Index rows = size - starts_[top];
+      ordered.block(starts_[top], starts_[column], rows, own.cols()).noalias() +=
+          weighted.topRightCorner(count, rows).transpose() * own;
+    }
+  }
+  if (left == right) ordered.triangularView<Eigen::StrictlyUpper>() = ordered.transpose();
+  MatrixXd result(size, size);
+  result(places_, places_) = ordered;
+  return result;
+}
+
+}  // namespace fisherflow

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "family/affine_frame.hpp"

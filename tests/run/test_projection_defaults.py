@@ -1,0 +1,73 @@
+"""With no [family] table, `project` is right to its tolerance or ends with status 3 and the cause."""
+
+import numpy as np
+import pytest
+from program import result, values
+from scipy import integrate, stats
+
+import fisherflow
+
+
+def projected(folder, model, point, end, more="", status=0):
+    text = f"model = {{{model}}}\ninitial = {{point = {point}}}\ntime = {{end = {end}}}\n{more}"
+    (folder / "case.toml").write_text(text)
+    (member,) = result(folder, "project", folder / "case.toml", status=status)[
+        "projection"
+    ].children.values()
+    return member
+
+
+def scalar(drift, noise="sqrt(2)"):
+    return f'state = ["x"], drift = ["{drift}"], noise = [["{noise}"]]'
+
+
+def l1_error(member, x, exact):
+    found = fisherflow.density(member, {"x": x}, values(member, "time")[-1]).values
+    return integrate.trapezoid(np.abs(found - exact / integrate.trapezoid(exact, x)), x)
+
+
+def test_two_modes_that_part_get_the_degree_that_they_need(tmp_path):
+    member = projected(tmp_path, scalar("tanh(x)", 1), [0], 10)
+    x = np.linspace(-35, 35, 4001)
+    assert l1_error(member, x, np.cosh(x) * stats.norm.pdf(x, scale=np.sqrt(10))) < 1e-4
+
+
+def test_the_limit_lies_beyond_a_high_barrier(tmp_path):
+    member = projected(tmp_path, scalar("1.5 - 80*x*(x^2 - 1)"), [-1], "inf")
+    x = np.linspace(-2, 2, 4001)
+    assert l1_error(member, x, np.exp(1.5 * x - 20 * (x**2 - 1) ** 2)) < 1e-4
+
+
+def test_a_drift_may_have_poles_at_the_walls(tmp_path):
+    more = 'domain.x = {lower = 0, upper = "pi", boundary = "reflecting"}\nexpectations.c = "cos(x)"'
+    member = projected(tmp_path, scalar("cos(x)/sin(x)"), [0.3], 1, more)
+    exact = np.cos(0.3) * np.exp(-2 * values(member, "time"))
+    np.testing.assert_allclose(values(member, "expectations/c"), exact, atol=1e-4)
+
+
+def test_a_variance_that_the_tail_decides_has_settled_too(tmp_path):
+    member = projected(tmp_path, scalar("0.1*(1 - x)", "0.3*x"), [1], "inf")
+    assert values(member, "covariance")[-1].item() == pytest.approx(0.09 / 0.11, rel=5e-3)
+
+
+WELLS = 'state = ["x", "y"], drift = ["1.5 - 80*x*(x^2 - 1)", "-y"], noise = [[1.4, 0], [0, 1]]'
+
+
+@pytest.mark.parametrize(
+    ("model", "point", "end", "cause"),
+    [
+        (scalar("-sign(x)", 1), [1], 1, "meets the tolerance 0.0001"),
+        (scalar("-x + 20*sin(20*x)"), [0], "inf", "the error is unknown"),
+        (scalar("1.5 - 80*x*(x^2 - 1)"), [-1], 1e9, "another well at x = 1.009"),
+        (WELLS, [-1, 0], "inf", "another well at x, y = 1.009"),
+    ],
+    ids=["cusp", "fine detail", "long time", "barrier in the plane"],
+)
+def test_a_miss_is_a_failure(tmp_path, model, point, end, cause):
+    assert cause in projected(tmp_path, model, point, end, status=3).attrs["status"]
+
+
+def test_an_escape_that_is_too_rare_to_be_seen_is_a_failure(tmp_path):
+    wall = 'domain.x = {upper = 9, boundary = "absorbing"}'
+    member = projected(tmp_path, scalar("-x"), [0], "inf", wall, status=3)
+    assert "paths leave so rarely" in member.attrs["status"]
