@@ -130,7 +130,7 @@ def one_state(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     smooth = COUNTS, "ANSWER/smoothed", ["filter.smooth=true"]
     backward = "a point-mass smoother", lambda y: plain.count_masses(y, 0.5, 0.6, 48, smooth=True)
     yield race(bench, size, "filter, smoothing, 1 state", smooth, backward, 0.01)
-    simulate(bench, QUEUE, count // 50)
+    simulate(bench, QUEUE, count // 100)
     wall = masses, plain.queue_masses
     yield race(bench, size, "filter, at a wall", (QUEUE, "ANSWER", []), wall, 0.01)
 
@@ -203,7 +203,8 @@ def growth(bench: Bench) -> Iterator[Row]:
     simulate(bench, PENDULUM, 100)
     settings = [("filter.methods=particle", f"filter.particles={n}") for n in (30_000, 300_000)]
     costs = [bench.run("filter", PENDULUM, *pair).cost for pair in settings]
-    yield Growth("filter, particles", "particles, from 30,000", *costs)
+    # The steps also shorten, as the fourth root of the particles.
+    yield Growth("filter, particles", "particles, from 30,000", *costs, needed=10**1.25)
 
 
 def measure(bench: Bench) -> Iterator[Row]:
