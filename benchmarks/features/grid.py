@@ -28,7 +28,9 @@ OUTPUTS = 20
 
 def case(drift: Sequence[str], noise: Sequence[float], start: str, end: float) -> str:
     return f"""
-        model = {{state = {NAMES[: len(drift)]}, drift = {list(drift)}, noise = {np.diag(noise).tolist()}}}
+        model.state = {NAMES[: len(drift)]}
+        model.drift = {list(drift)}
+        model.noise = {np.diag(noise).tolist()}
         initial = {{{start}}}
         time.end = {end}
     """

@@ -128,7 +128,7 @@ Record grid_record(const Refinement& result) {
     record.datasets.push_back({"side", {side}, sides});
     record.datasets.push_back({"absorbed", {time, side}, series(reports, &GridReport::absorbed)});
     record.datasets.push_back({"flux", {time, side}, series(reports, &GridReport::flux)});
-    record.datasets.push_back({"mean_exit_time", {}, std::vector{last.mean_exit_time}});
+    record.datasets.push_back({"mean_exit_time", {}, std::vector{result.mean_exit_time}});
   }
   if (result.failure().empty() && !last.modes.empty()) {
     std::vector<std::int64_t> numbers;
@@ -161,7 +161,7 @@ GridSolution::~GridSolution() = default;
 
 const std::string& GridSolution::failure() const { return result_->failure(); }
 const std::vector<GridReport>& GridSolution::reports() const { return result_->reports; }
-double GridSolution::mean_exit_time() const { return result_->stages.back().trial.mean_exit_time; }
+double GridSolution::mean_exit_time() const { return result_->mean_exit_time; }
 double GridSolution::compute_seconds() const { return result_->seconds; }
 
 std::vector<std::complex<double>> GridSolution::decay_rates() const {

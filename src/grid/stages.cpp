@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fisherflow/core/bytes.hpp"
+#include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "grid/mesh/compare.hpp"
 #include "grid/mesh/transfer.hpp"
@@ -201,6 +202,25 @@ void join_reports(Refinement& result) {
   }
 }
 
+/// The box of a short run may not reach the place where paths end. With one state, a solve for the
+/// long run costs next to nothing. NaN if that fails.
+double long_run_exit_time(const Refinement& result) {
+  constexpr double most_points = 2e4;
+  const Model& model = result.problem.model;
+  const GridOptions options{.tolerance = result.options.tolerance,
+                            .keep_density = false,
+                            .most_points = most_points,
+                            .will_replay = false};
+  SolveStage stage{result.comm, {model, {model.start, INFINITY}}, options, {}};
+  try {
+    Planner planner(stage.problem);
+    refine(stage, planner, ignore_progress);
+  } catch (const InputError&) {
+    return std::nan("");  // The model need not be valid where the run itself never went.
+  }
+  return stage.failure.empty() ? stage.trial.mean_exit_time : std::nan("");
+}
+
 }  // namespace
 
 void Refinement::for_each_frame(const Visit& visit) const {
@@ -234,6 +254,13 @@ Refinement solve_in_stages(const Communicator& comm, const Problem& problem,
     refine(whole, planner, progress);
     result.plan = whole.plan;
     result.reports = whole.trial.reports;
+  }
+  result.mean_exit_time =
+      result.is_regridded ? std::nan("") : result.stages[0].trial.mean_exit_time;
+  const Model& model = problem.model;
+  if (std::isnan(result.mean_exit_time) && model.dimension() == 1 && model.absorbs() &&
+      !model.depends_on_time() && std::isfinite(problem.times.back()) && result.failure().empty()) {
+    result.mean_exit_time = long_run_exit_time(result);
   }
   result.seconds = watch.seconds();
   for (const SolveStage& stage : result.stages) result.seconds += stage.seconds;

@@ -20,6 +20,7 @@ struct Refinement {
   GridPlan plan{};                    ///< On which the results are given. It covers every output.
   bool is_regridded = false;          ///< If not, it is the only stage's own.
   std::vector<GridReport> reports{};  ///< Of the output times that can be vouched for.
+  double mean_exit_time = 0.0;        ///< NaN if it is not known.
   double seconds = 0.0;
 
   [[nodiscard]] const std::string& failure() const { return stages.back().failure; }

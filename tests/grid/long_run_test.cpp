@@ -54,6 +54,12 @@ TEST(LongRun, AVeryRareEscape) {
   EXPECT_NEAR(run.grid.mean_exit_time() / (std::exp(40.0) / 800.0), 1.0, 1e-4);
 }
 
+TEST(LongRun, AnExitThatAShortRunNeverSees) {
+  const Solved run(sde("'-20'", "[1]", "point = [0]", "end = 1",
+                       bounds("x", "0", "1", "['reflecting', 'absorbing']")));
+  EXPECT_NEAR(run.grid.mean_exit_time() / (std::exp(40.0) / 800.0), 1.0, 1e-4);
+}
+
 TEST(LongRun, RuinNeedNotBeCertain) {
   const std::string ruin = bounds("x", "0", "", "'absorbing'");
   const Solved gaining(sde("'1'", "[2]", "point = [3]", "end = inf", ruin));

@@ -39,8 +39,9 @@ class JumpAverager {
   std::vector<std::size_t> states_;  ///< Those that the surfaces depend on. No other is averaged.
   Program surfaces_;                 ///< Its variables are `states_`.
   bool surfaces_move_ = false;
-  std::vector<std::vector<std::array<double, 2>>>
-      cells_;  ///< Each one's value at each cell's faces.
+
+  /// Each of those states' values at each cell's faces.
+  std::vector<std::vector<std::array<double, 2>>> cells_;
   std::map<std::pair<Index, Index>, std::vector<Crossing>> crossings_;  ///< By box.
 };
 

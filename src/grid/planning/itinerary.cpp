@@ -264,7 +264,8 @@ std::vector<Leg> itinerary(const Problem& problem, const Planner& planner, doubl
       work += its;
     }
     const double greatest = std::ranges::max(legs, {}, &Leg::claim).claim;
-    for (Leg& leg : legs) leg.claim = std::max(leg.claim, least_claim * greatest);
+    const double least_part = std::max(least_claim, least_stage_tolerance / share);
+    for (Leg& leg : legs) leg.claim = std::max(leg.claim, least_part * greatest);
     if (work < least) best = legs;
     least = std::min(least, work);
     if (legs.size() == 1) break;

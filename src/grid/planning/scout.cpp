@@ -108,7 +108,11 @@ class Scout {
   std::vector<State> long_run(const State& start) {
     std::vector<double> times;
     for (int k = -decades; k <= decades; ++k) times.push_back(model_.start + std::pow(10.0, k));
-    return integrate(start, times);
+    std::vector<State> states = integrate(start, times);
+    // Errors are weighed by the start's spread, and from a point that may prove far too strict.
+    if (states.empty() || states.size() == times.size()) return states;
+    std::vector<State> again = integrate(states.back(), times);
+    return comes_to_rest(again) ? again : states;
   }
 
   [[nodiscard]] bool comes_to_rest(const std::vector<State>& states) const {

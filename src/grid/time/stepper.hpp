@@ -13,9 +13,8 @@ class TimeStepper {
  public:
   virtual ~TimeStepper() = default;
 
-  /// @param on_step  is told the time of the masses after each step, and `from` during a long one.
-  /// If
-  ///                 it throws Stopped, the masses are those of the last whole step.
+  /// @param on_step  is told the time of the masses after each step, and `from` during a long
+  ///                 one. If it throws Stopped, the masses are those of the last whole step.
   /// @return the time reached: `to`, or less once an implicit method would be cheaper
   /// @throws NumericalError if the masses do not stay bounded.
   virtual double advance(Field& masses, double from, double to,

@@ -18,6 +18,9 @@ constexpr int most_trials = 20;
 /// With fixed points, an L1 error estimate above this says that nothing is resolved.
 constexpr double unresolved = 0.2;
 
+/// The error that a cheap trial aims at.
+constexpr double pilot_error = 1e-3;
+
 /// By dimension: more points than this are worth a cheap trial first; and a trial of this many is
 /// the most that is run on a forecast alone.
 constexpr std::array<double, 3> cheap_points{3e3, 6e3, 1e5};
@@ -174,20 +177,40 @@ class Refiner {
     }
   }
 
-  void refine_to_tolerance() {
+  /// The first grid: the forecast's or, if that is costly, a cheap one of the same shape.
+  [[nodiscard]] GridPlan opening_plan() const {
     const std::size_t d = problem_.model.dimension();
-    double aim = tolerance_;
     // Eigenfunctions grow toward the tails, and so need the box of a tighter tolerance.
     const double tighter = stage_.options.modes > 0 ? 1e-3 : 1.0;
-    GridPlan plan = rescaled(planner_.forecast(tighter * aim), std::pow(tighter, 0.125));
-    if (count_points(plan) > cheap_points.at(d - 1)) {
-      aim = std::max(tolerance_, 1e-3);
-      const double most = d == 2 && std::isinf(problem_.times.back()) ? factorised_pilot_points
-                                                                      : pilot_points.at(d - 1);
-      plan = rescaled(plan,
-                      std::min(std::pow(tolerance_ / aim, 0.125),
-                               std::pow(most / count_points(plan), 1.0 / static_cast<double>(d))));
+    GridPlan plan = rescaled(planner_.forecast(tighter * tolerance_), std::pow(tighter, 0.125));
+    if (count_points(plan) <= cheap_points.at(d - 1)) return plan;
+    const double most = d == 2 && std::isinf(problem_.times.back()) ? factorised_pilot_points
+                                                                    : pilot_points.at(d - 1);
+    return rescaled(plan,
+                    std::min({1.0, std::pow(tolerance_ / pilot_error, 0.125),
+                              std::pow(most / count_points(plan), 1.0 / static_cast<double>(d))}));
+  }
+
+  /// @param stalls  how many trials in a row have not lowered the error
+  [[nodiscard]] GridPlan revised(const Survey& survey, int stalls) {
+    // While the box or the shape is in doubt, stay with cheap grids.
+    const bool in_doubt = survey.leak > pilot_error || survey.estimate > 3e-2;
+    double aim =
+        in_doubt ? std::max(0.4 * tolerance_, pilot_error) : 0.4 * tolerance_ / (1.0 + stalls);
+    // A rough grid overstates its error, so one long leap would ask for far too many points.
+    if (problem_.model.dimension() > 1 && !in_doubt && survey.estimate > 3e-3) {
+      aim = aim < 1e-6 ? 3e-5 : std::min(4.0 * aim, std::max(aim, 0.1 * survey.estimate));
     }
+    GridPlan plan = planner_.revise(stage_.plan, survey, tolerance_, aim);
+    if (in_doubt || stalls > 0) plan = damped(plan);
+    // Then the roughness does not show where the error arises.
+    if (stalls > 0 && count_points(plan) < 1.1 * count_points(stage_.plan))
+      plan = rescaled(plan, 1.2);
+    return plan;
+  }
+
+  void refine_to_tolerance() {
+    GridPlan plan = opening_plan();
     int extra_trials = 0;
     int stalls = 0;
     double best = INFINITY;
@@ -207,17 +230,10 @@ class Refiner {
       stalls = has_stalled && (!small_box || best < 1e-7) ? stalls + 1 : 0;
       best = small_box && survey.estimate > 1e-7 ? INFINITY : std::min(best, survey.estimate);
       // Near rounding level, more points only add to the error.
-      if (stalls >= (survey.estimate < 1e-9 ? 1 : survey.estimate < 1e-7 ? 2 : 4)) break;
-      // While the box or the shape is in doubt, stay with cheap grids.
-      const bool in_doubt = survey.leak > 1e-3 || survey.estimate > 3e-2;
-      aim = in_doubt ? std::max(0.4 * tolerance_, 1e-3) : 0.4 * tolerance_ / (1.0 + stalls);
-      // From so rough a grid, one long leap would ask for far too many points.
-      if (d > 1 && survey.estimate > 3e-3 && aim < 1e-6) aim = 3e-5;
-      plan = planner_.revise(plan, survey, tolerance_, aim);
-      if (in_doubt || stalls > 0) plan = damped(plan);
-      // The roughness does not show where this error arises.
-      if (stalls > 0 && count_points(plan) < 1.1 * count_points(stage_.plan))
-        plan = rescaled(plan, 1.2);
+      const bool nearly_met = survey.estimate <= tolerance_;
+      if (stalls >= (nearly_met || survey.estimate >= 1e-7 ? 4 : survey.estimate < 1e-9 ? 1 : 2))
+        break;
+      plan = revised(survey, stalls);
     }
     throw NumericalError(
         fmt::format("the grid does not resolve the density to grid.tolerance = {:g}: on {} points, "
