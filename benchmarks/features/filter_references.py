@@ -37,7 +37,11 @@ def _count_model(pull: float, sigma: float, points: int) -> tuple[Array, Array, 
     x, cell = np.linspace(-4, 4, points, retstep=True)
     spread = sigma * np.sqrt(-np.expm1(-2 * pull * GAP) / (2 * pull))
     move = cell * np.exp(-0.5 * ((x[:, None] - np.exp(-pull * GAP) * x) / spread) ** 2)
-    return x, cell * np.exp(-0.5 * (x / 0.6) ** 2) / (0.6 * ROOT_TWO_PI), move / (spread * ROOT_TWO_PI)
+    return (
+        x,
+        cell * np.exp(-0.5 * (x / 0.6) ** 2) / (0.6 * ROOT_TWO_PI),
+        move / (spread * ROOT_TWO_PI),
+    )
 
 
 def _count_likelihoods(y: Array, x: Array) -> Array:

@@ -49,5 +49,3 @@ def assert_follows(group, mean, covariance, tolerance):
 def assert_kalman(group, exact, tolerance):
     assert_follows(group, exact.mean, exact.covariance, tolerance)
     assert_allclose(values(group, "log_likelihood"), exact.log_likelihood, rtol=0, atol=tolerance)
-
-
