@@ -39,7 +39,9 @@ def test_the_limit_lies_beyond_a_high_barrier(tmp_path):
 
 
 def test_a_drift_may_have_poles_at_the_walls(tmp_path):
-    more = 'domain.x = {lower = 0, upper = "pi", boundary = "reflecting"}\nexpectations.c = "cos(x)"'
+    more = (
+        'domain.x = {lower = 0, upper = "pi", boundary = "reflecting"}\nexpectations.c = "cos(x)"'
+    )
     member = projected(tmp_path, scalar("cos(x)/sin(x)"), [0.3], 1, more)
     exact = np.cos(0.3) * np.exp(-2 * values(member, "time"))
     np.testing.assert_allclose(values(member, "expectations/c"), exact, atol=1e-4)
@@ -48,6 +50,13 @@ def test_a_drift_may_have_poles_at_the_walls(tmp_path):
 def test_a_variance_that_the_tail_decides_has_settled_too(tmp_path):
     member = projected(tmp_path, scalar("0.1*(1 - x)", "0.3*x"), [1], "inf")
     assert values(member, "covariance")[-1].item() == pytest.approx(0.09 / 0.11, rel=5e-3)
+
+
+def test_the_last_few_survivors_do_not_fail_a_run(tmp_path):
+    wall = 'domain.x = {upper = 100, boundary = "absorbing"}'
+    member = projected(tmp_path, scalar(1, 0.3), [0], 110, wall)
+    exact = stats.invgauss(9e-4, scale=1e4 / 0.09).sf(values(member, "time"))
+    np.testing.assert_allclose(values(member, "mass"), exact, atol=1e-4)
 
 
 WELLS = 'state = ["x", "y"], drift = ["1.5 - 80*x*(x^2 - 1)", "-y"], noise = [[1.4, 0], [0, 1]]'

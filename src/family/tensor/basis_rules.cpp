@@ -116,8 +116,7 @@ class Panels {
   /// Most nodes share their coordinate with many others, so recent ones are remembered.
   [[nodiscard]] Placed at(double coordinate) {
     if (!axis_.is_singular()) return {coordinate};
-    auto& [key, node] =
-        recent_[static_cast<std::size_t>((1.0 + coordinate) * 1e9) % recent_.size()];
+    auto& [key, node] = recent_[static_cast<std::size_t>((1.0 + coordinate) * 1e9) % remembered];
     if (key != coordinate) std::tie(key, node) = std::pair{coordinate, map(coordinate)};
     return node;
   }
@@ -146,7 +145,8 @@ class Panels {
 
   const BasisAxis& axis_;
   Rule cuts_;
-  std::vector<std::pair<double, Placed>> recent_{1021, {NAN, {}}};
+  static constexpr std::size_t remembered = 1021;
+  std::vector<std::pair<double, Placed>> recent_{remembered, {NAN, {}}};
 };
 
 }  // namespace

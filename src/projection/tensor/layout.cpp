@@ -88,11 +88,20 @@ BySide<double> mass_near_walls(const Chart& chart, const Rule& law, double depth
       masses[2 * i + 1] = masses[2 * i];
       continue;
     }
+    if (std::isinf(range.lower.at) && std::isinf(range.upper.at)) continue;
     const double mean = as_vector(y).dot(as_vector(law.weights));
+    const double low = (1.0 - depth) * range.lower.at + depth * mean;
+    const double high = (1.0 - depth) * range.upper.at + depth * mean;
+    double below = 0.0;
+    double above = 0.0;
+#pragma omp simd reduction(+ : below, above)
     for (std::size_t n = 0; n < y.size(); ++n) {
-      if (y[n] < (1.0 - depth) * range.lower.at + depth * mean) masses[2 * i] += law.weights[n];
-      if (y[n] > (1.0 - depth) * range.upper.at + depth * mean) masses[2 * i + 1] += law.weights[n];
+      const double weight = law.weights[n];
+      below += y[n] < low ? weight : 0.0;
+      above += y[n] > high ? weight : 0.0;
     }
+    masses[2 * i] = below;
+    masses[2 * i + 1] = above;
   }
   return masses;
 }

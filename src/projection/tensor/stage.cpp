@@ -165,6 +165,7 @@ void Stage::check_rim(const TensorMember& density) const {
   for (std::size_t n = 0; n < fine.weights.size(); ++n) {
     if (family_.basis().on_rim(fine.nodes, n)) rim += fine.weights[n];
   }
+  rim *= density.mass();
   const auto [loose, confined] = equation_.rim();
   const double share = confined > 0.0 ? confined / (loose + confined) : 0.0;
   if (rim * (1.0 - share) > most_rim_mass) {
