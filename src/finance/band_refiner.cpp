@@ -13,6 +13,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/grid/outline.hpp"
 #include "fisherflow/grid/solve.hpp"
+#include "fisherflow/grid/stranded_mass.hpp"
 
 namespace fisherflow {
 namespace {
@@ -35,6 +36,9 @@ constexpr double mildest_shrink = 0.9;
 /// The relative error that the forward may have on a grid that has not been checked.
 constexpr double unchecked_forward = 0.05;
 
+/// A mass that such a grid may put in the wrong place.
+constexpr double unchecked_mass = 1e-3;
+
 /// By dimension: the most points that thin tails may ask for, and the most of all.
 constexpr std::array<double, 3> tail_points{2e3, 6e4, 4e5};
 constexpr std::array<double, 3> most_points{1e5, 1e6, 2e7};
@@ -48,6 +52,7 @@ struct Pass {
   std::vector<GridLaw> laws{};
   std::vector<Smile> smiles{};
   std::vector<std::vector<Outline>> outlines{};  ///< By state, then time.
+  StrandedMass stranded{};
 };
 
 class BandRefiner {
@@ -91,10 +96,12 @@ class BandRefiner {
     for (const AxisPlan& axis : plan) damped_.push_back(axis.damped);
     // A shear turns noise into drift.
     if (task_.is_sheared) damped_[task_.asset.leading_state] = true;
-    outlines_ = solve_steadily(plan).outlines;
+    const Pass pilot = solve_steadily(plan);
+    outlines_ = pilot.outlines;
     for (std::size_t i = 0; i < plan.size(); ++i)
       plan[i] = lay(i, {.cell = 1.3 * levels_[i].cell, .cut = levels_[i].cut}, true);
     const Pass pass = solve_steadily(plan);
+    reject_stranded(pass, pilot, unchecked_mass);
     outlines_ = pass.outlines;
     for (std::size_t e = 0; e < expiries_.size(); ++e)
       check_forward(e, pass.smiles[e], unchecked_forward);
@@ -133,9 +140,17 @@ class BandRefiner {
           lay(i, {companion_cell * levels_[i].cell, levels_[i].cut, companion_extent}, false);
       companions.push_back(solve_steadily(coarse, false));
     }
+    reject_stranded(fine, companions[task_.asset.leading_state], tolerance_);
     band_.plan = plan;
     fine_ = std::move(fine);
     return judge(companions);
+  }
+
+  /// @throws InputError if over `least` of the mass has reached a place where a formula is
+  /// undefined.
+  void reject_stranded(const Pass& pass, const Pass& other, double least) const {
+    if (pass.stranded.mass > least && pass.stranded.agrees_with(other.stranded))
+      model_.reject_coefficients_at(pass.stranded.time, pass.stranded.point);
   }
 
   /// A series that is cut short errs most in the tails, so it must be good to the least price.
@@ -198,6 +213,8 @@ class BandRefiner {
     const Model model =
         under_ceiling(task_.asset, (outlined ? 1.0 : 0.5) * band_.ceiling, budget.horizon);
     GridSolver solver(task_.comm, model, plan, budget);
+    if (const StrandedMass start = stranded_mass(solver); start.mass > 0.5)
+      model_.reject_coefficients_at(start.time, start.point);
     const std::string stage = "prices on " + shape(plan);
     const auto advance = [&](double t) {
       solver.advance_to(t, [&](double now) {
@@ -224,6 +241,7 @@ class BandRefiner {
       const Smile& smile = pass.smiles.emplace_back(task_.market, task_.asset, expiry, law);
       if (outlined) keep(aimed(outlines_of(solver), law, smile, expiry));
     }
+    pass.stranded = stranded_mass(solver);
     return pass;
   }
 

@@ -275,6 +275,16 @@ TEST(GridPrices, CatchAWrongDriftHoweverSmall) {
   EXPECT_NEAR(price("0.05*t - v/2").quotes[0].call, 8.909032, 4e-4);
 }
 
+TEST(GridPrices, BlameAFormulaThatIsUndefinedWhereMassGoes) {
+  const auto price = [](const std::string& noise) {
+    return MarketTrial(absorbed_text, {"model.noise=[[\"" + noise + "\"]]"}).on_grid();
+  };
+  for (const char* noise : {"S*(0.2 + 0.1*sqrt(1.2 - S))", "S*(0.2 + 0.01*sqrt(2.5 - S))", "S/t"})
+    EXPECT_THAT([&] { price(noise); }, ThrowsMessage<InputError>(HasSubstr("model.noise")))
+        << noise;
+  EXPECT_EQ(price("S*(0.2 + 0.001*sqrt(9 - S))").failure, "");
+}
+
 double projection_error(const Heston& model, std::size_t degree) {
   MarketTrial trial(heston_text(model), {thirteen_strikes});
   for (Quote& quote : trial.given.market.quotes)
