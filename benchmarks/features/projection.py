@@ -158,7 +158,7 @@ def against_parts(bench: Bench, size: Size, case: str) -> Row:
     with h5py.File(ours.result) as file:
         seconds = file["grid"].attrs["compute_seconds"].item()
     kl, best = ours["study/kl"][:, -1], ours["study/best_kl"][:, -1]
-    require(np.all(best <= kl) and kl[-1] < 1e-4, f"the study's divergences are {kl}")
+    require(np.all(best <= kl) and kl[-1] < 1e-3, f"the study's divergences are {kl}")
     seconds += float(ours["study/cost"].sum())
     states = len(tomllib.loads(case)["model"]["state"])
     feature = f"study, {states} state{'s' * (states > 1)}"

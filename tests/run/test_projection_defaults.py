@@ -1,4 +1,4 @@
-"""With no [family] table, `project` is right to its tolerance or ends with status 3 and the cause."""
+"""By default, `project` is right to its tolerance or ends with status 3 and the cause."""
 
 import numpy as np
 import pytest
