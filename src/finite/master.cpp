@@ -1,16 +1,14 @@
 #include "fisherflow/finite/master.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "family/dense.hpp"
+#include "finite/master_results.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/finite/chain.hpp"
-#include "fisherflow/model/problem.hpp"
 #include "fisherflow/numerics/switching_solver.hpp"
 
 namespace fisherflow {
@@ -18,19 +16,6 @@ namespace {
 
 /// The result holds the whole law while all its times fit in this many numbers.
 constexpr std::size_t max_stored_probabilities = std::size_t{1} << 24;
-
-/// One method's results so far, time after time.
-struct History {
-  std::vector<std::vector<double>> moments{};  ///< Of `Study::observed_`.
-  std::vector<double> theta{}, eta{}, residual{}, kl{}, best_kl{}, hellinger{}, error_estimate{};
-  double seconds = 0.0;
-  std::string failure{};
-};
-
-auto members_of(History& h) {
-  return std::tie(h.moments, h.theta, h.eta, h.residual, h.kl, h.best_kl, h.hellinger,
-                  h.error_estimate, h.seconds, h.failure);
-}
 
 class Study {
  public:
@@ -41,13 +26,6 @@ class Study {
         members_(problem.families.size()),
         solvers_(members_.size()) {
     for (const auto& sets : problem.families) families_.emplace_back(space_, sets, scratch_);
-    for (std::size_t i = 0; i < space_.spins(); ++i) {
-      for (std::size_t j = 0; j < space_.spins(); ++j) observed_.push_back(1U << i | 1U << j);
-    }
-    observed_.push_back(0);
-    for (const auto& [name, polynomial] : problem.expectations) {
-      for (const auto& [set, coefficient] : polynomial) observed_.push_back(mask_of(set));
-    }
     fill_law(space_, problem.start, law_);
   }
 
@@ -81,7 +59,9 @@ class Study {
     }
   }
 
-  std::vector<MasterScore> write(Sink& sink) const;
+  std::vector<MasterScore> write(Sink& sink) const {
+    return write_master_study(problem_, truth_, members_, laws_, sink);
+  }
 
  private:
   [[nodiscard]] bool keeps_law() const {
@@ -185,7 +165,7 @@ class Study {
   }
 
   void step_member(std::size_t m) {
-    History& member = members_[m];
+    MasterHistory& member = members_[m];
     const SpinFamily& family = families_[m];
     if (!member.failure.empty()) return;
     if (!solvers_[m]) {
@@ -218,8 +198,6 @@ class Study {
     }
   }
 
-  [[nodiscard]] Record method_record(std::string name, const History& history) const;
-
   const MasterProblem& problem_;
   StateSpace space_;
   Chain chain_;
@@ -227,119 +205,16 @@ class Study {
   StateVector law_ = space_.vector();
   SpinFamily::Scratch scratch_{space_.vector(), space_.vector()};
   std::vector<SpinFamily> families_;
-  std::vector<Mask> observed_;  ///< Each pair of spins or one spin, the mass, and the expectations.
+  std::vector<Mask> observed_ = observed_sets(problem_);
 
   double time_ = problem_.times.front();
   double error_ = 0.0;
   bool is_on_edge_ = false;
   std::vector<double> laws_;
-  History truth_;
-  std::vector<History> members_;
+  MasterHistory truth_;
+  std::vector<MasterHistory> members_;
   std::vector<std::optional<SwitchingSolver>> solvers_;
 };
-
-Record Study::method_record(std::string name, const History& history) const {
-  const std::size_t spins = space_.spins();
-  Problem names;
-  names.model.state = problem_.spins;
-  for (const auto& expectation : problem_.expectations)
-    names.expectations.push_back({expectation.first, {}});
-  std::vector<Summary> summaries;
-  for (const std::vector<double>& moments : history.moments) {
-    Summary summary{
-        problem_.times[summaries.size()], moments[spins * spins], {{}, Matrix(spins, spins)}};
-    for (std::size_t i = 0; i < spins; ++i) summary.moments.mean.push_back(moments[i * spins + i]);
-    for (std::size_t i = 0; i < spins; ++i) {
-      for (std::size_t j = 0; j < spins; ++j) {
-        summary.moments.covariance(i, j) = (i == j ? 1.0 : moments[i * spins + j]) -
-                                           summary.moments.mean[i] * summary.moments.mean[j];
-      }
-    }
-    std::size_t next = spins * spins + 1;
-    for (const auto& expectation : problem_.expectations) {
-      double& sum = summary.expectations.emplace_back();
-      for (const auto& [set, coefficient] : expectation.second)
-        sum += coefficient * moments[next++];
-    }
-    summaries.push_back(summary);
-  }
-  Record record = summary_record(std::move(name), names, summaries);
-  record.attributes = {
-      {"status", history.failure.empty() ? "complete" : "failed: " + history.failure},
-      {"compute_seconds", history.seconds}};
-  return record;
-}
-
-std::vector<MasterScore> Study::write(Sink& sink) const {
-  const Dimension time{"time", problem_.times.size()};
-  Record grid = method_record("grid", truth_);
-  grid.datasets.push_back({"error_estimate", {time}, truth_.error_estimate});
-  if (keeps_law()) grid.datasets.push_back({"density", {time, {"point", space_.states()}}, laws_});
-  sink.write("/", grid);
-
-  std::vector<MasterScore> scores;
-  std::vector<std::string> names;
-  std::vector<std::int64_t> degrees;
-  std::vector<std::int64_t> dimensions;
-  for (std::size_t m = 0; m < members_.size(); ++m) {
-    const History& member = members_[m];
-    degrees.push_back(std::ssize(problem_.families[m].back()));
-    dimensions.push_back(std::ssize(families_[m].sets()));
-    Record record =
-        method_record(names.emplace_back(fmt::format("graphical_{}", degrees.back())), member);
-    std::vector<std::string> products;
-    for (const SpinSet& set : problem_.families[m]) {
-      if (mask_of(set) < space_.states()) products.push_back(product_name(set, problem_.spins));
-    }
-    const Dimension reached{"time", member.moments.size()};
-    const Dimension statistic{"statistic", products.size()};
-    record.datasets.insert(record.datasets.end(), {{"statistic", {statistic}, products},
-                                                   {"theta", {reached, statistic}, member.theta},
-                                                   {"eta", {reached, statistic}, member.eta},
-                                                   {"residual", {reached}, member.residual}});
-    record.attributes.insert(
-        record.attributes.end(),
-        {{"kind", "graphical"}, {"degree", degrees.back()}, {"dimension", dimensions.back()}});
-    sink.write("/projection", record);
-    const auto last = [](const std::vector<double>& values) {
-      return values.empty() ? NAN : values.back();
-    };
-    scores.push_back({names.back(), products.size(), last(member.kl), last(member.best_kl),
-                      last(member.hellinger), last(member.residual), member.failure});
-  }
-
-  const Dimension member{"member", names.size()};
-  Record study{"study",
-               {},
-               {{"member", {member}, names},
-                {"time", {time}, problem_.times},
-                {"degree", {member}, degrees},
-                {"dimension", {member}, dimensions}}};
-  const auto table = [&](std::vector<double> History::*column) {
-    std::vector<double> values;
-    for (const History& one : members_) {
-      values.insert(values.end(), (one.*column).begin(), (one.*column).end());
-      values.resize(values.size() + time.size - (one.*column).size(), NAN);
-    }
-    return values;
-  };
-  std::vector<double> floors;
-  std::vector<std::int64_t> hidden;
-  for (const double kl : table(&History::kl)) {
-    floors.push_back(truth_.error_estimate[floors.size() % time.size] + Chain::step_error);
-    hidden.push_back(kl < floors.back() ? 1 : 0);
-  }
-  for (const auto& [name, column] : {std::pair("kl", &History::kl),
-                                     {"best_kl", &History::best_kl},
-                                     {"hellinger", &History::hellinger},
-                                     {"residual", &History::residual}}) {
-    study.datasets.push_back({name, {member, time}, table(column)});
-  }
-  study.datasets.insert(study.datasets.end(),
-                        {{"kl_floor", {member, time}, floors}, {"hidden", {member, time}, hidden}});
-  sink.write("/", study);
-  return scores;
-}
 
 }  // namespace
 
