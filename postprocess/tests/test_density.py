@@ -10,6 +10,7 @@ from fisherflow.families.formula import evaluate
 
 WALLS = "domain.x={lower=-1.5,upper=1.5,boundary=['reflecting','absorbing']}"
 POSITIVE = ["domain.x={lower=0,boundary='reflecting'}", "initial={point=[0.5]}"]
+FAR = ["model.drift=['-(x - 1000)^3']", "initial.mean=[1000.3]", "time.end=0.5"]
 SQUARE_ROOT = ["model.drift=['1 - x']", "model.noise=[['0.9*sqrt(x)']]", "initial={point=[0.4]}"]
 
 
@@ -56,6 +57,7 @@ def test_a_tamed_member_matches_the_program(tmp_path, case, assignments):
         ("double_well", ["family={kind='eigenfunctions',degree=3}"]),
         ("double_well", [WALLS, "family={kind='polynomial',degree=4}"]),
         ("double_well", [*SQUARE_ROOT, "family={kind='eigenfunctions',degree=2}"]),
+        ("double_well", [*FAR, "family={kind='polynomial',degree=4}"]),
         ("mixture", []),
         ("pearson", []),
     ],
@@ -132,3 +134,10 @@ def test_every_function_of_a_case_can_be_evaluated(tmp_path):
     family = f"family={{kind='polynomial',degree=2,background='exp(({' + '.join(terms)})/20)'}}"
     with fisherflow.open(compute(tmp_path, "project", "double_well", family)) as tree:
         assert_matches_sketches(tree["projection/polynomial_2"])
+
+
+def test_a_density_is_zero_beyond_its_wall(tmp_path):
+    settings = [POSITIVE[0], "model.drift=['-x']", "family={kind='student'}"]
+    with fisherflow.open(compute(tmp_path, "project", "double_well", *settings)) as tree:
+        outside, inside = fisherflow.density(tree["projection/student_2"], {"x": [-0.1, 0.1]}, 2)
+    assert outside == 0 < inside
