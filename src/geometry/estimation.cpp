@@ -16,6 +16,9 @@ using Eigen::Index;
 /// Samples in one block, whose terms stay in cache.
 constexpr std::size_t block_size = 1024;
 
+/// After so many, a search is creeping along the family's edge. In several variables that is dear.
+constexpr int most_failed_integrals = 40;
+
 /// So many samples find a start from which all of them need only a few steps.
 constexpr std::size_t scouting_samples = 4000;
 
@@ -123,14 +126,18 @@ class Loss {
   /// From the first of the starts that leads to one.
   [[nodiscard]] std::optional<std::vector<double>> minimum(
       const std::vector<std::vector<double>>& starts) const {
+    int failures = 0;
     const auto guarded = [&](std::span<const double> theta) {
+      if (samples_.rows() > 1 && failures > most_failed_integrals) return Expansion{NAN};
       try {
         return at(theta);
       } catch (const NumericalError&) {
+        ++failures;
         return Expansion{NAN};
       }
     };
     for (const std::vector<double>& start : starts) {
+      failures = 0;
       // Only a log-likelihood is free of the data's units.
       const double factor = estimator_.matches_scores ? 1.0 : power();
       const double size = factor == 0.0 ? 0.0 : std::abs(factor * guarded(start).value);

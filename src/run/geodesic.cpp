@@ -171,8 +171,13 @@ void add_family_geometry(const GeodesicCase& input, const Matrix& path, Record& 
   for (std::size_t k = 0; k < path.rows(); ++k) {
     const auto theta = path.row(k);
     metrics.push_back(flat(family.metric(theta)));
-    if (has_tensors && !input.connection.is_finsler)
-      symbols.push_back(flat(family.christoffel(theta, input.connection.alpha)));
+    if (has_tensors && !input.connection.is_finsler) {
+      try {
+        symbols.push_back(flat(family.christoffel(theta, input.connection.alpha)));
+      } catch (const NumericalError&) {  // A path in closed form can outrun the quadrature.
+        symbols.emplace_back(first.size * first.size * first.size, NAN);
+      }
+    }
     if (has_tensors && family.formula().supports.size() == 1)
       curvatures.push_back(or_unknown([&] { return family.efron_curvature(theta); }));
   }
