@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "finance/band.hpp"
-#include "finance/ceiling.hpp"
+#include "finance/rewriting/ceiling.hpp"
 #include "finance/verdict.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/grid/outline.hpp"
@@ -136,8 +136,9 @@ class BandRefiner {
     std::vector<Pass> companions;
     for (std::size_t i = 0; i < plan.size(); ++i) {
       GridPlan coarse = plan;
-      coarse[i] =
-          lay(i, {companion_cell * levels_[i].cell, levels_[i].cut, companion_extent}, false);
+      coarse[i] = lay(
+          i, {companion_cell * levels_[i].cell, companion_cut * levels_[i].cut, companion_extent},
+          false);
       companions.push_back(solve_steadily(coarse, false));
     }
     reject_stranded(fine, companions[task_.asset.leading_state], tolerance_);

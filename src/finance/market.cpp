@@ -7,7 +7,7 @@
 #include <map>
 #include <numeric>
 
-#include "finance/quiet_states.hpp"
+#include "finance/rewriting/quiet_states.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"

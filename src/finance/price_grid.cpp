@@ -3,7 +3,7 @@
 
 #include "finance/band.hpp"
 
-#include "finance/shear.hpp"
+#include "finance/rewriting/shear.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 

@@ -10,9 +10,11 @@
 
 namespace fisherflow {
 
-/// A companion grid's cells and box on one axis, relative to the grid's own.
+/// A companion grid's cells and box on one axis, relative to the grid's own. Under a power tail a
+/// shorter box loses hardly more, so it also leaves out several times the mass.
 inline constexpr double companion_cell = 4.0 / 3.0;
-inline constexpr double companion_extent = 0.9;
+inline constexpr double companion_extent = 0.94;
+inline constexpr double companion_cut = 4.0;
 
 /// One quote's error in price, by the axis that causes it.
 struct Verdict {

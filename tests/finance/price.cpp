@@ -93,6 +93,19 @@ TEST(GridPrices, KeepSabrsSymmetryUnderALargeVolatilityOfVolatility) {
   EXPECT_NEAR(prices.quotes[0].implied_vol, prices.quotes[1].implied_vol, 2e-5);
 }
 
+// The exact values are from an integral of McKean's heat kernel.
+TEST(GridPrices, HoldTheToleranceUnderNormalSabrsLongTails) {
+  const Prices prices = MarketTrial(R"toml(
+    model = { state = ["F", "a"], drift = [0, 0], noise = [["a", 0], [0, "0.4*a"]] }
+    initial.point = [0.04, 0.006]
+    market = { asset = "F", strikes = [0.02, 0.04, 0.06], maturities = [2] }
+  )toml")
+                            .on_grid();
+  const std::array exact{0.25790352, 0.15421646, 0.15031729};
+  for (std::size_t q = 0; q < exact.size(); ++q)
+    EXPECT_NEAR(prices.quotes[q].implied_vol, exact.at(q), 1e-5) << q;
+}
+
 TEST(GridPrices, FollowTheTolerance) {
   MarketTrial trial(heston_text({}));
   const std::vector<Quote>& quotes = trial.given.market.quotes = heston_quotes({}, {1.0}, 2.0);

@@ -1,11 +1,11 @@
-#include "finance/frozen_grids.hpp"
+#include "finance/calibration/frozen_grids.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "finance/ceiling.hpp"
 #include "finance/grid_law.hpp"
-#include "finance/shear.hpp"
+#include "finance/rewriting/ceiling.hpp"
+#include "finance/rewriting/shear.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/program.hpp"
 

@@ -1,4 +1,4 @@
-#include "finance/quiet_states.hpp"
+#include "finance/rewriting/quiet_states.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "finance/frozen_grids.hpp"
+#include "finance/calibration/frozen_grids.hpp"
 #include "fisherflow/finance/calibrate.hpp"
 
 namespace fisherflow {

@@ -1,8 +1,8 @@
-#include "finance/shear.hpp"
+#include "finance/rewriting/shear.hpp"
 
 #include <cmath>
 
-#include "finance/quiet_states.hpp"
+#include "finance/rewriting/quiet_states.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
 

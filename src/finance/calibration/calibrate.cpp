@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 
-#include "finance/fences.hpp"
-#include "finance/surrogate.hpp"
+#include "finance/calibration/fences.hpp"
+#include "finance/calibration/saddles.hpp"
+#include "finance/calibration/surrogate.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/optimise.hpp"
 
@@ -165,45 +165,10 @@ class Calibrator {
   }
 
   void descend(double relative, double absolute) {
-    while (!search(relative, absolute)) leap_over_saddles();
-  }
-
-  /// If the quotes want the product of two parameters to change its sign, as they do that of eta
-  /// and rho after a start with the wrong skew, the search takes both to zero, where each hides the
-  /// other. So a pair that has faded is tried once at its start, with one sign turned.
-  void leap_over_saddles() {
-    const std::vector<double> start = free_.of(parameters_);
-    const auto has_faded = [&](std::size_t i) {
-      return std::abs(best_.point[i]) < (is_crawling_ ? 1.0 : faded_share) * std::abs(start[i]);
-    };
-    for (std::size_t i = 0; i < start.size(); ++i) {
-      for (std::size_t j = i + 1; j < start.size(); ++j) {
-        if (!has_faded(i) || !has_faded(j) || !tried_pairs_.emplace(i, j).second) continue;
-        std::vector<double> point = best_.point;
-        point[i] = start[i];
-        point[j] = -start[j];
-        if (!keeps_boundaries(point)) {
-          point[i] = -start[i];
-          point[j] = start[j];
-        }
-        if (keeps_boundaries(point)) move_if_better(point);
-      }
+    while (!search(relative, absolute)) {
+      for (const auto& leap : saddles_.leaps_from(best_.point, is_crawling_ ? 1.0 : faded_share))
+        move_if_better(leap);
     }
-  }
-
-  /// A sign that turns the drift at an edge, as that of a long-run variance does, makes a model
-  /// that is of no use and dear to solve.
-  [[nodiscard]] bool keeps_boundaries(std::span<const double> point) const {
-    if (!is_valid(point)) return false;
-    const auto domain_at = [&](std::span<const double> values) {
-      return make_model(market_.model(), values, market_.start(), market_.expiries().back().time)
-          .domain;
-    };
-    return std::ranges::equal(domain_at(free_.into(parameters_, point)), domain_at(parameters_),
-                              [](const Range& a, const Range& b) {
-                                return a.lower.boundary == b.lower.boundary &&
-                                       a.upper.boundary == b.upper.boundary;
-                              });
   }
 
   void move_if_better(const std::vector<double>& point) {
@@ -223,9 +188,6 @@ class Calibrator {
   }
 
   [[nodiscard]] bool is_valid(std::span<const double> point) const {
-    for (std::size_t i = 0; i < point.size(); ++i) {
-      if (point[i] < free_.lower[i] || point[i] > free_.upper[i]) return false;
-    }
     try {
       static_cast<void>(model_at(point));
       return true;
@@ -292,11 +254,12 @@ class Calibrator {
   double noise_ = 0.0;  ///< The sum of squares of errors as large as the tolerance.
   Surrogate surrogate_;
   Fences fences_;
+  Saddles saddles_{market_, parameters_, free_};
   Optimum best_;
   Fit fit_;
   std::size_t searches_ = 0;
   bool is_crawling_ = false;
-  std::set<std::pair<std::size_t, std::size_t>> tried_pairs_;
+
   std::vector<double> latest_;  ///< The best point of the search that is under way.
   std::vector<double> priced_;  ///< The point of the last fine solve.
 

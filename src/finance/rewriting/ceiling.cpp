@@ -1,4 +1,4 @@
-#include "finance/ceiling.hpp"
+#include "finance/rewriting/ceiling.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "finance/fences.hpp"
+#include "finance/calibration/fences.hpp"
 
 #include <fmt/format.h>
 

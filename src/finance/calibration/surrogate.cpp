@@ -1,4 +1,4 @@
-#include "finance/surrogate.hpp"
+#include "finance/calibration/surrogate.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 // To first order an option's implied variance is the mean of the local variance over the paths that
 // end at its strike. Under Black's model those are a Brownian bridge: at the part u of the life,
 // log(S / F) is normal with mean u k and variance u (1 - u) s^2, for the log-strike k and spread s.
-#include "finance/leverage_table.hpp"
+#include "finance/calibration/leverage_table.hpp"
 
 #include <fmt/format.h>
 

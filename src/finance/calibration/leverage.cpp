@@ -13,8 +13,8 @@
 #include <cmath>
 #include <deque>
 
-#include "finance/leverage_table.hpp"
-#include "finance/surrogate.hpp"
+#include "finance/calibration/leverage_table.hpp"
+#include "finance/calibration/surrogate.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/interpolation.hpp"
 
