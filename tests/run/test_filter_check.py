@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from filtering import BOTH, DECAY, SENSOR, assert_follows, filtered
-from program import values
+from program import run, values
 
 # Each datum leaves a peak in every turn of the sine, far more than a member can draw.
 MANY_MODES = """
@@ -47,6 +47,26 @@ def test_the_first_filter_that_is_accurate_answers(tmp_path, changes, answer):
 def test_a_datum_far_in_the_tail_beside_a_wall_is_followed(tmp_path):
     case = DECAY + SENSOR + '[domain.x]\nlower = 0\nboundary = "reflecting"', [1, 2], [0.5, 7]
     assert_meets_its_tolerance(filtered(tmp_path, *case), grid(tmp_path, *case))
+
+
+def test_the_grid_answers_first_at_a_wall_unless_a_projection_is_asked_for(tmp_path):
+    wall = '[domain.x]\nlower = 0\nboundary = "reflecting"'
+    case = DECAY + SENSOR + wall, [1, 2, 3], [0.5, 0.1, 0.9]
+    tree = filtered(tmp_path, *case)
+    assert list(tree.children) == ["grid"]
+    assert "tamed_8 would be slower" in run(tmp_path, "filter", "case.toml").output
+    for change in ("filter.methods=projection", "filter.predictor=cvode"):
+        assert_meets_its_tolerance(tree, filtered(tmp_path, *case, change)["tamed_8"])
+
+
+def test_a_higher_member_that_answers_has_every_output(tmp_path):
+    changes = "observation.sensor=x + 0.7*sin(2*x)", "filter.smooth=true"
+    tree = filtered(tmp_path, MANY_MODES, TIMES, DATA, *changes)
+    truth = grid(tmp_path, MANY_MODES, TIMES, DATA, *changes)
+    assert list(tree.children) == ["tamed_16"]
+    assert_meets_its_tolerance(tree, truth)
+    for name in ("quantiles", "sensor_mean", "smoothed/mean"):
+        np.testing.assert_allclose(values(tree["tamed_16"], name), values(truth, name), atol=0.02)
 
 
 def test_only_a_member_answers_for_a_projection_that_is_asked_for(tmp_path):

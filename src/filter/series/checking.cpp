@@ -106,6 +106,25 @@ double largest(const std::vector<double>& errors) {
   return errors.empty() ? 0.0 : std::ranges::max(errors);
 }
 
+bool is_sound(const SeriesRun& run, double tolerance) {
+  if (!run.failure().empty()) return false;
+  return run.method().kind == FilterKind::grid ? largest(run.residuals()) <= tolerance
+                                               : (run.all_flags() & doubts) == 0;
+}
+
+/// Null if the method cannot take the model.
+std::shared_ptr<SeriesRun> run_witness(const Series& series, const FilterMethod& method,
+                                       const std::optional<FilterOutputs>& outputs,
+                                       const Checkpoint& checkpoint) {
+  auto run = std::make_shared<SeriesRun>(series, method, outputs);
+  try {
+    run->filter(checkpoint.within(method_name(method)));
+  } catch (const InputError&) {
+    return nullptr;
+  }
+  return run;
+}
+
 class Trial {
  public:
   Trial(const Series& series, const SeriesRun& member)
@@ -121,15 +140,16 @@ class Trial {
     // The grid is dear, and where it may answer it is likely to.
     const bool is_grid = method.kind == FilterKind::grid;
     const bool answers = is_grid && check_.substitutes == Substitutes::any;
-    const Witness witness{number, std::make_shared<SeriesRun>(
-                                      series_, method, answers ? member_.outputs() : std::nullopt)};
-    try {
-      witness.run->filter(checkpoint.within(method_name(method)));
-    } catch (const InputError&) {
-      return false;
-    }
+    // So is a member, once a lower one has failed to confirm the first. With one state its outputs
+    // cost less than a second pass.
+    const bool is_heir = method.kind == FilterKind::projection && !heard_.empty() &&
+                         member_.outputs() && series_.problem.signal.model.dimension() == 1;
+    const Witness witness{
+        number, run_witness(series_, method, answers || is_heir ? member_.outputs() : std::nullopt,
+                            is_heir ? checkpoint.within("with outputs") : checkpoint)};
+    if (!witness.run) return false;
     seconds += witness.run->seconds();
-    if (!is_sound(*witness.run)) return false;
+    if (!is_sound(*witness.run, check_.tolerance)) return false;
     verdict = judged(member_, *witness.run);
     if (verdict.is_met) return true;
     if (check_.substitutes == Substitutes::none) return is_grid;
@@ -155,12 +175,6 @@ class Trial {
     [[nodiscard]] FilterKind kind() const { return run->method().kind; }
   };
 
-  [[nodiscard]] bool is_sound(const SeriesRun& run) const {
-    if (!run.failure().empty()) return false;
-    return run.method().kind == FilterKind::grid ? largest(run.residuals()) <= check_.tolerance
-                                                 : (run.all_flags() & doubts) == 0;
-  }
-
   [[nodiscard]] AccuracyVerdict judged(const SeriesRun& run, const SeriesRun& witness,
                                        std::optional<std::size_t> substitute = {}) const {
     AccuracyVerdict result{.substitute = substitute,
@@ -169,8 +183,8 @@ class Trial {
     if (witness.method().kind != FilterKind::grid) {
       for (double& error : result.errors) error *= error_per_distance;
     }
-    result.is_met =
-        is_sound(run) && is_sound(witness) && largest(result.errors) <= check_.tolerance;
+    result.is_met = is_sound(run, check_.tolerance) && is_sound(witness, check_.tolerance) &&
+                    largest(result.errors) <= check_.tolerance;
     return result;
   }
 
@@ -199,6 +213,10 @@ class Trial {
         return keep_best_member(*better.run);
       }
       verdict = std::move(found);
+      if (better.run->outputs()) {
+        verdict.substitute_run = better.run;
+        seconds -= better.run->seconds();
+      }
       return true;
     }
     return false;
@@ -236,11 +254,27 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   return witnesses;
 }
 
+bool grid_goes_first(const Series& series, const FilterMethod& method) {
+  return method.check.substitutes == Substitutes::any &&
+         method.predictor == PredictorKind::automatic &&
+         series.problem.signal.model.dimension() == 1 && !witnesses_of(series, method).empty() &&
+         chosen_predictor(series.problem, method) == PredictorKind::cvode;
+}
+
+AccuracyVerdict try_grid(const Series& series, const FilterMethod& method,
+                         const FilterOutputs& outputs, const Checkpoint& checkpoint) {
+  const FilterMethod grid = witnesses_of(series, method).front();
+  const std::shared_ptr<SeriesRun> run = run_witness(series, grid, outputs, checkpoint);
+  if (!run) return {};
+  if (!is_sound(*run, method.check.tolerance)) return {.seconds = run->seconds()};
+  return {true, 0, run, method_name(grid), run->residuals()};
+}
+
 AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
-                             const Checkpoint& checkpoint) {
+                             const Checkpoint& checkpoint, std::size_t first) {
   const std::vector<FilterMethod> witnesses = witnesses_of(series, member.method());
   Trial trial(series, member);
-  for (std::size_t number = 0; number < witnesses.size(); ++number) {
+  for (std::size_t number = first; number < witnesses.size(); ++number) {
     if (trial.hear(number, witnesses[number], checkpoint)) break;
   }
   trial.verdict.seconds = trial.seconds;

@@ -58,6 +58,27 @@ std::vector<double> columns_of(const Matrix& matrix, std::size_t rows, std::size
   return values;
 }
 
+/// `summary_record` of the first rows. A `Summary` for each would take several times their memory.
+Record common_record(std::string name, const Problem& signal, const Estimates& all,
+                     std::size_t rows) {
+  Record record = summary_record(std::move(name), signal, {});
+  const auto fill = [rows](Record& group, std::string_view dataset, std::vector<double> values) {
+    Dataset& found = *std::ranges::find(group.datasets, dataset, &Dataset::name);
+    found.dimensions.front().size = rows;
+    found.values = std::move(values);
+  };
+  const auto times = std::span(all.times).first(rows);
+  fill(record, "time", {times.begin(), times.end()});
+  fill(record, "mass", std::vector(rows, 1.0));
+  fill(record, "mean", first_rows(all.means, rows));
+  fill(record, "covariance", first_rows(all.covariances, rows));
+  for (std::size_t j = 0; j < signal.expectations.size(); ++j) {
+    fill(record.groups.front(), signal.expectations[j].name,
+         columns_of(all.expectations, rows, j, 1));
+  }
+  return record;
+}
+
 /// The cloud's density, by cells that are centred on the points of `axes`.
 void histogram(const Cloud& cloud, const std::vector<Rule>& axes, std::span<double> density) {
   std::ranges::fill(density, 0.0);
@@ -231,9 +252,7 @@ void Estimator::tabulate(const Posterior& posterior, std::size_t row, Estimates&
 
 Record Estimator::record(std::string name, const Estimates& all, std::size_t rows) const {
   const Model& model = problem_.signal.model;
-  std::vector<Summary> summaries;
-  for (std::size_t k = 0; k < rows; ++k) summaries.push_back(all.summary(k));
-  Record record = summary_record(std::move(name), problem_.signal, summaries);
+  Record record = common_record(std::move(name), problem_.signal, all, rows);
   const auto add = [&](Dataset dataset) { record.datasets.push_back(std::move(dataset)); };
   const Dimension time{"time", rows};
   if (const Dimension level{"level", outputs_.levels.size()}; level.size > 0) {

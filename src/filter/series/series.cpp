@@ -101,33 +101,55 @@ void complete(FilteredSeries& result, const Series& series, const SeriesRun& run
   record.attributes.push_back({"predictor", predictor_name(chosen_predictor(problem, method))});
 }
 
+/// The run that answers for a method.
+struct CheckedRun {
+  std::shared_ptr<SeriesRun> run;
+  std::optional<AccuracyVerdict> verdict{};  ///< Unset if there is no check.
+  double other_seconds = 0.0;                ///< Of all the other runs.
+};
+
+CheckedRun checked_run(const Series& series, const FilterMethod& method,
+                       const FilterOutputs& outputs, const Checkpoint& checkpoint) {
+  const bool tries_grid = grid_goes_first(series, method);
+  AccuracyVerdict verdict;
+  if (tries_grid) verdict = try_grid(series, method, outputs, checkpoint.within("check"));
+  if (verdict.is_met) return {verdict.substitute_run, verdict};
+  double seconds = verdict.seconds;
+
+  auto run = std::make_shared<SeriesRun>(series, method, outputs);
+  // Each kind of filter saves its state in its own form.
+  run->filter(reduces_to_kalman(series.problem, method) ? checkpoint.within("kalman") : checkpoint);
+  const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
+  if (witnesses.empty()) return {run};
+
+  verdict = check_member(series, *run, checkpoint.within("check"), tries_grid ? 1 : 0);
+  seconds += verdict.seconds;
+  if (verdict.substitute) {
+    seconds += run->seconds();
+    run = verdict.substitute_run;
+  }
+  if (!run) {
+    run = std::make_shared<SeriesRun>(series, witnesses[verdict.substitute.value()], outputs);
+    run->filter(checkpoint.within("substitute"));
+  }
+  return {run, std::move(verdict), seconds};
+}
+
 }  // namespace
+
+bool prefers_grid(const FilterProblem& problem, const FilterMethod& method,
+                  const Observations& data) {
+  return grid_goes_first({condition_on(problem, data), data, ignore_progress}, method);
+}
 
 FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& method,
                              const Observations& data, const FilterOutputs& outputs,
                              const Progress& progress, const Checkpoint& checkpoint) {
   const FilterProblem conditioned = condition_on(problem, data);
   const Series series{conditioned, data, progress};
-  auto run = std::make_shared<SeriesRun>(series, method, outputs);
-  // Each kind of filter saves its state in its own form.
-  run->filter(reduces_to_kalman(conditioned, method) ? checkpoint.within("kalman") : checkpoint);
-
-  double other_seconds = 0.0;
-  std::optional<AccuracyVerdict> verdict;
-  std::string shortfall;
-  if (const auto witnesses = witnesses_of(series, method); !witnesses.empty()) {
-    verdict = check_member(series, *run, checkpoint.within("check"));
-    other_seconds = verdict->seconds;
-    if (verdict->substitute) {
-      other_seconds += run->seconds();
-      run = verdict->substitute_run;
-    }
-    if (!run) {
-      run = std::make_shared<SeriesRun>(series, witnesses[verdict->substitute.value()], outputs);
-      run->filter(checkpoint.within("substitute"));
-    }
-    shortfall = apply_verdict(*verdict, method.check.tolerance, *run);
-  }
+  auto [run, verdict, other_seconds] = checked_run(series, method, outputs, checkpoint);
+  const std::string shortfall =
+      verdict ? apply_verdict(*verdict, method.check.tolerance, *run) : "";
   if (outputs.smooth) run->smooth();
 
   FilteredSeries result = run->result();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <xsimd/xsimd.hpp>
 
 #include "filter/marginal.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -10,6 +11,8 @@
 
 namespace fisherflow {
 namespace {
+
+using Batch = xsimd::batch<double>;
 
 constexpr int most_taps = 6;
 
@@ -29,7 +32,7 @@ constexpr std::size_t block = 64;
 /// For each point of a block: where its nodes start along one axis, and their weights.
 struct Stencils {
   std::size_t stride = 1;
-  std::array<int, block> first;
+  std::array<double, block> first;
   std::array<std::array<double, block>, most_taps> weights;
 };
 
@@ -38,31 +41,33 @@ template <int Taps>
 void place_stencils(const Rule& axis, std::span<const double> z, Stencils& stencils) {
   constexpr std::array<double, most_taps> over_factorial{1,       1,        1 / 2.0,
                                                          1 / 6.0, 1 / 24.0, 1 / 120.0};
+  constexpr int lead = (Taps - 1) / 2;  // Of the nodes before a point's cell.
   const auto last = static_cast<double>(axis.weights.size() - 1);
   const double origin = axis.nodes(0, 0);
   const double scale = 1.0 / axis.weights[0];
-#pragma omp simd
-  for (std::size_t n = 0; n < z.size(); ++n) {
-    const double position = (z[n] - origin) * scale;
-    const double above_zero = position > 0.0 ? position : 0.0;
-    const double inside = above_zero < last ? above_zero : last;
-    const int first = std::min(std::max(static_cast<int>(inside) - (Taps - 1) / 2, 0),
-                               static_cast<int>(last) + 1 - Taps);
-    stencils.first[n] = first;
-    const double u = inside - first;
-    const double below = position < 0.0 ? position : 0.0;
-    const double beyond = position - inside - below;
+  // The padding, and a position that is NaN, get the first nodes.
+  std::array<double, block> padded{};
+  std::ranges::copy(z, padded.begin());
+  const Batch zero(0.0);
+  for (std::size_t n = 0; n < z.size(); n += Batch::size) {
+    const Batch position = (Batch::load_unaligned(&padded[n]) - origin) * scale;
+    const Batch inside = xsimd::min(xsimd::select(position > zero, position, zero), Batch(last));
+    const Batch first =
+        xsimd::clip(xsimd::floor(inside) - Batch(lead), zero, Batch(last + 1 - Taps));
+    first.store_unaligned(&stencils.first[n]);
+    const Batch u = inside - first;
+    const Batch below = xsimd::select(position < zero, position, zero);
+    const Batch beyond = position - inside - below;
 #pragma GCC unroll 6
     for (int k = 0; k < Taps; ++k) {
-      double weight = over_factorial[k] * over_factorial[Taps - 1 - k];
+      Batch weight(over_factorial[k] * over_factorial[Taps - 1 - k]);
 #pragma GCC unroll 6
-      for (int j = 0; j < Taps; ++j) weight *= j == k ? 1.0 : j < k ? u - j : j - u;
-      weight += k == 0          ? -below
-                : k == 1        ? below
-                : k == Taps - 2 ? -beyond
-                : k == Taps - 1 ? beyond
-                                : 0.0;
-      stencils.weights[k][n] = weight;
+      for (int j = 0; j < Taps; ++j) {
+        if (j != k) weight *= j < k ? u - Batch(j) : Batch(j) - u;
+      }
+      if (k <= 1) weight += k == 0 ? -below : below;
+      if (k >= Taps - 2) weight += k == Taps - 2 ? -beyond : beyond;
+      weight.store_unaligned(&stencils.weights[k][n]);
     }
   }
 }
@@ -72,7 +77,7 @@ double sum_over(const Stencils* stencils, std::size_t n, const double* values) {
   if constexpr (Axes == 0) {
     return *values;
   } else {
-    values += stencils->first[n] * stencils->stride;
+    values += static_cast<std::ptrdiff_t>(stencils->first[n]) * stencils->stride;
     double sum = 0.0;
 #pragma GCC unroll 6
     for (int k = 0; k < Taps; ++k) {
