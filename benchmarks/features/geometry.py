@@ -189,7 +189,10 @@ def paths(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
     yield compare(bench, ("of densities", "small", "SciPy's quad"), text, overlap)
 
     a, b = random.dirichlet(np.full(20_000, 2.0), 2)
-    usual, tenfold = (geodesic(bench, between(a[:n] / a[:n].sum(), b[:n] / b[:n].sum())).cost for n in (2000, None))
+    usual, tenfold = (
+        geodesic(bench, between(a[:n] / a[:n].sum(), b[:n] / b[:n].sum())).cost
+        for n in (2000, None)
+    )
     yield Growth("geodesic", "masses, from 2000", usual, tenfold)
     text = weibull + "from = [0.8, 1.7]\nto = [1.9, 2.6]\noutputs = "
     usual, tenfold = (geodesic(bench, text + str(n)).cost for n in (500, 5000))
@@ -217,7 +220,9 @@ def matrices(bench: Bench, random: np.random.Generator) -> Iterator[Row]:
         title = ("distances between normal laws", size, "the closed form in NumPy, with no files")
         yield compare(bench, title, "family = 'normal'\n" + table(bench, np.c_[m, s]), hyperbolic)
     betas = random.uniform(0.4, 12, (127, 2))
-    usual, tenfold = (geodesic(bench, "family = 'beta'\n" + table(bench, betas[:n])).cost for n in (40, 127))
+    usual, tenfold = (
+        geodesic(bench, "family = 'beta'\n" + table(bench, betas[:n])).cost for n in (40, 127)
+    )
     yield Growth("geodesic, distances between beta laws", "pairs, from 780", usual, tenfold)
 
 
