@@ -255,7 +255,7 @@ std::vector<Leg> itinerary(const Problem& problem, const Planner& planner, doubl
   for (const double change : {1.0, 2.0, 4.0, 8.0, 16.0, 64.0}) {
     std::vector<Leg> legs = route.legs(change);
     const double share = tolerance / static_cast<double>(legs.size());
-    if (legs.size() > most_stages || share < least_stage_tolerance) continue;
+    if (legs.size() > most_stages || (legs.size() > 1 && share < least_stage_tolerance)) continue;
     double work = 0.0;
     for (Leg& leg : legs) {
       const Problem part = problem_on(problem, leg);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "grid/mesh/cardinal.hpp"
+#include "grid/stranded_mass.hpp"
 
 namespace fisherflow {
 namespace {
@@ -141,30 +142,11 @@ void Inspector::judge_quantities(Measurement& fine, const Measurement& coarse,
 }
 
 void Inspector::reject_invalid_nodes(double estimate) const {
-  const Layout& layout = fine_.layout();
-  std::array<double, 2> held{};
-  std::pair<Index, double> worst{};
-  double most = 0.0;
-  for (const GridSolver* solver : {&fine_, &coarse_}) {
-    if (solver->generator() == nullptr) continue;
-    for (const auto& invalid : solver->generator()->invalid_nodes()) {
-      const double mass = solver->masses()[solver->layout().address()(invalid.first)];
-      held.at(solver == &fine_ ? 0 : 1) += mass;
-      if (solver != &fine_ || mass <= most) continue;
-      most = mass;
-      worst = invalid;
-    }
+  const StrandedMass held = stranded_mass(fine_);
+  const StrandedMass other = stranded_mass(coarse_);
+  if (held.mass >= 0.25 * tolerance_ && (held.mass > 3.0 * estimate || held.agrees_with(other))) {
+    problem_.model.reject_coefficients_at(held.time, held.point);
   }
-  layout.comm().sum_in_place(held);
-  const bool real = held[0] > 3.0 * estimate || std::abs(held[0] - held[1]) < 0.3 * held[0];
-  if (held[0] < 0.25 * tolerance_ || !real) return;
-  const double most_anywhere = layout.comm().max(most);
-  layout.comm().agree([&] {
-    if (most < most_anywhere) return;
-    const Index& node = worst.first;
-    const Matrix point = layout.points({node, {node[0] + 1, node[1] + 1, node[2] + 1}});
-    problem_.model.reject_coefficients_at(worst.second, point.values());
-  });
 }
 
 }  // namespace fisherflow
