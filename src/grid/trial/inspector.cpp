@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fisherflow/grid/stranded_mass.hpp"
 #include "grid/mesh/cardinal.hpp"
-#include "grid/stranded_mass.hpp"
 
 namespace fisherflow {
 namespace {
