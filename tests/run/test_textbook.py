@@ -18,15 +18,21 @@ STANDARD_ERRORS = 4.5
 FILTER_TOLERANCE = {1: 0.01, 2: 0.02, 3: 0.1, 4: 0.1}
 VOLATILITY_TOLERANCE = 1e-5
 
+# The models that the default family cannot follow, and what the program must say of each.
+BEYOND_THE_PROJECTION = {
+    kinetics.kramers_escape: "paths leave so rarely",
+    mechanics.dry_friction: "meets the tolerance",
+}
 
-def each_model(*fields):
-    models = [model for field in fields for model in field.MODELS]
+
+def each_model(*fields, but=()):
+    models = [model for field in fields for model in field.MODELS if model not in but]
     return pytest.mark.parametrize("model", models, ids=lambda model: model.__name__)
 
 
-def run_known(folder, command, known):
+def run_known(folder, command, known, status=0):
     (folder / "case.toml").write_text(known.case)
-    return result(folder, command, folder / "case.toml")
+    return result(folder, command, folder / "case.toml", status=status)
 
 
 def answers(known, group):
@@ -75,7 +81,13 @@ def test_solve(tmp_path, model):
         assert values(grid, "mean_exit_time") == exact
 
 
-@each_model(*DENSITY_FIELDS)
+@pytest.mark.parametrize("model", BEYOND_THE_PROJECTION, ids=lambda model: model.__name__)
+def test_project_names_what_it_cannot_follow(tmp_path, model):
+    tree = run_known(tmp_path, "project", model(), status=3)
+    assert BEYOND_THE_PROJECTION[model] in tree.attrs["status"]
+
+
+@each_model(*DENSITY_FIELDS, but=BEYOND_THE_PROJECTION)
 def test_project(tmp_path, model):
     known = model()
     (member,) = run_known(tmp_path, "project", known)["projection"].children.values()
