@@ -14,7 +14,7 @@ GAP = 0.25  # Between data.
 ROOT_TWO_PI = np.sqrt(2 * np.pi)
 
 
-@njit(fastmath=True)
+@njit(fastmath=True, cache=True)
 def _masses(x: Array, prior: Array, move: Array, likelihoods: Array, smooth: bool) -> Track:
     """The point-mass filter, whose matrix `move` carries the masses across a gap."""
     count = len(likelihoods)
@@ -77,7 +77,7 @@ def queue_masses(y: Array) -> Track:
     return _masses(x, cell * norm.pdf(x, 2, 0.2), move, norm.pdf(y, x, 0.5), False)
 
 
-@njit(fastmath=True)
+@njit(fastmath=True, cache=True)
 def _pendulum_rate(s: Array, unscented: bool, out: Array) -> None:
     """Of (x, v, Pxx, Pxv, Pvv). Of the sigma points, only two differ from the mean in x."""
     sine, slope = np.sin(s[0]), np.cos(s[0])
@@ -88,7 +88,7 @@ def _pendulum_rate(s: Array, unscented: bool, out: Array) -> None:
     out[3], out[4] = s[4] - slope * s[2] - 0.5 * s[3], 0.16 - 2 * slope * s[3] - s[4]
 
 
-@njit(fastmath=True)
+@njit(fastmath=True, cache=True)
 def pendulum(y: Array, unscented: bool) -> Track:
     count, steps = len(y), 4
     means, covariances, evidence = np.empty((count, 2)), np.empty((count, 2, 2)), np.empty(count)
@@ -112,7 +112,7 @@ def pendulum(y: Array, unscented: bool) -> Track:
     return means, covariances, evidence
 
 
-@njit(fastmath=True)
+@njit(fastmath=True, cache=True)
 def _particles(y: Array, count: int, random: np.random.Generator) -> Track:
     """Four steps of a symmetric splitting in each gap, and systematic resampling."""
     means, covariances, evidence = np.empty((len(y), 2)), np.empty((len(y), 2, 2)), np.empty(len(y))
@@ -145,7 +145,7 @@ def pendulum_particles(y: Array, count: int) -> Track:
     return _particles(y, count, np.random.default_rng(1))
 
 
-@njit
+@njit(cache=True)
 def _kalman(y: Array, move: Array, noise: Array, smooth: bool) -> Track:
     """The first two of four states are seen with unit noise."""
     count = len(y)

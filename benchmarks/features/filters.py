@@ -5,6 +5,7 @@ no quantiles, no residual and no check of its own error, which all count in our 
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, Literal
 
 import filter_references as plain
@@ -58,22 +59,33 @@ initial.covariance = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
 noise = [[1, 0], [0, 1]]
 """
 
+# The most data of each case. A shorter series is the beginning of the same path.
+LONGEST = {COUNTS: 200_000, QUEUE: 1000, PENDULUM: 100_000, TRACKING: 100_000}
+
 
 def without_data(case: str) -> str:
     return case.replace('file = "data.csv"', "")
 
 
-def simulate(bench: Bench, case: str, count: int) -> None:
-    """Writes the file of data, from a path of `ensemble`."""
-    settings = (f"time.end={count * plain.GAP}", f"ensemble.interval={plain.GAP}")
+@cache
+def simulated_lines(bench: Bench, case: str) -> list[str]:
+    """The lines of a file of data, from a path of `ensemble`."""
+    settings = (f"time.end={LONGEST[case] * plain.GAP}", f"ensemble.interval={plain.GAP}")
     run = bench.run(
         "ensemble", without_data(case), *settings, "ensemble.paths=1", "filter.methods=ekf"
     )
     data = run["ensemble/track/data"]
     columns = ["y"] if data.shape[1] == 1 else ["y1", "y2"]
-    table = pd.DataFrame(data, columns=columns)
-    table.insert(0, "t", run["ensemble/track/time"])
-    table.to_csv(bench.folder / "data.csv", index=False, float_format="%.10g")
+    rows = np.column_stack([run["ensemble/track/time"], data]).tolist()
+    form = ",".join(["{:.10g}"] * (1 + len(columns))) + "\n"
+    return [",".join(["t", *columns]) + "\n", *(form.format(*row) for row in rows)]
+
+
+def simulate(bench: Bench, case: str, count: int) -> None:
+    """Writes the file of data."""
+    lines = simulated_lines(bench, case)
+    require(count < len(lines), f"the path is shorter than {count} data")
+    (bench.folder / "data.csv").write_text("".join(lines[: count + 1]))
 
 
 def read_data(bench: Bench) -> Array:
@@ -144,9 +156,10 @@ def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     simulate(bench, PENDULUM, count // 100)
     ours = PENDULUM, "particle_10000", ["filter.methods=particle", "filter.particles=10000"]
     particles = "a bootstrap filter", lambda y: plain.pendulum_particles(y, 10_000)
-    yield race(bench, size, "filter, particles", ours, particles, 0.03)
+    row = race(bench, size, "filter, particles", ours, particles, 0.03)
+    yield row
     run = bench.run("filter", PENDULUM)
-    track, seconds = timed(bench, particles[1])
+    track, seconds = particles[1](read_data(bench)), row.reference_seconds
     require(distance(run, "ANSWER", track, np.mean) < 0.03, "the pendulum's filters differ")
     yield Comparison("filter, 2 states", size, run.cost, "10,000 particles", seconds)
 
@@ -195,10 +208,10 @@ def ensembles(bench: Bench, size: Size, paths: int) -> Iterator[Row]:
 
 def growth(bench: Bench) -> Iterator[Row]:
     costs = []
-    for count in (30_000, 300_000):
+    for count in (20_000, 200_000):
         simulate(bench, COUNTS, count)
         costs.append(bench.run("filter", COUNTS).cost)
-    yield Growth("filter", "observations, from 30,000", *costs)
+    yield Growth("filter", "observations, from 20,000", *costs)
     yield Growth("ensemble", "paths, from 1000", *(ensemble(bench, n).cost for n in (1000, 10_000)))
     simulate(bench, PENDULUM, 100)
     settings = [("filter.methods=particle", f"filter.particles={n}") for n in (30_000, 300_000)]
