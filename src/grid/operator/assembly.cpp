@@ -180,6 +180,14 @@ void choose_linear_solver(KSP solver, const Layout& layout) {
     check(PCFactorSetMatOrderingType(preconditioner, MATORDERINGNATURAL));
     return;
   }
+#ifdef PETSC_HAVE_SUITESPARSE
+  // UMFPACK spends far less than MUMPS on each small front, but its factors must fit in 2 GB.
+  constexpr std::size_t most_umfpack_nodes = 50'000;
+  if (alone && layout.whole().size() <= most_umfpack_nodes) {
+    check(PCFactorSetMatSolverType(preconditioner, MATSOLVERUMFPACK));
+    return;
+  }
+#endif
 #ifdef PETSC_HAVE_MUMPS
   check(PCSetType(preconditioner, PCLU));
   check(PCFactorSetMatSolverType(preconditioner, MATSOLVERMUMPS));
