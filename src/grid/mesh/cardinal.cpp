@@ -9,6 +9,7 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "grid/mesh/closure.hpp"
+#include "grid/mesh/profiles.hpp"
 
 namespace fisherflow {
 namespace {
@@ -19,19 +20,19 @@ using Panels = std::vector<std::vector<double>>;
 template <class Value>
 class Memo {
  public:
-  Memo() { keys_.fill(std::nan("")); }
-
   template <class Compute>
   const Value& operator()(double key, Compute compute) {
-    const std::size_t place = std::bit_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15U >> 58U;
+    const std::size_t place =
+        std::bit_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15U >> (64U - bits);
     if (keys_[place] != key) values_[place] = compute();
     keys_[place] = key;
     return values_[place];
   }
 
  private:
-  std::array<double, 64> keys_{};
-  std::array<Value, 64> values_{};
+  static constexpr unsigned bits = 11;  ///< Room for all the points on a line through a 3-D grid.
+  std::vector<double> keys_ = std::vector<double>(1U << bits, std::nan(""));
+  std::vector<Value> values_ = std::vector<Value>(1U << bits);
 };
 
 /// Visits the rule on `panels` one slab at a time, which bounds its memory.
@@ -224,6 +225,20 @@ bool resolves_start(const Layout& layout, const Model& model, const Field& masse
   return resolved;
 }
 
+/// The box of a long run may cut off the tails of the start. In 3-D, integrating the start would
+/// take longer than the solve, and could not bring that mass back.
+double attainable(const Layout& layout, const Model& model, const Field& masses, double accuracy) {
+  constexpr double tail_in_cells = 10.0;  // The mass past an end, over that in the last cells.
+  if (layout.dimension() < 3 || model.absorbs()) return accuracy;
+  const Profiles profiles = magnitude_profiles(layout, masses);
+  double edge = 0.0;
+  for (std::size_t i = 0; i < profiles.size(); ++i) {
+    if (layout.axis(i).end(0) == End::far) edge += profiles[i].front();
+    if (layout.axis(i).end(1) == End::far) edge += profiles[i].back();
+  }
+  return edge > accuracy ? std::min(tail_in_cells * edge, 0.5) : accuracy;
+}
+
 /// What turns the integral against l_i into a weight on the mass at node i.
 double mass_factor(const Axis& axis, int i) {
   if (axis.is_sink(i)) return 0.0;
@@ -259,7 +274,8 @@ Field initial_masses(const Layout& layout, const Model& model, double accuracy) 
   const InitialLaw& law = model.initial;
   if (law.kind != InitialLaw::Kind::point && switches(law.density).empty()) {
     Field masses = sampled_start(layout, model);
-    if (resolves_start(layout, model, masses, accuracy)) return masses;
+    if (resolves_start(layout, model, masses, attainable(layout, model, masses, accuracy)))
+      return masses;
   }
   Field masses = layout.make_field();
   if (!layout.workers()) return masses;
