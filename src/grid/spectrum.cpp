@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <functional>
 #include <numeric>
+#include <span>
 
 #include "fisherflow/core/errors.hpp"
 #include "grid/operator/assembly.hpp"
@@ -17,9 +19,28 @@ namespace {
 
 using OwnedEps = Owned<EPS, EPSDestroy>;
 
+/// Returns the indices of the eigenvalues found, which are at least `count`.
+std::vector<PetscInt> solve_slowest_first(EPS eps, std::size_t count) {
+  check(EPSSolve(eps));
+  PetscInt found = 0;
+  check(EPSGetConverged(eps, &found));
+  if (static_cast<std::size_t>(found) < count) {
+    throw NumericalError("SLEPc did not find the generator's slowest modes");
+  }
+  std::vector<PetscInt> order(found);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](PetscInt k) {
+    double real = 0.0;
+    check(EPSGetEigenvalue(eps, k, &real, nullptr));
+    return real;
+  });
+  return order;
+}
+
 /// Finds at least `count` eigenvalues of `matrix` near zero. Returns their indices, slowest first.
 std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& generator,
                                          std::size_t count, double tolerance = 1e-10) {
+  constexpr PetscInt most_restarts = 200;
   // Those nearest zero need not be the slowest when some are complex, so find more.
   const auto wanted = static_cast<PetscInt>(count <= 2 ? count : 2 * count + 2);
   check(EPSSetOperators(eps, matrix, nullptr));
@@ -36,7 +57,7 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(EPSSetTarget(eps, (count <= 2 ? 1e-12 : 1e-7) * generator.radius()));
     check(EPSSetWhichEigenpairs(eps, EPS_TARGET_MAGNITUDE));
     check(EPSSetDimensions(eps, wanted, 2 * wanted + 6, PETSC_DEFAULT));
-    check(EPSSetTolerances(eps, tolerance, 200));
+    check(EPSSetTolerances(eps, tolerance, most_restarts));
   } else {
     check(EPSSetWhichEigenpairs(eps, EPS_LARGEST_REAL));
     check(EPSSetConvergenceTest(eps, EPS_CONV_ABS));
@@ -44,20 +65,22 @@ std::vector<PetscInt> solve_eigenproblem(EPS eps, Mat matrix, const Generator& g
     check(EPSSetTolerances(eps, 0.01 * tolerance * generator.radius(), 5000));
   }
   check_options(EPSSetFromOptions(eps));
-  check(EPSSolve(eps));
-  PetscInt found = 0;
-  check(EPSGetConverged(eps, &found));
-  if (static_cast<std::size_t>(found) < count) {
-    throw NumericalError("SLEPc did not find the generator's slowest modes");
+  if (!suits_factorisation(generator.layout()) || count <= 2)
+    return solve_slowest_first(eps, count);
+  // The extra modes converge last, and serve only to show that they are not among the slowest.
+  constexpr double rough_tolerance = 1e-4;
+  check(EPSGetTolerances(eps, &tolerance, nullptr));
+  check(EPSSetTolerances(eps, std::max(tolerance, rough_tolerance), most_restarts));
+  std::vector<PetscInt> order = solve_slowest_first(eps, count);
+  double worst = 0.0;
+  for (PetscInt k = std::ranges::max(std::span(order).first(count)); k >= 0; --k) {
+    double error = 0.0;
+    check(EPSGetErrorEstimate(eps, k, &error));
+    worst = std::max(worst, error);
   }
-  std::vector<PetscInt> order(found);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater<>(), [&](PetscInt k) {
-    double real = 0.0;
-    check(EPSGetEigenvalue(eps, k, &real, nullptr));
-    return real;
-  });
-  return order;
+  if (worst <= tolerance) return order;
+  check(EPSSetTolerances(eps, tolerance, most_restarts));
+  return solve_slowest_first(eps, count);
 }
 
 OwnedEps make_eigensolver(const Layout& layout) {
@@ -102,13 +125,17 @@ void normalise(Mode& mode, const Layout& layout, const Field& weight) {
   }
 }
 
+void scale_to_unit_mass(Vec masses) {
+  double sum = 0.0;
+  check(VecSum(masses, &sum));
+  check(VecScale(masses, 1.0 / sum));
+}
+
 /// Makes the eigenvector `index` the solver's masses, with sum 1.
 void take_masses(GridSolver& solver, EPS eps, PetscInt index) {
   const OwnedVec masses = make_vector(solver.layout());
-  double sum = 0.0;
   check(EPSGetEigenvector(eps, index, masses.get(), nullptr));
-  check(VecSum(masses.get(), &sum));
-  check(VecScale(masses.get(), 1.0 / sum));
+  scale_to_unit_mass(masses.get());
   copy(solver.layout(), masses.get(), solver.masses());
 }
 
@@ -231,33 +258,110 @@ double settle_by_propagation(GridSolver& solver, double accuracy) {
   return (std::abs(std::log(pair.sizes[0])) + pair.residual) / std::abs(std::log(pair.sizes[1]));
 }
 
-}  // namespace
+/// The backward generator's slowest eigenpairs. Only the workers may make one.
+class BackwardSpectrum {
+ public:
+  BackwardSpectrum(GridSolver& solver, std::size_t count)
+      : solver_(solver),
+        skipped_(solver.model().absorbs() ? 0 : 1),
+        matrix_(draining_operator(*solver.generator())),
+        eps_(make_eigensolver(solver.layout())) {
+    Mat matrix = matrix_.get();
+    check(MatTranspose(matrix, MAT_INPLACE_MATRIX, &matrix));
+    order_ = solve_eigenproblem(eps_.get(), matrix, *solver.generator(), count + skipped_);
+  }
 
-std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Field& weight) {
+  [[nodiscard]] Mode mode(std::size_t k, const Field& weight) const {
+    const Layout& layout = solver_.layout();
+    const OwnedVec real = make_vector(layout);
+    const OwnedVec imaginary = make_vector(layout);
+    double growth = 0.0;
+    double frequency = 0.0;
+    check(EPSGetEigenpair(eps_.get(), order_[k + skipped_], &growth, &frequency, real.get(),
+                          imaginary.get()));
+    Mode found{
+        {-growth, -frequency}, values_of(layout, real.get()), values_of(layout, imaginary.get())};
+    normalise(found, layout, weight);
+    return found;
+  }
+
+  /// As `settle_by_factors`, but by inverse iteration with the factors that gave the modes, unless
+  /// a rate is so near their shift that this would be slow.
+  [[nodiscard]] double settle() const {
+    constexpr double slowest_contraction = 0.03;
+    constexpr double rounding = 1e-16;
+    ST transform = nullptr;
+    KSP linear = nullptr;
+    double shift = 0.0;
+    check(EPSGetST(eps_.get(), &transform));
+    check(STGetKSP(transform, &linear));
+    check(STGetShift(transform, &shift));
+    const std::complex<double> leak = nearest(0);
+    const std::complex<double> relaxation = nearest(1);
+    const double contraction = std::abs((leak - shift) / (relaxation - shift));
+    if (!(contraction < slowest_contraction)) return settle_by_factors(solver_);
+    OwnedVec masses = make_vector(solver_.layout());
+    OwnedVec next = make_vector(solver_.layout());
+    check(VecSet(masses.get(), 1.0));
+    for (double error = 1.0; error > rounding;) {
+      check(KSPSolveTranspose(linear, masses.get(), next.get()));
+      std::swap(masses, next);
+      scale_to_unit_mass(masses.get());
+      error *= contraction;
+    }
+    copy(solver_.layout(), masses.get(), solver_.masses());
+    return std::abs(leak.real() / relaxation.real());
+  }
+
+ private:
+  /// Eigenvalues by their distance from the shift.
+  [[nodiscard]] std::complex<double> nearest(PetscInt k) const {
+    double real = 0.0;
+    double imaginary = 0.0;
+    check(EPSGetEigenvalue(eps_.get(), k, &real, &imaginary));
+    return {real, imaginary};
+  }
+
+  GridSolver& solver_;
+  std::size_t skipped_;  ///< The constant function.
+  OwnedMat matrix_;
+  OwnedEps eps_;
+  std::vector<PetscInt> order_;
+};
+
+/// @param before  is called on the workers once the spectrum is known, and may change `weight`
+std::vector<Mode> gather_modes(GridSolver& solver, std::size_t count, const Field& weight,
+                               const std::function<void(const BackwardSpectrum&)>& before) {
   const Layout& layout = solver.layout();
-  const std::size_t skipped = solver.model().absorbs() ? 0 : 1;
   std::vector<Mode> modes(count);
   layout.comm().agree([&] {
     if (!layout.workers()) return;
-    const OwnedMat backward = draining_operator(*solver.generator());
-    Mat matrix = backward.get();
-    check(MatTranspose(matrix, MAT_INPLACE_MATRIX, &matrix));
-    const OwnedEps eps = make_eigensolver(layout);
-    const auto order = solve_eigenproblem(eps.get(), matrix, *solver.generator(), count + skipped);
-    const OwnedVec real = make_vector(layout);
-    const OwnedVec imaginary = make_vector(layout);
-    for (std::size_t k = 0; k < count; ++k) {
-      double growth = 0.0;
-      double frequency = 0.0;
-      check(EPSGetEigenpair(eps.get(), order[k + skipped], &growth, &frequency, real.get(),
-                            imaginary.get()));
-      modes[k] = {
-          {-growth, -frequency}, values_of(layout, real.get()), values_of(layout, imaginary.get())};
-      normalise(modes[k], layout, weight);
-    }
+    const BackwardSpectrum spectrum(solver, count);
+    if (before) before(spectrum);
+    for (std::size_t k = 0; k < count; ++k) modes[k] = spectrum.mode(k, weight);
   });
   for (Mode& mode : modes) MPI_Bcast(&mode.rate, 2, MPI_DOUBLE, 0, layout.comm().raw());
   return modes;
+}
+
+}  // namespace
+
+std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Field& weight) {
+  return gather_modes(solver, count, weight, {});
+}
+
+SettledModes settle_with_modes(GridSolver& solver, std::size_t count, double accuracy) {
+  SettledModes result;
+  if (count == 0 || solver.layout().dimension() != 2) {
+    result.leak = settle(solver, accuracy);
+    if (count > 0) result.modes = slowest_modes(solver, count, solver.masses());
+    return result;
+  }
+  result.modes = gather_modes(
+      solver, count, solver.masses(),
+      [&](const BackwardSpectrum& spectrum) { result.leak = std::min(1.0, spectrum.settle()); });
+  result.leak = solver.layout().comm().max(result.leak);
+  return result;
 }
 
 double settle(GridSolver& solver, double accuracy) {

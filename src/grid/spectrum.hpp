@@ -28,6 +28,16 @@ struct Mode {
 ///         With one state the box lets no mass out, and this is zero.
 double settle(GridSolver& solver, double accuracy = 1e-10);
 
+struct SettledModes {
+  double leak = 0.0;  ///< What `settle` returns.
+  std::vector<Mode> modes{};
+};
+
+/// `settle`, and the slowest modes under the stationary masses. In 2-D one factorisation serves
+/// both.
+[[nodiscard]] SettledModes settle_with_modes(GridSolver& solver, std::size_t count,
+                                             double accuracy = 1e-10);
+
 /// The integral of the masses over all later time, under absorption. Its sum is the mean time left
 /// until exit, and L of it is what each sink has yet to take.
 [[nodiscard]] Field occupation(GridSolver& solver);

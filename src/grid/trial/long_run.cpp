@@ -114,15 +114,12 @@ void spread_out(GridSolver& solver) {
 }
 
 /// A rate that the grid cannot vouch for becomes NaN.
-std::vector<Mode> find_modes(GridPair& grids, Field& weight, const TrialSettings& settings,
-                             Survey& survey) {
-  const Layout& layout = grids.fine.layout();
+std::vector<Mode> judged_modes(std::vector<Mode> modes, const std::vector<Mode>& coarse,
+                               const Layout& layout, Field& weight, const TrialSettings& settings,
+                               Survey& survey) {
   const Profiles weights = magnitude_profiles(layout, weight);
   const Profiles magnitudes = scaled(weights, 1.0 / total(weights[0]));
   const Profiles rough = scaled(roughness(layout, weight), 1.0 / total(weights[0]));
-  std::vector<Mode> modes = slowest_modes(grids.fine, settings.modes, weight);
-  const std::vector<Mode> coarse =
-      slowest_modes(grids.coarse, settings.modes, grids.coarse.masses());
   for (std::size_t k = 0; k < coarse.size(); ++k) {
     const Mode& mode = modes[k];
     const double error = (std::abs(mode.rate.real() - coarse[k].rate.real()) +
@@ -153,8 +150,10 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
   // An iteration may miss a very slow exchange between wells. From different starts, the grids then
   // disagree.
   if (grids.problem.model.dimension() == max_grid_dimension) spread_out(grids.fine);
-  const double coarse_leak = 3.0 * settle(grids.coarse, accuracy);
-  const double leak = 3.0 * settle(grids.fine, accuracy);
+  const SettledModes coarse = settle_with_modes(grids.coarse, settings.modes, accuracy);
+  SettledModes fine = settle_with_modes(grids.fine, settings.modes, accuracy);
+  const double coarse_leak = 3.0 * coarse.leak;
+  const double leak = 3.0 * fine.leak;
   // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike
   // from both grids.
   const bool is_of_box = leak < 2.5 * coarse_leak && coarse_leak < 2.5 * leak &&
@@ -167,8 +166,10 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
     note_barriers(grids.fine, inspector.survey());
   }
   Finding finding = inspector.inspect(forever, errors);
-  if (settings.modes > 0)
-    trial.modes = find_modes(grids, grids.fine.masses(), settings, inspector.survey());
+  if (settings.modes > 0) {
+    trial.modes = judged_modes(std::move(fine.modes), coarse.modes, grids.fine.layout(),
+                               grids.fine.masses(), settings, inspector.survey());
+  }
   return finding;
 }
 
@@ -193,7 +194,12 @@ Finding inspect_exit(GridPair& grids, Inspector& inspector, const TrialSettings&
   }
   Finding finding = inspector.inspect(forever);
   if (escaped > settings.tolerance) finding.report.summary.mass = escaped;
-  if (settings.modes > 0) trial.modes = find_modes(grids, exit.occupation, settings, survey);
+  if (settings.modes > 0) {
+    std::vector<Mode> modes = slowest_modes(grids.fine, settings.modes, exit.occupation);
+    trial.modes = judged_modes(std::move(modes),
+                               slowest_modes(grids.coarse, settings.modes, grids.coarse.masses()),
+                               grids.fine.layout(), exit.occupation, settings, survey);
+  }
   trial.mean_exit_time = escaped > settings.tolerance
                              ? forever
                              : checked_time(exit, coarse, survey, settings.tolerance);

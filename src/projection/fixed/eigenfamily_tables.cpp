@@ -281,7 +281,7 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   }
   const Communicator self = Communicator::self();
   GridSolver solver(self, boxed, plan, {});
-  settle(solver);
+  const std::vector<Mode> modes = settle_with_modes(solver, count).modes;
   Numbers masses(solver.layout().owned().size());
   solver.layout().pack(solver.masses(), masses);
 
@@ -291,7 +291,7 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
       better_logs(balanced_logs(model, tables.axes),
                   mesh.table(settled_logs(model, solver, masses)), mesh.table(masses));
   bool is_second = false;  // Of a complex pair.
-  for (const Mode& mode : slowest_modes(solver, count, solver.masses())) {
+  for (const Mode& mode : modes) {
     tables.statistics.push_back(mesh.table(is_second ? mode.imaginary : mode.real));
     tables.rates.push_back(mode.rate);
     is_second = !is_second && mode.rate.imag() != 0.0;
