@@ -1,9 +1,9 @@
 // The choice between the projection filter's two predictors.
 #include "filter/flow/filter.hpp"
 #include "filter/kinds.hpp"
+#include "filter/traits.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/filter/predictor.hpp"
-#include "filter/traits.hpp"
 
 namespace fisherflow {
 
@@ -21,8 +21,9 @@ PredictorKind chosen_predictor(const FilterProblem& problem, const FilterMethod&
 std::unique_ptr<Filter> make_projection_filter(const FilterProblem& problem,
                                                const FilterMethod& method) {
   if (reduces_to_kalman(problem, method)) {
- return make_kalman_filter(problem, {.kind = FilterKind::ekf});}
- return chosen_predictor(problem, method) == PredictorKind::moments
+    return make_kalman_filter(problem, {.kind = FilterKind::ekf});
+  }
+  return chosen_predictor(problem, method) == PredictorKind::moments
              ? make_moment_filter(problem, method, {.tolerance = method.step_tolerance})
              : make_flow_filter(problem, method.family);
 }

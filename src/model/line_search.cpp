@@ -54,7 +54,7 @@ std::vector<double> roots_along(const Program& program, const Line& line,
     if (values[i] == 0.0 && (before != 0.0 || after != 0.0)) roots.push_back(positions[i]);
     if (!(values[i] * after < 0.0) || !std::isfinite(values[i] * after)) continue;
     roots.push_back(root_between(at, {positions[i], positions[i + 1], values[i], after}));
-}
+  }
   return roots;
 }
 

@@ -116,8 +116,9 @@ TEST(Formula, SinesAreRightToRounding) {
   std::mt19937 random(4);
   for (int trial = 0; trial < 2000; ++trial) {
     const double x = std::sinh(std::uniform_real_distribution(-12.0, 12.0)(random));
-    EXPECT_THAT(program.at(0, std::vector{x}),
-                testing::ElementsAre(testing::DoubleEq(std::sin(x)), testing::DoubleEq(std::cos(x))));
+    EXPECT_THAT(
+        program.at(0, std::vector{x}),
+        testing::ElementsAre(testing::DoubleEq(std::sin(x)), testing::DoubleEq(std::cos(x))));
   }
 }
 

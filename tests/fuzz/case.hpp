@@ -45,7 +45,8 @@ inline void read_other_tables(const Case& input) {
 /// @return whether its shared tables are valid
 inline bool exercise_case(const std::string& text) {
   const auto may_name_other_files = [&](const char* way) { return text.find(way) != text.npos; };
-  if (std::ranges::any_of(std::array{"\"/", "'/", "\n/", "..", "\\"}, may_name_other_files)) return false;
+  if (std::ranges::any_of(std::array{"\"/", "'/", "\n/", "..", "\\"}, may_name_other_files))
+    return false;
   const std::string path = FISHERFLOW_INPUTS "/fuzzed.toml";
   Case input;
   if (!is_accepted([&] { input = parse_case(text, path); })) return false;
@@ -56,7 +57,8 @@ inline bool exercise_case(const std::string& text) {
   // An override has the case written anew, and a result keeps that text.
   Case changed;
   if (is_accepted([&] { changed = parse_case(text, path, {"sweep={}"}); })) {
-    insist(is_accepted([&] { return parse_case(changed.text, path); }), "a case's own text can be read");
+    insist(is_accepted([&] { return parse_case(changed.text, path); }),
+           "a case's own text can be read");
   }
   return true;
 }

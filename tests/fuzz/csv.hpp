@@ -25,13 +25,17 @@ inline bool exercise_csv(const std::string& text) {
     return values;
   };
   const std::vector<double> values = column_u(text);
-  insist(std::ranges::none_of(values, [](double u) { return std::isinf(u); }), "no value is infinite");
+  insist(std::ranges::none_of(values, [](double u) { return std::isinf(u); }),
+         "no value is infinite");
 
   using Values = ObservationFileSpec::Values;
   for (const Values kind : {Values::samples, Values::increments, Values::path}) {
     is_accepted([&] {
-      const ObservationFile data = read_observation_file(
-          {.file = file.path(), .time_column = "t", .columns = {"u"}, .values = kind, .unit = "day"});
+      const ObservationFile data = read_observation_file({.file = file.path(),
+                                                          .time_column = "t",
+                                                          .columns = {"u"},
+                                                          .values = kind,
+                                                          .unit = "day"});
       insist(std::ranges::is_sorted(data.times) && data.start <= data.times.front() &&
                  data.times.back() <= data.end,
              "the times are in order, and within their limits");

@@ -19,7 +19,8 @@ inline bool exercise_formula(const std::string& text) {
       {{"x", Expr::variable(0)}, {"y", Expr::variable(1)}, {"a", Expr::parameter(0)}},
       {{"u", interpolate("u", {{0.0, 1.0, 3.0}}, {1.0, -2.0, 0.5}, Interpolation::cubic)}}};
   Expr f;
-  if (!is_accepted([&] { f = bind_parameters(parse(text, scope), std::vector{0.75}); })) return false;
+  if (!is_accepted([&] { f = bind_parameters(parse(text, scope), std::vector{0.75}); }))
+    return false;
 
   const std::string printed = to_string(f, std::vector<std::string>{"x", "y"});
   try {

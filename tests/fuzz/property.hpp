@@ -30,10 +30,12 @@ bool is_accepted(const Read& read) {
 
 /// `text` with a short piece of it replaced by a mark, a number or another piece.
 inline std::string damaged(std::string text, std::mt19937& random) {
-  constexpr std::array marks{"",  "[", "]", "{", "(",  ")",  "\"", "'", "=",     ",",   ".",     ";",
-                             "#", " ", "-", "^", "\n", "\r", "0",  "9", "1e308", "inf", "\u00b2"};
+  constexpr std::array marks{"",   "[",  "]", "{", "(",     ")",   "\"",    "'",
+                             "=",  ",",  ".", ";", "#",     " ",   "-",     "^",
+                             "\n", "\r", "0", "9", "1e308", "inf", "\u00b2"};
   const std::size_t from = random() % (text.size() + 1);
-  const std::string piece = random() % 4 == 0 ? text.substr(from, 8) : marks.at(random() % marks.size());
+  const std::string piece =
+      random() % 4 == 0 ? text.substr(from, 8) : marks.at(random() % marks.size());
   const std::size_t at = random() % (text.size() + 1);
   return text.replace(at, random() % 3, piece);
 }

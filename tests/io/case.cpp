@@ -184,13 +184,16 @@ TEST(CaseFile, SaysHowToMendWhatWasTypedInAHurry) {
       {"[grid]\rpoints = 9", "line ends"},
       {"[sample]\ndt = 0.1", "[sample] has paths, seed"},
       {"[domain.x]\nupper = \"Infinity\"", "write infinity as inf"},
-      {"[inputs.u]\nfile = \"\"\naxes = \"t\"\ncolumn = \"u\"", "inputs.u.file: expected the name of a file"}};
+      {"[inputs.u]\nfile = \"\"\naxes = \"t\"\ncolumn = \"u\"",
+       "inputs.u.file: expected the name of a file"}};
   for (const auto& [more, message] : faults) EXPECT_THAT(refusal(more), HasSubstr(message));
 }
 
 TEST(CaseFile, NeverTakesADateForAFormula) {
   for (const std::string end : {"2024/03/09", "2024-3-9", "2024.03.09", "2024/3/9 00:00"}) {
-    EXPECT_EQ(read("", {"time.start='2024-03'", "time.unit=day", "time.end='" + end + "'"}).times.back(), 8);
+    EXPECT_EQ(
+        read("", {"time.start='2024-03'", "time.unit=day", "time.end='" + end + "'"}).times.back(),
+        8);
   }
   EXPECT_THAT(refusal("", {"time.end='9/3/2024'"}), HasSubstr("such as 2024-03-09"));
   EXPECT_EQ(read("", {"time.end='2000/10'"}).times.back(), 200);
@@ -205,10 +208,12 @@ TEST(CaseFile, LeavesNoColumnOfQuotesUnreadForItsSpelling) {
   const ScratchFile file("quotes.csv");
   const auto quotes = [&](const std::string& text) {
     const std::string path = file.holding(text).string();
-    return read_market_case(read("[market]\nasset = 'x'\nrate = 0\nquotes = '" + path + "'")).market.quotes;
+    return read_market_case(read("[market]\nasset = 'x'\nrate = 0\nquotes = '" + path + "'"))
+        .market.quotes;
   };
   EXPECT_EQ(quotes("Maturity,Strike,Implied Vol\n1,100,0.2\n")[0].implied_vol, 0.2);
-  for (const std::string titles : {"implied_vol,Dividend Yield", "price,option_type", "implied_vol,weights", "a,impliedVolatility"}) {
+  for (const std::string titles : {"implied_vol,Dividend Yield", "price,option_type",
+                                   "implied_vol,weights", "a,impliedVolatility"}) {
     EXPECT_THAT([&] { quotes("maturity,strike," + titles + "\n1,100,0.2,0.1\n"); },
                 testing::ThrowsMessage<InputError>(HasSubstr(":1: the column")));
   }
@@ -216,9 +221,12 @@ TEST(CaseFile, LeavesNoColumnOfQuotesUnreadForItsSpelling) {
 
 TEST(CaseFile, EveryReaderTakesOrRefusesADamagedShippedCase) {
   std::mt19937 random(2);
-  for (const char* name : {"families", "bearings", "set_point", "heston_calibration", "graph", "ascent",
-                           "lagrangian", "beta_geodesic", "density_geodesic", "well_fit"}) {
-    const std::string clean = parse_case(read_case_text(shipped_case_path(name)), shipped_case_path(name), {"sweep={}"}).text;
+  for (const char* name :
+       {"families", "bearings", "set_point", "heston_calibration", "graph", "ascent", "lagrangian",
+        "beta_geodesic", "density_geodesic", "well_fit"}) {
+    const std::string clean =
+        parse_case(read_case_text(shipped_case_path(name)), shipped_case_path(name), {"sweep={}"})
+            .text;
     EXPECT_TRUE(exercise_case(clean)) << name;
     for (int trial = 0; trial < 150; ++trial) {
       const std::string text = damaged(clean, random);

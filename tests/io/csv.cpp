@@ -83,7 +83,8 @@ TEST_F(Csv, FaultsNameTheLineAndTheCause) {
 TEST_F(Csv, EightDigitsAreDatesIfAllRowsAre) {
   Calendar calendar{.unit = "day"};
   EXPECT_THAT(columns("t,u\n20240228,1\n20240301,1\n").times(0, calendar), ElementsAre(0, 2));
-  EXPECT_THAT(columns("t,u\n20240228,1\n20240299,1\n").times(0, calendar), ElementsAre(20240228, 20240299));
+  EXPECT_THAT(columns("t,u\n20240228,1\n20240299,1\n").times(0, calendar),
+              ElementsAre(20240228, 20240299));
   calendar = {};
   EXPECT_THAT([&] { return columns("t,u\n20240228,1\n").times(0, calendar); },
               ThrowsMessage<InputError>(HasSubstr("time.unit")));
@@ -92,8 +93,9 @@ TEST_F(Csv, EightDigitsAreDatesIfAllRowsAre) {
 TEST_F(Csv, AnyDamagedFileIsReadOrRefused) {
   std::mt19937 random(1);
   int accepted = 0;
-  for (const char* clean : {"Run 7\nt;x;u\n0;0;1,5\n0;1;\"2\"\n1;0;-3e2\n1;1;4\n", "# t u\n0.5 1.0D-03\n1 NA\n",
-                            "t,u\n2024-03-09T14:05:30.25+01:00,1.5\n2024-03-10 00:00Z,2\n"}) {
+  for (const char* clean :
+       {"Run 7\nt;x;u\n0;0;1,5\n0;1;\"2\"\n1;0;-3e2\n1;1;4\n", "# t u\n0.5 1.0D-03\n1 NA\n",
+        "t,u\n2024-03-09T14:05:30.25+01:00,1.5\n2024-03-10 00:00Z,2\n"}) {
     for (int trial = 0; trial < 300; ++trial) {
       const std::string text = damaged(clean, random);
       EXPECT_NO_THROW(accepted += exercise_csv(text) ? 1 : 0) << text;

@@ -28,8 +28,8 @@ enum class FilterFlag : std::uint32_t {
   tail = 1,        ///< The datum lay further out in the prior's tail than the method can follow.
   unresolved = 2,  ///< The nodes or the time steps did not resolve the density.
   unfitted = 4,    ///< The fit of the family's member did not converge.
-  depleted = 8, ///< Few particles carried nearly all the weight.
- coarse = 16 ///< The check of `filter_series` found an error above its tolerance.
+  depleted = 8,    ///< Few particles carried nearly all the weight.
+  coarse = 16      ///< The check of `filter_series` found an error above its tolerance.
 };
 using FilterFlags = std::uint32_t;
 

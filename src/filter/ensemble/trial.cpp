@@ -4,10 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "filter/kalman/gaussian_posterior.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/filter/ensemble_measures.hpp"
-#include "filter/kalman/gaussian_posterior.hpp"
 #include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "filter/pace.hpp"
 #include "filter/flow/tempering.hpp"
+#include "filter/pace.hpp"
 
 // A posterior with narrow peaks is hard to fit and makes the projected equation stiff.
 namespace fisherflow {

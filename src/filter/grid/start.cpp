@@ -73,7 +73,8 @@ double skew(const Model& model, const Moments& gaussian, double t) {
       for (std::size_t j = 0; j < d; ++j) bend -= centre[d + i * d + j] * (x[j] - gaussian.mean[j]);
       const std::size_t noise = d + d * d + i * d + i;
       const double variance = gaussian.covariance(i, i);
-      sum += std::abs(bend) / std::sqrt(variance) + std::abs(there[noise] - centre[noise]) / variance;
+      sum +=
+          std::abs(bend) / std::sqrt(variance) + std::abs(there[noise] - centre[noise]) / variance;
     }
   }
   return 0.1 * length * sum;
@@ -82,7 +83,7 @@ double skew(const Model& model, const Moments& gaussian, double t) {
 }  // namespace
 
 Extents extents_for(const Model& model, const InitialLaw& law, const MeshTargets& targets) {
-constexpr double measured_depth = 25.0;  // The law's panels end not far beyond.
+  constexpr double measured_depth = 25.0;  // The law's panels end not far beyond.
   MeshSurvey found(model.dimension());
   std::vector<double> cells;
   for (std::size_t i = 0; i < found.size(); ++i) {
@@ -132,7 +133,8 @@ GridStage first_stage_from_point(const Model& model, double most, const MeshTarg
 std::optional<Leap> leap_from_point(const Model& model, double end, const MeshTargets& targets) {
   constexpr int most_halvings = 14;
   bool lacks_noise = false;
-  for (std::size_t i = 0; i < model.dimension(); ++i) lacks_noise |= model.diffusion[i][i].is_zero();
+  for (std::size_t i = 0; i < model.dimension(); ++i)
+    lacks_noise |= model.diffusion[i][i].is_zero();
   if (!lacks_noise || !model.killing.is_zero()) return std::nullopt;
   for (int halvings = 0; halvings <= most_halvings; ++halvings) {
     const double share = std::ldexp(1.0, -halvings);
@@ -145,7 +147,8 @@ std::optional<Leap> leap_from_point(const Model& model, double end, const MeshTa
     }
     if (!is_clear_of_bounds(model, gaussian, std::sqrt(2.0 * targets.depth))) continue;
     // A third cumulant fades as the cube of the width, which grows at least as the root of time.
-    const double error = keeps_gaussians(model) ? 0.0 : skew(model, gaussian, t) * std::pow(share, 1.5);
+    const double error =
+        keeps_gaussians(model) ? 0.0 : skew(model, gaussian, t) * std::pow(share, 1.5);
     if (error > targets.roughness && halvings < most_halvings) continue;
     try {
       return Leap{t, gaussian_law({}, gaussian, model.domain), error};

@@ -16,8 +16,10 @@ class GaussianPosterior : public Base, public MarginalSource {
   Moments gaussian;
 
   [[nodiscard]] Moments moments() const override { return gaussian; }
-  void write_mean(std::span<double> mean) const override { std::ranges::copy(gaussian.mean, mean.begin()); }
-void fill_cloud(Cloud& cloud) const override;
+  void write_mean(std::span<double> mean) const override {
+    std::ranges::copy(gaussian.mean, mean.begin());
+  }
+  void fill_cloud(Cloud& cloud) const override;
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;
   [[nodiscard]] Matrix quantiles(std::span<const double> levels) const override;
   [[nodiscard]] std::vector<double> marginal_density(std::size_t state,

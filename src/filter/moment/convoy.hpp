@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "filter/moment/prediction/kicks.hpp"
 #include "filter/moment/member/statistics.hpp"
+#include "filter/moment/prediction/kicks.hpp"
 #include "filter/moment/prediction/transition.hpp"
 
 namespace fisherflow::moment {

@@ -1,8 +1,8 @@
 // Which problems the moment-matching filter takes, and at what cost.
 #include <fmt/format.h>
 
-#include "filter/moment/prediction/dynamics.hpp"
 #include "filter/moment/member/monomials.hpp"
+#include "filter/moment/prediction/dynamics.hpp"
 #include "filter/moment/prediction/motion.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
@@ -48,7 +48,7 @@ std::optional<std::string> moment_filter_obstacle(const FilterProblem& problem,
 }
 
 double moment_step_tolerance(std::size_t degree) {
- return degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
+  return degree <= 4 ? 2e-3 : degree <= 8 ? 5e-4 : 1e-4;
 }
 
 double moment_substeps(const FilterProblem& problem) {

@@ -47,8 +47,8 @@ class SmoothedPolygon {
       const double kink = slope(k) - slope(k - 1);
       const double z = std::abs(s - k) / width;
       const double bell = normal_density(z);
-const double tail = normal_cdf(-z);
-jet[0] += kink * width * (bell - z * tail);
+      const double tail = normal_cdf(-z);
+      jet[0] += kink * width * (bell - z * tail);
       jet[1] += k > cell ? kink * tail : -kink * tail;
       jet[2] += kink * bell / width;
     }

@@ -11,7 +11,6 @@
 namespace fisherflow {
 namespace {
 
-
 using hdf5::Handle;
 
 class StoredResult {
@@ -22,7 +21,8 @@ class StoredResult {
     try {
       file_ = hdf5::open_file(path);
     } catch (const hdf5::Failure&) {
-      throw InputError(name_ + (exists(path) ? ": cannot be read as a result" : ": there is no such file"));
+      throw InputError(name_ +
+                       (exists(path) ? ": cannot be read as a result" : ": there is no such file"));
     }
   }
 
@@ -30,7 +30,11 @@ class StoredResult {
   [[nodiscard]] std::vector<double> numbers(const std::string& path,
                                             std::optional<hsize_t> row = {}) const {
     const Handle dataset = open(path);
-    Block part{.name = path, .dimensions = {}, .offset = {}, .count = hdf5::shape_of(dataset), .values = {}};
+    Block part{.name = path,
+               .dimensions = {},
+               .offset = {},
+               .count = hdf5::shape_of(dataset),
+               .values = {}};
     if (part.count.empty() || std::ranges::min(part.count) == 0) refuse();
     part.offset.resize(part.count.size());
     if (row) {

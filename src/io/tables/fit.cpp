@@ -46,12 +46,10 @@ void read_family(const Section& section, Names names, FitCase& fit) {
       fit.kind == FitFamily::gamma || fit.kind == FitFamily::beta ? 1 : max_located_variables;
   if (size > most) columns.reject_for(fmt::format("at most {} for this family", most));
 
-  
   if (fit.kind == FitFamily::normal)
     fit.family = size == 1 ? normal_family() : multivariate_normal_family(size);
   if (fit.kind == FitFamily::student)
-    fit.family = student_family(
-        size, read_freedom(section, names));
+    fit.family = student_family(size, read_freedom(section, names));
   if (fit.kind == FitFamily::gamma) fit.family = gamma_family();
   if (fit.kind == FitFamily::beta) fit.family = dirichlet_family(2);
   if (is_typed) fit.family = read_typed_family(section, names, fit.supports);

@@ -19,20 +19,20 @@ constexpr double max_alpha = 20.0;
 
 enum class PathKind { fisher_rao, alpha, lp, deformed };
 
-TabulatedDensity read_stored(const Value& table, const Names& names, const std::filesystem::path& folder) {
-    const Value* time = table.find("time");
-    if (table.find("file") == nullptr || table.items.size() != (time != nullptr ? 2U : 1U))
-      table.reject_for("{ file = \"RESULT.h5\" }, perhaps with a time");
-    const auto when = time != nullptr ? std::optional(names.extended_number(*time)) : std::nullopt;
-    const std::filesystem::path file = table.find("file")->file(folder);
-    try {
-      return read_stored_density(file, when);
-    } catch (const InputError& error) {
-      table.reject(error.what());
-    }
+TabulatedDensity read_stored(const Value& table, const Names& names,
+                             const std::filesystem::path& folder) {
+  const Value* time = table.find("time");
+  if (table.find("file") == nullptr || table.items.size() != (time != nullptr ? 2U : 1U))
+    table.reject_for("{ file = \"RESULT.h5\" }, perhaps with a time");
+  const auto when = time != nullptr ? std::optional(names.extended_number(*time)) : std::nullopt;
+  const std::filesystem::path file = table.find("file")->file(folder);
+  try {
+    return read_stored_density(file, when);
+  } catch (const InputError& error) {
+    table.reject(error.what());
   }
+}
 
-  
 class Reader {
  public:
   explicit Reader(const CaseSource& source)
@@ -151,7 +151,7 @@ class Reader {
       return;
     }
     case_.family = read_named_family(section_, names_, case_.points[0].size());
-if ((case_.connection.is_finsler || section_.find("onto") != nullptr) &&
+    if ((case_.connection.is_finsler || section_.find("onto") != nullptr) &&
         !case_.family->can_integrate()) {
       section_.get("family").reject(fmt::format(
           "an L^p metric or a projection takes at most {} variables", max_integrated_variables));
@@ -161,7 +161,7 @@ if ((case_.connection.is_finsler || section_.find("onto") != nullptr) &&
   void read_deformed(std::string_view end) {
     if (end != "to") section_.get(end).reject("a deformed family takes 'from' and 'to'");
     case_.deformation = read_deformation(section_, names_);
-read_variables();
+    read_variables();
     if (case_.supports.size() > 1) section_.get("variables").reject_for("one variable");
     for (const Value& statistic : section_.get("statistics").one_or_many())
       case_.statistics.push_back(names_.static_formula(statistic));
@@ -216,7 +216,8 @@ read_variables();
         continue;
       }
       const std::size_t states =
-          std::get<1>(case_.densities.emplace_back(read_stored(value, names_, folder_))).axes.size();
+          std::get<1>(case_.densities.emplace_back(read_stored(value, names_, folder_)))
+              .axes.size();
       if (case_.densities.size() == 1 && std::ranges::all_of(given, is_stored) &&
           section_.find("variables") == nullptr) {
         case_.supports.resize(states);

@@ -1,4 +1,5 @@
-// The families in which [geodesic] may look for a path. All throw InputError with the place to blame.
+// The families in which [geodesic] may look for a path. All throw InputError with the place to
+// blame.
 
 #pragma once
 
@@ -11,7 +12,9 @@
 namespace fisherflow {
 
 /// The family of the key `family`, whose members have about this many parameters.
-[[nodiscard]] std::shared_ptr<const ParametricFamily> read_named_family(const Section& section, const Names& names, std::size_t parameters);
+[[nodiscard]] std::shared_ptr<const ParametricFamily> read_named_family(const Section& section,
+                                                                        const Names& names,
+                                                                        std::size_t parameters);
 
 [[nodiscard]] bool takes_mean_and_covariance(const Section& section);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 #include "fisherflow/io/market_case.hpp"
 #include "io/tables/free_parameters.hpp"
 #include "io/tables/quotes.hpp"

@@ -1,6 +1,5 @@
 #pragma once
 
-
 #include <vector>
 
 #include "fisherflow/finance/market.hpp"

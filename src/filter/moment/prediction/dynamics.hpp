@@ -21,8 +21,7 @@ struct Dynamics {
 
   /// The end of the span that starts at `from`: the next stop, or `to`.
   [[nodiscard]] double span_end(double from, double to) const;
-
-  };
+};
 
 /// The y of a state; for a periodic one, that which is nearest to `centre`.
 [[nodiscard]] inline double coordinate_near(const AxisMap& map, double x, double centre) {

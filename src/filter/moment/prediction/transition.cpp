@@ -5,8 +5,8 @@
 #include <bit>
 #include <cstdint>
 
-#include "fisherflow/core/errors.hpp"
 #include "filter/traits.hpp"
+#include "fisherflow/core/errors.hpp"
 
 namespace fisherflow::moment {
 namespace {
