@@ -145,6 +145,8 @@ def one_state(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     simulate(bench, QUEUE, count // 100)
     wall = masses, plain.queue_masses
     yield race(bench, size, "filter, at a wall", (QUEUE, "ANSWER", []), wall, 0.01)
+    by_grid = QUEUE, "grid", ["filter.methods=grid", "grid.tolerance=1e-3"]
+    yield race(bench, size, "filter, grid, at a wall", by_grid, wall, 0.01)
 
 
 def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:

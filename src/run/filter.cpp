@@ -184,11 +184,8 @@ Outcome run_methods(const Context& context, const FilterCase& settings, const Po
       context.sink.write("/", Record{"filter", {{"answer", record.name}}});
     }
     if (const std::string asked = method_name(settings.methods[number]); asked != record.name) {
-      const bool is_slower = record.name == "grid" &&
-                             prefers_grid(posed.problem, settings.methods[number], posed.data);
       notices +=
-          fmt::format("{} {}, so {} takes its place\n", asked,
-                      is_slower ? "would be slower" : "misses filter.tolerance", record.name);
+          fmt::format("{} misses filter.tolerance, so {} takes its place\n", asked, record.name);
     }
     if (report.flags == 0) continue;
     const std::string notice = record.name + ": " + flag_notice(posed, report);

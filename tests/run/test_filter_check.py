@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from filtering import BOTH, DECAY, SENSOR, assert_follows, filtered
-from program import run, values
+from program import values
 
 # Each datum leaves a peak in every turn of the sine, far more than a member can draw.
 MANY_MODES = """
@@ -49,14 +49,12 @@ def test_a_datum_far_in_the_tail_beside_a_wall_is_followed(tmp_path):
     assert_meets_its_tolerance(filtered(tmp_path, *case), grid(tmp_path, *case))
 
 
-def test_the_grid_answers_first_at_a_wall_unless_a_projection_is_asked_for(tmp_path):
+def test_a_member_answers_at_a_wall(tmp_path):
     wall = '[domain.x]\nlower = 0\nboundary = "reflecting"'
     case = DECAY + SENSOR + wall, [1, 2, 3], [0.5, 0.1, 0.9]
     tree = filtered(tmp_path, *case)
-    assert list(tree.children) == ["grid"]
-    assert "tamed_8 would be slower" in run(tmp_path, "filter", "case.toml").output
-    for change in ("filter.methods=projection", "filter.predictor=cvode"):
-        assert_meets_its_tolerance(tree, filtered(tmp_path, *case, change)["tamed_8"])
+    assert list(tree.children) == ["tamed_8"]
+    assert_meets_its_tolerance(tree, grid(tmp_path, *case))
 
 
 def test_a_higher_member_that_answers_has_every_output(tmp_path):

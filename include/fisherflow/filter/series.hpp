@@ -50,11 +50,7 @@ struct FilteredSeries {
                                            const Progress& progress = ignore_progress,
                                            const Checkpoint& checkpoint = {});
 
-/// Whether `filter_series` tries the grid before `method`, as it is the faster.
-[[nodiscard]] bool prefers_grid(const FilterProblem& problem, const FilterMethod& method,
-                                const Observations& data);
-
-/// `method` if it meets its tolerance, or else the substitute that `filter_series` would take.
+/// The filter whose numbers `filter_series` would give: `method`, or a substitute for it.
 /// Collective.
 [[nodiscard]] FilterMethod answering_method(const Communicator& comm, const FilterProblem& problem,
                                             const FilterMethod& method, const Observations& data,

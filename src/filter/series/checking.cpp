@@ -254,27 +254,11 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   return witnesses;
 }
 
-bool grid_goes_first(const Series& series, const FilterMethod& method) {
-  return method.check.substitutes == Substitutes::any &&
-         method.predictor == PredictorKind::automatic &&
-         series.problem.signal.model.dimension() == 1 && !witnesses_of(series, method).empty() &&
-         chosen_predictor(series.problem, method) == PredictorKind::cvode;
-}
-
-AccuracyVerdict try_grid(const Series& series, const FilterMethod& method,
-                         const FilterOutputs& outputs, const Checkpoint& checkpoint) {
-  const FilterMethod grid = witnesses_of(series, method).front();
-  const std::shared_ptr<SeriesRun> run = run_witness(series, grid, outputs, checkpoint);
-  if (!run) return {};
-  if (!is_sound(*run, method.check.tolerance)) return {.seconds = run->seconds()};
-  return {true, 0, run, method_name(grid), run->residuals()};
-}
-
 AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
-                             const Checkpoint& checkpoint, std::size_t first) {
+                             const Checkpoint& checkpoint) {
   const std::vector<FilterMethod> witnesses = witnesses_of(series, member.method());
   Trial trial(series, member);
-  for (std::size_t number = first; number < witnesses.size(); ++number) {
+  for (std::size_t number = 0; number < witnesses.size(); ++number) {
     if (trial.hear(number, witnesses[number], checkpoint)) break;
   }
   trial.verdict.seconds = trial.seconds;

@@ -29,18 +29,8 @@ struct AccuracyVerdict {
   double seconds = 0.0;
 };
 
-/// Whether the grid is tried before the member, which then runs only if the grid fails. With one
-/// state, a member that needs CVODE costs ten times as much as the grid that would check it.
-[[nodiscard]] bool grid_goes_first(const Series& series, const FilterMethod& method);
-
-/// Runs the grid, which is the first witness where `grid_goes_first` holds. It is the substitute if
-/// it meets the tolerance.
-[[nodiscard]] AccuracyVerdict try_grid(const Series& series, const FilterMethod& method,
-                                       const FilterOutputs& outputs, const Checkpoint& checkpoint);
-
-/// Runs the witnesses in turn from number `first`, until the member or a substitute is known to
-/// meet the tolerance.
+/// Runs the witnesses in turn, until the member or a substitute is known to meet the tolerance.
 [[nodiscard]] AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
-                                           const Checkpoint& checkpoint, std::size_t first = 0);
+                                           const Checkpoint& checkpoint);
 
 }  // namespace fisherflow

@@ -110,20 +110,14 @@ struct CheckedRun {
 
 CheckedRun checked_run(const Series& series, const FilterMethod& method,
                        const FilterOutputs& outputs, const Checkpoint& checkpoint) {
-  const bool tries_grid = grid_goes_first(series, method);
-  AccuracyVerdict verdict;
-  if (tries_grid) verdict = try_grid(series, method, outputs, checkpoint.within("check"));
-  if (verdict.is_met) return {verdict.substitute_run, verdict};
-  double seconds = verdict.seconds;
-
   auto run = std::make_shared<SeriesRun>(series, method, outputs);
   // Each kind of filter saves its state in its own form.
   run->filter(reduces_to_kalman(series.problem, method) ? checkpoint.within("kalman") : checkpoint);
   const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
   if (witnesses.empty()) return {run};
 
-  verdict = check_member(series, *run, checkpoint.within("check"), tries_grid ? 1 : 0);
-  seconds += verdict.seconds;
+  AccuracyVerdict verdict = check_member(series, *run, checkpoint.within("check"));
+  double seconds = verdict.seconds;
   if (verdict.substitute) {
     seconds += run->seconds();
     run = verdict.substitute_run;
@@ -136,11 +130,6 @@ CheckedRun checked_run(const Series& series, const FilterMethod& method,
 }
 
 }  // namespace
-
-bool prefers_grid(const FilterProblem& problem, const FilterMethod& method,
-                  const Observations& data) {
-  return grid_goes_first({condition_on(problem, data), data, ignore_progress}, method);
-}
 
 FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& method,
                              const Observations& data, const FilterOutputs& outputs,
