@@ -7,6 +7,7 @@
 #include <exception>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <span>
 
 #include "fisherflow/core/errors.hpp"
@@ -152,19 +153,14 @@ double settle_by_factors(GridSolver& solver) {
   return std::abs(leak / relaxation);
 }
 
-/// exp(tau L) as a PETSc operator without a matrix. The slowest modes are its largest, and stand
-/// far apart from the rest.
-class Propagator {
+/// A PETSc operator without a matrix.
+class ShellOperator {
  public:
-  Propagator(Generator& generator, double accuracy)
-      : generator_(generator),
-        exponential_(generator),
-        masses_(generator.layout().make_field()),
-        tau_(suitable_time(generator)),
-        accuracy_(accuracy) {
-    const auto count = static_cast<PetscInt>(generator.layout().owned().size());
+  ShellOperator(const Layout& layout, std::function<void(Vec, Vec)> product)
+      : product_(std::move(product)) {
+    const auto count = static_cast<PetscInt>(layout.owned().size());
     Mat raw = nullptr;
-    check(MatCreateShell(generator.layout().workers().value().raw(), count, count, PETSC_DETERMINE,
+    check(MatCreateShell(layout.workers().value().raw(), count, count, PETSC_DETERMINE,
                          PETSC_DETERMINE, this, &raw));
     matrix_.reset(raw);
     check(MatShellSetOperation(raw, MATOP_MULT, reinterpret_cast<void (*)()>(multiply)));
@@ -172,24 +168,20 @@ class Propagator {
 
   [[nodiscard]] Mat matrix() const { return matrix_.get(); }
 
-  /// No exception may enter PETSc, so one that a product threw waits for this call.
-  void rethrow() const {
+  /// Checks a call that used it. No exception may enter PETSc, so one from a product waits for
+  /// this.
+  void check_use(PetscErrorCode code) const {
     if (fault_) std::rethrow_exception(fault_);
+    check(code);
   }
 
  private:
-  /// About the time that the slowest mode takes, if the density fills the box.
-  static double suitable_time(const Generator& generator) {
-    const double points = std::ranges::max(generator.layout().whole().upper);
-    return points * points / (4.0 * generator.radius());
-  }
-
   static PetscErrorCode multiply(Mat matrix, Vec in, Vec out) {
-    Propagator* self = nullptr;
+    ShellOperator* self = nullptr;
     if (const PetscErrorCode code = MatShellGetContext(matrix, static_cast<void*>(&self)))
       return code;
     try {
-      self->propagate(in, out);
+      self->product_(in, out);
       return static_cast<PetscErrorCode>(0);
     } catch (...) {
       self->fault_ = std::current_exception();
@@ -197,21 +189,7 @@ class Propagator {
     }
   }
 
-  void propagate(Vec in, Vec out) {
-    const Layout& layout = generator_.layout();
-    copy(layout, in, masses_);
-    for (double left = tau_; left > 0.0;)
-      left -= exponential_.step(masses_, left, accuracy_ / tau_, [] {});
-    for (const auto& invalid : generator_.invalid_nodes())
-      masses_[layout.address()(invalid.first)] = 0.0;
-    copy(layout, masses_, out);
-  }
-
-  Generator& generator_;
-  ChebyshevExponential exponential_;
-  Field masses_;
-  double tau_;
-  double accuracy_;
+  std::function<void(Vec, Vec)> product_;
   OwnedMat matrix_;
   std::exception_ptr fault_;
 };
@@ -231,11 +209,26 @@ PetscErrorCode note_leading_pair(EPS /*eps*/, PetscInt /*restarts*/, PetscInt /*
   return static_cast<PetscErrorCode>(0);
 }
 
-/// The second mode need not converge: only its rough rate is wanted.
-double settle_by_propagation(GridSolver& solver, double accuracy) {
+/// Arnoldi's method on exp(tau L), whose largest modes are the slowest, and stand far apart from
+/// the rest. The second need not converge: only its rough rate is wanted.
+Limit settle_by_propagation(GridSolver& solver, double accuracy) {
   constexpr PetscInt basis = 10;
   constexpr PetscInt most_restarts = 500;
-  Propagator propagator(*solver.generator(), accuracy);
+  const Layout& layout = solver.layout();
+  Generator& generator = *solver.generator();
+  // About the time that the slowest mode takes, if the density fills the box.
+  const double points = std::ranges::max(layout.whole().upper);
+  const double tau = points * points / (4.0 * generator.radius());
+  ChebyshevExponential exponential(generator);
+  Field masses = layout.make_field();
+  ShellOperator propagator(layout, [&](Vec in, Vec out) {
+    copy(layout, in, masses);
+    for (double left = tau; left > 0.0;)
+      left -= exponential.step(masses, left, accuracy / tau, [] {});
+    for (const auto& invalid : generator.invalid_nodes())
+      masses[layout.address()(invalid.first)] = 0.0;
+    copy(layout, masses, out);
+  });
   const OwnedEps eps = make_eigensolver(solver.layout());
   LeadingPair pair;
   check(EPSSetOperators(eps.get(), propagator.matrix(), nullptr));
@@ -248,14 +241,97 @@ double settle_by_propagation(GridSolver& solver, double accuracy) {
   check(EPSSetInitialSpace(eps.get(), 1, &first));
   check(EPSMonitorSet(eps.get(), note_leading_pair, &pair, nullptr));
   check_options(EPSSetFromOptions(eps.get()));
-  const PetscErrorCode code = EPSSolve(eps.get());
-  propagator.rethrow();
-  check(code);
+  propagator.check_use(EPSSolve(eps.get()));
   PetscInt found = 0;
   check(EPSGetConverged(eps.get(), &found));
   if (found == 0) throw NumericalError("SLEPc did not find the stationary density");
   take_masses(solver, eps.get(), 0);
-  return (std::abs(std::log(pair.sizes[0])) + pair.residual) / std::abs(std::log(pair.sizes[1]));
+  const double decay = std::abs(std::log(pair.sizes[1]));
+  return {.leak = (std::abs(std::log(pair.sizes[0])) + pair.residual) / decay,
+          .relaxation = decay / tau};
+}
+
+/// Corrects masses p, of sum 1, by BiCGStab(l) on
+///
+///     L d - relaxation p sum(d) = -(L p - sum(L p) p),
+///
+/// until the right side shows an error below `accuracy`. That takes far fewer products than
+/// propagation, but it needs the rate of relaxation, and may stall under a strong drift.
+/// @return nothing if it stalls; the solver's masses are then unchanged
+std::optional<Limit> settle_by_correction(GridSolver& solver, double accuracy, double relaxation) {
+  constexpr int most_rounds = 5;
+  constexpr PetscInt products_per_point = 20;  // On the longest axis. A stall then costs little.
+  const Layout& layout = solver.layout();
+  Generator& generator = *solver.generator();
+  if (layout.workers().value().max(generator.invalid_nodes().empty() ? 0.0 : 1.0) > 0.0) return {};
+  const OwnedVec masses = make_vector(layout);
+  const OwnedVec residual = make_vector(layout);
+  const OwnedVec correction = make_vector(layout);
+  Field from = layout.make_field();
+  Field to = layout.make_field();
+  const auto apply = [&](Vec in, Vec out) {
+    copy(layout, in, from);
+    generator.apply(from, to);
+    copy(layout, to, out);
+  };
+  ShellOperator pinned(layout, [&](Vec in, Vec out) {
+    double sum = 0.0;
+    check(VecSum(in, &sum));
+    apply(in, out);
+    check(VecAXPY(out, -relaxation * sum, masses.get()));
+  });
+  KSP raw = nullptr;
+  PC preconditioner = nullptr;
+  check(KSPCreate(layout.workers().value().raw(), &raw));
+  const Owned<KSP, KSPDestroy> linear(raw);
+  check(KSPSetOperators(raw, pinned.matrix(), pinned.matrix()));
+  check(KSPSetType(raw, KSPBCGSL));
+  check(KSPGetPC(raw, &preconditioner));
+  check(PCSetType(preconditioner, PCNONE));
+
+  copy(layout, solver.masses(), masses.get());
+  PetscInt steps_left = products_per_point / 2 * std::ranges::max(layout.whole().upper);
+  for (int round = 0; round < most_rounds; ++round) {
+    double leak = 0.0;
+    double error = 0.0;
+    scale_to_unit_mass(masses.get());
+    apply(masses.get(), residual.get());
+    check(VecSum(residual.get(), &leak));
+    check(VecAXPY(residual.get(), -leak, masses.get()));
+    check(VecNorm(residual.get(), NORM_1, &error));
+    error /= relaxation;
+    if (error <= accuracy) {
+      copy(layout, masses.get(), solver.masses());
+      return Limit{.leak = std::abs(leak) / relaxation + error, .relaxation = relaxation};
+    }
+    if (!std::isfinite(error) || steps_left <= 0) break;
+    // A correction leaves an error of about its own size times the leak, however exact it is.
+    const double reduction = std::clamp(0.3 * accuracy / error, 1e-4, 0.1);
+    check(KSPSetTolerances(raw, reduction, 0.0, PETSC_DEFAULT, steps_left));
+    pinned.check_use(KSPSolve(raw, residual.get(), correction.get()));
+    PetscInt steps = 0;
+    check(KSPGetIterationNumber(raw, &steps));
+    steps_left -= steps;
+    KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
+    check(KSPGetConvergedReason(raw, &reason));
+    if (reason < 0) break;
+    check(VecAXPY(masses.get(), -1.0, correction.get()));
+  }
+  return {};
+}
+
+Limit settle_masses(GridSolver& solver, double accuracy, double relaxation) {
+  const Layout& layout = solver.layout();
+  Generator& generator = *solver.generator();
+  if (layout.dimension() == 1 && generator.invalid_nodes().empty()) {
+    solver.masses() = RateChain(generator, RateChain::Losses::ignored).stationary();
+    return {};
+  }
+  if (suits_factorisation(layout)) return {.leak = settle_by_factors(solver)};
+  if (relaxation > 0.0 && std::isfinite(relaxation)) {
+    if (const auto limit = settle_by_correction(solver, accuracy, relaxation)) return *limit;
+  }
+  return settle_by_propagation(solver, accuracy);
 }
 
 /// The backward generator's slowest eigenpairs. Only the workers may make one.
@@ -350,34 +426,22 @@ std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Fie
   return gather_modes(solver, count, weight, {});
 }
 
-SettledModes settle_with_modes(GridSolver& solver, std::size_t count, double accuracy) {
-  SettledModes result;
-  if (count == 0 || solver.layout().dimension() != 2) {
-    result.leak = settle(solver, accuracy);
-    if (count > 0) result.modes = slowest_modes(solver, count, solver.masses());
-    return result;
-  }
-  result.modes = gather_modes(
-      solver, count, solver.masses(),
-      [&](const BackwardSpectrum& spectrum) { result.leak = std::min(1.0, spectrum.settle()); });
-  result.leak = solver.layout().comm().max(result.leak);
-  return result;
-}
-
-double settle(GridSolver& solver, double accuracy) {
+Limit settle(GridSolver& solver, const LimitRequest& request) {
   const Layout& layout = solver.layout();
-  double ratio = 0.0;
-  layout.comm().agree([&] {
-    if (!layout.workers()) return;
-    Generator& generator = *solver.generator();
-    if (layout.dimension() == 1 && generator.invalid_nodes().empty()) {
-      solver.masses() = RateChain(generator, RateChain::Losses::ignored).stationary();
-    } else {
-      ratio = std::min(1.0, suits_factorisation(layout) ? settle_by_factors(solver)
-                                                        : settle_by_propagation(solver, accuracy));
-    }
-  });
-  return layout.comm().max(ratio);
+  Limit limit;
+  if (request.modes > 0 && layout.dimension() == 2) {
+    limit.modes =
+        gather_modes(solver, request.modes, solver.masses(),
+                     [&](const BackwardSpectrum& spectrum) { limit.leak = spectrum.settle(); });
+  } else {
+    layout.comm().agree([&] {
+      if (layout.workers()) limit = settle_masses(solver, request.accuracy, request.relaxation);
+    });
+    if (request.modes > 0) limit.modes = slowest_modes(solver, request.modes, solver.masses());
+  }
+  limit.leak = layout.comm().max(std::min(1.0, limit.leak));
+  limit.relaxation = layout.comm().max(limit.relaxation);
+  return limit;
 }
 
 Field occupation(GridSolver& solver) {

@@ -21,22 +21,23 @@ struct Mode {
 [[nodiscard]] std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count,
                                               const Field& weight);
 
-/// Replaces the solver's masses by the stationary ones.
-/// @param accuracy  in L1, where they are found by iteration
-/// @return the rate at which mass leaks from the box, over the slowest rate of relaxation. This is
-///         about the error that the box causes, and it is near 1 if there is no unique limit.
-///         With one state the box lets no mass out, and this is zero.
-double settle(GridSolver& solver, double accuracy = 1e-10);
-
-struct SettledModes {
-  double leak = 0.0;  ///< What `settle` returns.
-  std::vector<Mode> modes{};
+struct LimitRequest {
+  std::size_t modes = 0;
+  double accuracy = 1e-10;  ///< In L1, where the masses are found by iteration.
+  double relaxation = 0.0;  ///< As a coarser grid has found it, which saves time in 3-D.
 };
 
-/// `settle`, and the slowest modes under the stationary masses. In 2-D one factorisation serves
-/// both.
-[[nodiscard]] SettledModes settle_with_modes(GridSolver& solver, std::size_t count,
-                                             double accuracy = 1e-10);
+struct Limit {
+  /// The rate at which mass leaks from the box, over the slowest rate of relaxation. This is about
+  /// the error that the box causes, and it is near 1 if there is no unique limit. With one state
+  /// the box lets no mass out, and this is zero.
+  double leak = 0.0;
+  double relaxation = 0.0;    ///< That slowest rate, roughly, in 3-D; otherwise zero.
+  std::vector<Mode> modes{};  ///< With mean square 1 under the stationary masses.
+};
+
+/// Replaces the solver's masses by the stationary ones.
+[[nodiscard]] Limit settle(GridSolver& solver, const LimitRequest& request);
 
 /// The integral of the masses over all later time, under absorption. Its sum is the mean time left
 /// until exit, and L of it is what each sink has yet to take.

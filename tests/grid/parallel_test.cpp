@@ -66,6 +66,19 @@ TEST(ParallelGrid, TheStationaryDensity) {
                           {.points = {70, 61}}, 1e-9);
 }
 
+// The start is wider than the box. A fast rotation stalls BiCGStab, which a slow one does not.
+TEST(ParallelGrid, TheStationaryDensityOfThreeStates) {
+  for (const std::string drift : {"'-x + y/2', '-y - x/2', '-z'", "'-x + 6*y', '-y - 6*x', '-z'"}) {
+    const Solved run(
+        sde(drift, "[1, 0, 0], [0, 1, 0], [0, 0, 1]",
+            "mean = [0, 0, 0]\ncovariance = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]", "end = inf"),
+        {.tolerance = 1e-3}, Communicator::world());
+    run.expect_density(
+        normal("x", "0", "0.5") + "*" + normal("y", "0", "0.5") + "*" + normal("z", "0", "0.5"),
+        1e-3);
+  }
+}
+
 TEST(ParallelGrid, AGridTooSmallToShare) {
   expect_same_on_one_rank(
       sde("'-x'", "[1]", "point = [1]", "end = 1\noutputs = 1", "[expectations]\nk = 'abs(x)'"),

@@ -150,8 +150,8 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
   // An iteration may miss a very slow exchange between wells. From different starts, the grids then
   // disagree.
   if (grids.problem.model.dimension() == max_grid_dimension) spread_out(grids.fine);
-  const SettledModes coarse = settle_with_modes(grids.coarse, settings.modes, accuracy);
-  SettledModes fine = settle_with_modes(grids.fine, settings.modes, accuracy);
+  const Limit coarse = settle(grids.coarse, {settings.modes, accuracy});
+  Limit fine = settle(grids.fine, {settings.modes, accuracy, coarse.relaxation});
   const double coarse_leak = 3.0 * coarse.leak;
   const double leak = 3.0 * fine.leak;
   // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike

@@ -281,7 +281,7 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   }
   const Communicator self = Communicator::self();
   GridSolver solver(self, boxed, plan, {});
-  const std::vector<Mode> modes = settle_with_modes(solver, count).modes;
+  const std::vector<Mode> modes = settle(solver, {.modes = count}).modes;
   Numbers masses(solver.layout().owned().size());
   solver.layout().pack(solver.masses(), masses);
 
