@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "family/dense.hpp"
 #include "fisherflow/model/model.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "finite/ascent_methods.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/finite/chain.hpp"
 #include "fisherflow/numerics/cvode.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "finite/glauber.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

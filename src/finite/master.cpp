@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "finite/master_results.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/finite/chain.hpp"
 #include "fisherflow/numerics/switching_solver.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <memory>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/newton.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -5,10 +5,10 @@
 // line is followed in x = log(s / (1 - s)), and in the logarithms of the masses.
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/geodesic.hpp"
 #include "fisherflow/numerics/adaptive_rule.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "geometry/integrators.hpp"
 #include "geometry/sample_moments.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "geometry/integrators.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

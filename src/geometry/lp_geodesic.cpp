@@ -5,10 +5,10 @@
 #include <array>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/lagrange.hpp"
 #include "geometry/trace.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

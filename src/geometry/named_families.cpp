@@ -5,9 +5,9 @@
 #include <numbers>
 #include <numeric>
 
-#include "family/dense.hpp"
 #include "fisherflow/geometry/parametric.hpp"
 #include "geometry/normal_geodesic.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

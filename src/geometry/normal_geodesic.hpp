@@ -1,7 +1,7 @@
 #pragma once
 
-#include "family/dense.hpp"
 #include "fisherflow/geometry/parametric.hpp"
+#include "numerics/dense.hpp"
 
 // Fisher-Rao geodesics that need no differential equation.
 namespace fisherflow {

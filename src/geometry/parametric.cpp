@@ -4,9 +4,9 @@
 #include <bit>
 #include <cmath>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/node.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -7,13 +7,13 @@
 
 #include <utility>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/parametric.hpp"
 #include "fisherflow/numerics/adaptive_rule.hpp"
 #include "geometry/collocation.hpp"
 #include "geometry/place.hpp"
 #include "geometry/trace.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

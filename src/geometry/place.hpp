@@ -1,9 +1,9 @@
 // A parametric family in coordinates u that make each parameter unbounded.
 #pragma once
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/parametric.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

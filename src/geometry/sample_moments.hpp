@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "family/dense.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

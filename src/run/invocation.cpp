@@ -9,7 +9,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/spelling.hpp"
 #include "fisherflow/run/geometry_commands.hpp"
-#include "run/sweep.hpp"
+#include "run/sweep/sweep.hpp"
 
 namespace fisherflow {
 namespace {

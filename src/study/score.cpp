@@ -7,9 +7,9 @@
 #include <utility>
 #include <xsimd/xsimd.hpp>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/divergences.hpp"
+#include "numerics/dense.hpp"
 #include "study/surroundings.hpp"
 
 namespace fisherflow {

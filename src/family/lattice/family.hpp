@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "family/dense.hpp"
 #include "fisherflow/family/lattice.hpp"
 #include "fisherflow/family/tamed.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "family/dense.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

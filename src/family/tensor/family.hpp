@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "family/dense.hpp"
 #include "family/tensor/nodes.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -5,11 +5,11 @@
 #include <span>
 #include <vector>
 
-#include "family/dense.hpp"
 #include "family/tensor/basis.hpp"
 #include "family/tensor/moving_frame.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/chart.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "family/dense.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

@@ -4,11 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "family/dense.hpp"
 #include "family/tensor/moving_frame.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/chart.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 

@@ -5,11 +5,11 @@
 
 #include <numeric>
 
-#include "family/dense.hpp"
 #include "family/tensor/basis.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/numerics/normal.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow {
 namespace {

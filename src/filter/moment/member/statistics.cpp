@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "family/dense.hpp"
+#include "numerics/dense.hpp"
 
 namespace fisherflow::moment {
 namespace {

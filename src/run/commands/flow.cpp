@@ -8,7 +8,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/finite/chain.hpp"
 #include "fisherflow/io/finite_case.hpp"
-#include "run/small_result.hpp"
+#include "run/commands/small_result.hpp"
 
 namespace fisherflow {
 namespace {

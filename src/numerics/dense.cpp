@@ -1,4 +1,4 @@
-#include "family/dense.hpp"
+#include "numerics/dense.hpp"
 
 #include <Eigen/Cholesky>
 #include <Eigen/LU>

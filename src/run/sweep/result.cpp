@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "run/sweep.hpp"
+#include "run/sweep/sweep.hpp"
 
 namespace fisherflow {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "fisherflow/core/errors.hpp"
-#include "run/sweep.hpp"
+#include "run/sweep/sweep.hpp"
 
 namespace fisherflow {
 namespace {

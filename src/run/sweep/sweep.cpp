@@ -1,4 +1,4 @@
-#include "run/sweep.hpp"
+#include "run/sweep/sweep.hpp"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "run/fit_search.hpp"
-#include "run/small_result.hpp"
+#include "run/commands/fit_search.hpp"
+#include "run/commands/small_result.hpp"
 
 namespace fisherflow {
 namespace {

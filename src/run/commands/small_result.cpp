@@ -1,4 +1,4 @@
-#include "run/small_result.hpp"
+#include "run/commands/small_result.hpp"
 
 #include <fmt/format.h>
 

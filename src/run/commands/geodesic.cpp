@@ -3,14 +3,14 @@
 #include <cmath>
 #include <numeric>
 
-#include "family/dense.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/task_pool.hpp"
 #include "fisherflow/geometry/bundle.hpp"
 #include "fisherflow/io/geodesic_case.hpp"
 #include "fisherflow/numerics/divergences.hpp"
-#include "run/small_result.hpp"
+#include "numerics/dense.hpp"
+#include "run/commands/small_result.hpp"
 
 namespace fisherflow {
 namespace {

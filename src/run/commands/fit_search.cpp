@@ -1,4 +1,4 @@
-#include "run/fit_search.hpp"
+#include "run/commands/fit_search.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
-#include "run/small_result.hpp"
+#include "run/commands/small_result.hpp"
 
 namespace fisherflow {
 namespace {
