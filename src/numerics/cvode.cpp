@@ -292,6 +292,7 @@ OdeSolver::OdeSolver(OdeSystem system, double t, std::span<const double> y,
     require(CVodeSetNonlinearSolver(cvode, m.iteration.get()));
   }
   require(CVodeSetMaxNumSteps(cvode, -1));  // The evaluations are capped instead.
+  if (options.max_order > 0) require(CVodeSetMaxOrd(cvode, options.max_order));
   require(CVodeSetMaxStep(cvode, options.max_step));
   restart(t, y);
 }

@@ -81,7 +81,12 @@ std::vector<Point> cut_off_wells(const Model& model, const FlowState& state) {
   // With one state, the barrier between two full wells is on the straight way.
   if (model.dimension() == 1 && !model.domain[0].is_periodic() && !wells.empty()) {
     const auto [lowest, highest] = std::ranges::minmax(wells);
-    if (!is_seen(Eigen::RowVectorXd::LinSpaced(200, lowest[0], highest[0]))) return wells;
+    if (!is_seen(Eigen::RowVectorXd::LinSpaced(200, lowest[0], highest[0]))) {
+      // A message names the first, which should be an empty one.
+      std::ranges::stable_partition(wells,
+                                    [&](const Point& well) { return !is_seen(as_vector(well)); });
+      return wells;
+    }
   }
   std::erase_if(wells, [&](const Point& well) { return is_seen(as_vector(well)); });
   return wells;
@@ -154,6 +159,23 @@ FlowState settle(const Model& model, Flow& flow) {
 }
 
 }  // namespace
+
+bool forgets_its_past(const Model& model) {
+  constexpr double highest_squared_correlation = 1.0 - 1e-6;
+  if (model.absorbs() || model.depends_on_time()) return false;
+  const auto at_start = [&](const Expr& formula) {
+    return Program({formula}).at(model.start, model.initial.moments.mean)[0];
+  };
+  const auto& a = model.diffusion;
+  if (model.dimension() == 1) return at_start(a[0][0]) > 0.0;
+  for (const std::size_t quiet : {0U, 1U}) {
+    if (!a[quiet][quiet].is_zero()) continue;
+    const std::size_t noisy = 1 - quiet;
+    const Expr coupling = derivative(model.drift[quiet], Expr::variable(noisy));
+    return at_start(a[noisy][noisy] * coupling * coupling) > 0.0;
+  }
+  return at_start(a[0][1] * a[0][1] / (a[0][0] * a[1][1])) < highest_squared_correlation;
+}
 
 FlowState limit(const Model& model, Flow& flow) {
   FlowState state = settle(model, flow);

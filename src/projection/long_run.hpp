@@ -11,6 +11,10 @@ namespace fisherflow {
   return flow.state();
 }
 
+/// Whether the limit of a model in one or two states owes nothing to the way there: no mass is
+/// lost, no coefficient changes, and noise reaches every direction, by itself or through the drift.
+[[nodiscard]] bool forgets_its_past(const Model& model);
+
 /// The state at an infinite time.
 /// @throws NumericalError if there is none, or if it may lie beyond a barrier and cannot be found.
 [[nodiscard]] FlowState limit(const Model& model, Flow& flow);

@@ -9,6 +9,7 @@
 #include "fisherflow/core/stopwatch.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "projection/engine.hpp"
+#include "projection/guards.hpp"
 #include "projection/history.hpp"
 #include "projection/long_run.hpp"
 
@@ -31,6 +32,13 @@ Summary summarise_point_start(const Problem& problem) {
         Program({wanted.formula.expr}).at(model.start, summary.moments.mean)[0]);
   }
   return summary;
+}
+
+bool lacks_variance(const History& history) {
+  return std::ranges::any_of(history.summaries, [](const Summary& summary) {
+    const Matrix& covariance = summary.moments.covariance;
+    return std::ranges::any_of(covariance.row(0), [](double value) { return std::isnan(value); });
+  });
 }
 
 /// One pass over the output times. `history` keeps what was reached if this throws.
@@ -59,6 +67,7 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
   const std::unique_ptr<Flow> flow = make_flow(problem, family);
   std::vector<FlowState> best;
   Record record;
+  bool may_widen = family.kind == FamilyKind::tamed;
   for (bool again = true; again;) {
     History history;
     const auto keep_if_best = [&] {
@@ -70,7 +79,9 @@ Record project(const Problem& problem, const FamilyOptions& family, const Progre
     try {
       follow(problem, family, *flow, history, progress);
       keep_if_best();
-      again = false;
+      // A finite variance that owes much to the rim of one box may fit into a wider one.
+      again = may_widen && lacks_variance(history) && flow->remedy(TooNarrow("heavy tails"));
+      may_widen = false;
     } catch (const NumericalError& error) {
       history.failure = flow->explain(error);
       keep_if_best();

@@ -76,6 +76,9 @@ double summary_difference(const Record& member, const Record& reference) {
     const std::array covariances{at_output(member, "covariance", k),
                                  at_output(reference, "covariance", k)};
     for (std::size_t i = 0, d = means[0].size(); i < d; ++i) {
+      // A richer member may find that a variance is too much a matter of the tails to be known.
+      if (std::isnan(covariances[1][i * (d + 1)]) && !std::isnan(covariances[0][i * (d + 1)]))
+        return 1.0;
       const double deviation = std::sqrt(covariances[1][i * (d + 1)]);
       worst = std::fmax(worst, std::abs(means[0][i] - means[1][i]) / deviation);
       worst =
@@ -155,8 +158,7 @@ class Search {
   }
 
   /// If errors fall by a ratio r from one degree to the next, and are about orthogonal, the
-  /// distance
-  /// to the next member is only sqrt(1 - r^2) of the error.
+  /// distance to the next member is only sqrt(1 - r^2) of the error.
   void allow_for_slow_gain() {
     constexpr double highest_ratio = 0.75;
     if (trials_.size() < 2 || std::isinf(trials_.back().error)) return;

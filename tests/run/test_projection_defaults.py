@@ -49,7 +49,19 @@ def test_a_drift_may_have_poles_at_the_walls(tmp_path):
 
 def test_a_variance_that_the_tail_decides_has_settled_too(tmp_path):
     member = projected(tmp_path, scalar("0.1*(1 - x)", "0.3*x"), [1], "inf")
-    assert values(member, "covariance")[-1].item() == pytest.approx(0.09 / 0.11, rel=5e-3)
+    assert values(member, "covariance")[-1].item() == pytest.approx(0.09 / 0.11, rel=3e-3)
+
+
+def test_a_variance_that_does_not_exist_is_not_a_number(tmp_path):
+    member = projected(tmp_path, scalar("0.1*(1 - x)", "0.5*x"), [1], "inf")
+    assert np.isnan(values(member, "covariance")[-1].item())
+
+
+def test_the_limit_of_a_lightly_damped_spring_takes_few_steps(tmp_path):
+    model = 'state = ["x", "v"], drift = ["v", "-0.2*v - x - 0.5*x^3"], noise = [[0], [0.4]]'
+    member = projected(tmp_path, model, [1, 0], "inf")
+    assert values(member, "covariance")[-1, 1, 1] == pytest.approx(0.4, rel=1e-4)
+    assert member.attrs["evaluations"] < 1000
 
 
 def test_the_last_few_survivors_do_not_fail_a_run(tmp_path):

@@ -40,6 +40,9 @@ struct OdeOptions {
 
   /// For BDF on many unknowns: GMRES on differences of the rate, in place of a dense Jacobian.
   bool is_matrix_free = false;
+
+  /// Zero for the method's own. Only up to order 2 does BDF damp a wave that its steps pass over.
+  int max_order = 0;
 };
 
 /// CVODE on one rank: BDF with dense algebra, or Adams.

@@ -11,6 +11,7 @@
 #include "fisherflow/model/time_spans.hpp"
 #include "projection/fixed/eigenfamily.hpp"
 #include "projection/fixed/typed_family.hpp"
+#include "projection/long_run.hpp"
 #include "projection/tensor/record.hpp"
 #include "projection/tensor/stage.hpp"
 
@@ -79,6 +80,16 @@ class Remedies {
   int guesses_ = 0;
 };
 
+constexpr double greatest_haste = 1e-3;
+constexpr double least_haste = 1e-5;
+
+Haste first_haste(const Problem& problem, const FamilyOptions& family) {
+  const bool may_hurry = family.kind == FamilyKind::tamed &&
+                         family.coordinates == FamilyCoordinates::natural &&
+                         std::isinf(problem.times.at(1)) && forgets_its_past(problem.model);
+  return may_hurry ? Haste(greatest_haste) : std::nullopt;
+}
+
 class StagedFlow final : public Flow {
  public:
   StagedFlow(const Problem& problem, const FamilyOptions& family)
@@ -87,10 +98,12 @@ class StagedFlow final : public Flow {
         coefficients_(problem.model, chart_of(problem, family)),
         resolution_(first_resolution(problem.model, family)),
         remedies_(problem.model.dimension(), resolution_),
-        stops_(time_spans(problem.model, problem.model.start, problem.times.back())) {}
+        stops_(time_spans(problem.model, problem.model.start, problem.times.back())),
+        haste_(first_haste(problem, family)) {}
 
   void start() override {
     prepare();
+    is_at_start_ = true;
     Start start = first_start(coefficients_, resolution_.degree, problem_.times.at(1));
     if (family_.theta.empty() && family_.eta.empty()) return begin(std::move(start));
     begin(fitter_->place(start, resolution_), problem_.model.start, {});
@@ -103,6 +116,7 @@ class StagedFlow final : public Flow {
 
   void advance_to(double t) override {
     constexpr int most_stages = 2000;
+    if (haste_ && std::exchange(is_at_start_, false)) leap();
     for (int stages = 0; !stage_->advance_to(t); ++stages) {
       if (stages == most_stages) {
         throw NumericalError(
@@ -122,6 +136,7 @@ class StagedFlow final : public Flow {
   }
 
   [[nodiscard]] bool remedy(const NumericalError& error) override {
+    if (haste_) return remedy_long_steps(error);
     if (!fitter_ || (++failures_ >= 2 && may_explode())) return false;
     const std::optional<Resolution> next = remedies_.choose(error, resolution_);
     resolution_ = next.value_or(resolution_);
@@ -163,6 +178,45 @@ class StagedFlow final : public Flow {
  private:
   [[nodiscard]] bool may_explode() const { return stage_ && stage_->may_explode(); }
 
+  /// In two states, the far tails of a high degree do not bear long steps while the density is
+  /// changing much. So it goes on from near the limit of a low degree, if that has one.
+  void leap() {
+    constexpr std::size_t low_degree = 8;
+    constexpr double mixings = 100.0;  // What is slower is left to this degree.
+    constexpr int most_looks = 8;
+    const double start = problem_.model.start;
+    if (problem_.model.dimension() == 1 || family_.degree <= low_degree) return;
+    Rule law;
+    try {
+      StagedFlow low(problem_, with_degree(family_, low_degree));
+      low.start();
+      FlowState state = low.state();
+      for (int look = 0; state.time - start < mixings * state.mixing_time; ++look) {
+        if (look == most_looks) return;
+        state = reach(low, state.time + 2.0 * mixings * state.mixing_time);
+      }
+      law = state.density->quadrature();
+    } catch (const NumericalError&) {
+      return;
+    }
+    start_from(stage_->time(), law);
+  }
+
+  /// Whatever more nodes or a wider box do not cure may be the fault of the steps.
+  [[nodiscard]] bool remedy_long_steps(const NumericalError& error) {
+    const bool lacks_room =
+        typeid(error) == typeid(TooCoarse) || typeid(error) == typeid(TooNarrow);
+    if (const auto next = lacks_room ? remedies_.choose(error, resolution_) : std::nullopt) {
+      resolution_ = *next;
+    } else if (!lacks_room && *haste_ > 2.0 * least_haste) {
+      *haste_ /= 10.0;
+    } else {
+      haste_.reset();
+      resolution_ = first_resolution(problem_.model, family_);
+    }
+    return true;
+  }
+
   /// Eigenfunctions are found at the first start, so that a failure there is this member's alone.
   void prepare() {
     drop_stage();
@@ -192,7 +246,7 @@ class StagedFlow final : public Flow {
     const bool is_refit = stage_ != nullptr;
     drop_stage();
     stage_ = std::make_unique<Stage>(coefficients_, *fitter_, std::move(placement),
-                                     family_.coordinates, t, budget, stops_);
+                                     family_.coordinates, t, budget, stops_, haste_);
     try {
       static_cast<void>(stage_->snapshot());
     } catch (const TailsTurnUp&) {
@@ -207,12 +261,14 @@ class StagedFlow final : public Flow {
   Resolution resolution_;
   Remedies remedies_;
   std::vector<double> stops_;
+  Haste haste_;
   std::optional<EigenTables> tables_;
   std::optional<FixedFamily> fixed_;
   std::unique_ptr<Fitter> fitter_;
   std::unique_ptr<Stage> stage_;
   std::size_t evaluations_ = 0;  ///< Of the stages before this one.
   int failures_ = 0;
+  bool is_at_start_ = false;
 };
 
 /// A drift with a pole at a wall, as that of a radius or a speed has, gives the density a power of

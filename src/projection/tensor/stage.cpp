@@ -62,18 +62,21 @@ double step_tolerance(const TensorFamily& family, FamilyCoordinates coordinates,
 
 Stage::Stage(const ChartCoefficients& coefficients, const Fitter& fitter, Placement placement,
              FamilyCoordinates coordinates, double t, const MassBudget& budget,
-             const std::vector<double>& stops)
+             const std::vector<double>& stops, Haste haste)
     : coefficients_(coefficients),
       fitter_(fitter),
       placement_(std::move(placement)),
       family_(*placement_.family),
       coordinates_(coordinates),
       stops_(stops),
+      haste_(haste),
       equation_(coefficients, family_, placement_.frame, placement_.leader, coordinates),
       first_time_(t),
       paced_time_(t),
       solver_(system(), t, equation_.pack(placement_.theta, budget),
-              {.max_evaluations = std::numeric_limits<std::size_t>::max(), .stops = stops}) {}
+              {.max_evaluations = std::numeric_limits<std::size_t>::max(),
+               .stops = stops,
+               .max_order = haste ? 2 : 0}) {}
 
 bool Stage::is_outgrown(double t, std::span<const double> y) {
   const VectorXd now = equation_.theta(y);
@@ -97,9 +100,12 @@ void Stage::check_coefficients(double t, std::span<const double> y) {
 
 // A stalled run does not fail by itself. It must gain on the horizon, on its own age or on a stop.
 void Stage::check_pace(double t) {
-  constexpr std::size_t window = 1000;
+  // A long step may land on a member from which there is no way on, and that must show soon.
+  const std::size_t window = haste_ ? 40 : 1000;
+  const double least_gain = haste_ ? 0.005 : 0.05;
   if (++calls_ % window != 0) return;
-  const double least = std::min(5e-4 * (stops_.back() - first_time_), 0.05 * (t - first_time_));
+  const double least =
+      std::min(5e-4 * (stops_.back() - first_time_), least_gain * (t - first_time_));
   if (t - paced_time_ <= least &&
       std::ranges::upper_bound(stops_, t) == std::ranges::upper_bound(stops_, paced_time_)) {
     throw NumericalError(fmt::format("the ODE stalled at t = {:.6g}", t));
@@ -120,7 +126,8 @@ OdeSystem Stage::system() {
           .tolerances =
               [this](In y, Out allowed) {
                 equation_.scales(y, allowed);
-                const double tolerance = step_tolerance(family_, coordinates_, y);
+                const double tolerance =
+                    haste_ ? *haste_ : step_tolerance(family_, coordinates_, y);
                 for (std::size_t k = 0; k < y.size(); ++k) {
                   allowed[k] = tolerance * allowed[k] + 1e-14 * std::abs(y[k]);
                 }
@@ -136,7 +143,8 @@ bool Stage::advance_to(double t) {
   try {
     solver_.advance_to(t);
   } catch (const NumericalError&) {
-    static_cast<void>(snapshot());  // A guard may know the cause, and so the cure.
+    // A guard may know the cause, and so the cure, unless a long step has spoilt the member.
+    if (!haste_) static_cast<void>(snapshot());
     throw;
   }
   return !is_outgrown(time(), solver_.state()) && time() >= t;

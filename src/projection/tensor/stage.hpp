@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "fisherflow/numerics/cvode.hpp"
@@ -8,6 +9,10 @@
 #include "projection/tensor/fitter.hpp"
 
 namespace fisherflow {
+
+/// The tolerance of long, damping steps, which are right only about where the density comes to
+/// rest. Unset for steps that are right at all times.
+using Haste = std::optional<double>;
 
 /// The projection for as long as one placement suits the density. Any call may throw
 /// NumericalError, or InputError for a coefficient that is not finite where there is mass.
@@ -17,7 +22,7 @@ class Stage {
   /// @param stops    times that no step may cross; the last is the end
   Stage(const ChartCoefficients& coefficients, const Fitter& fitter, Placement placement,
         FamilyCoordinates coordinates, double t, const MassBudget& budget,
-        const std::vector<double>& stops);
+        const std::vector<double>& stops, Haste haste);
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
 
@@ -49,6 +54,7 @@ class Stage {
   const TensorFamily& family_;
   FamilyCoordinates coordinates_;
   const std::vector<double>& stops_;
+  Haste haste_;
   TensorEquation equation_;
   double first_time_;
   double paced_time_;
