@@ -2,7 +2,7 @@
 
 usage: python_peers.py PATH_OF_FISHERFLOW
 
-Each peer runs on about the coarsest grid and steps that meet the target, in capped processor time.
+Each peer runs on about the coarsest grid and steps that meet the target, in capped time.
 Imports are not timed. Our time is the result's compute_seconds, with only the tolerance given.
 """
 
@@ -134,17 +134,17 @@ def run_py_pde(case: Case, cells: int, steps: int) -> Run:
         {"p": f"{case.diffusivity} * laplace(p){transport}"}, bc={"value": 0}, consts=drift
     )
     step = case.end / steps
-    begin = time.process_time()
+    begin = time.perf_counter()
     stepper = pde.EulerSolver(equation, backend="numba", adaptive=False).make_stepper(field, step)
     stepper(field.copy(), 0.0, step)
-    compiled = time.process_time()
+    compiled = time.perf_counter()
     stepper(field, 0.0, case.end - step / 4)  # So that rounding adds no step.
-    return Run(points, field.data, time.process_time() - compiled, compiled - begin)
+    return Run(points, field.data, time.perf_counter() - compiled, compiled - begin)
 
 
 def run_fipy(case: Case, cells: int, steps: int) -> Run:
     """Central differences and Crank-Nicolson, as an implicit half step that is extrapolated."""
-    begin = time.process_time()
+    begin = time.perf_counter()
     width = 2 * case.half_width / cells
     flat = len(case.mean) == 1
     mesh = fipy.Grid1D(dx=width, nx=cells) if flat else fipy.Grid2D(width, width, cells, cells)
@@ -159,7 +159,7 @@ def run_fipy(case: Case, cells: int, steps: int) -> Run:
         before = p.value.copy()
         equation.solve(p, dt=case.end / steps / 2, solver=solver)
         p.setValue(2 * p.value - before)
-    return Run(points, p.value, time.process_time() - begin)
+    return Run(points, p.value, time.perf_counter() - begin)
 
 
 def run_fplanck(case: Case, cells: int, _steps: int) -> Run:
@@ -169,7 +169,7 @@ def run_fplanck(case: Case, cells: int, _steps: int) -> Run:
     def moved(axes: tuple[Any, ...]) -> Array:
         return np.array([x + c for x, c in zip(axes, case.centre, strict=True)])
 
-    begin = time.process_time()
+    begin = time.perf_counter()
     solver = fplanck.fokker_planck(
         temperature=case.diffusivity / constants.k,
         drag=1.0,
@@ -178,7 +178,7 @@ def run_fplanck(case: Case, cells: int, _steps: int) -> Run:
         force=lambda *axes: case.drift(moved(axes)),
     )
     density = solver.propagate(lambda *axes: case.start(moved(axes)), case.end, normalize=False)
-    return Run(moved(solver.grid), density, time.process_time() - begin)
+    return Run(moved(solver.grid), density, time.perf_counter() - begin)
 
 
 @dataclass(frozen=True)
@@ -242,14 +242,14 @@ def compare(program: str, case: Case) -> bool:
         if peer.case is not case:
             continue
         label = f"{peer.name}, {peer.cells} cells an axis"
-        signal.setitimer(signal.ITIMER_PROF, CAP_SECONDS)
+        signal.setitimer(signal.ITIMER_REAL, CAP_SECONDS)
         try:
             error, seconds, compiling = measure_peer(peer)
         except TimeoutError:
             print(f"{label:<32} capped; with any compilation, over {CAP_SECONDS / ours:.0f}")
             continue
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
         errors.append(error)
         print(f"{label:<32}{error:>10.1e}{1e3 * seconds:>12.2f}{seconds / ours:>14.0f}")
         if compiling:
@@ -259,6 +259,6 @@ def compare(program: str, case: Case) -> bool:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGPROF, stop_peer)
+    signal.signal(signal.SIGALRM, stop_peer)
     accurate = [compare(sys.argv[1], case) for case in (WELL, SPIRAL)]
     sys.exit(0 if all(accurate) else 1)

@@ -83,7 +83,7 @@ Row = Comparison | Growth
 
 
 def compute_seconds(result: Path) -> float:
-    """The sum over the result's methods."""
+    """The sum over the result's methods, or the time of a study or a search that holds them."""
     found: list[float] = []
 
     def note(_name: str, item: Any) -> None:
@@ -91,7 +91,11 @@ def compute_seconds(result: Path) -> float:
             found.append(item.attrs["compute_seconds"].item())
 
     with h5py.File(result) as file:
-        file.visititems(note)
+        for whole in ("study", "calibration"):
+            if whole in file:
+                note(whole, file[whole])
+        if not found:
+            file.visititems(note)
     return sum(found) if found else math.nan
 
 

@@ -50,7 +50,8 @@ def library(bench: Bench, command: str, size: Size) -> Comparison:
     group = GROUPS[command].format(degree=6 if size == "small" else 12)
     require(np.isclose(mean, run[f"{group}/mean"][-1, 0], rtol=1e-9), "the library differs")
     ours = Cost(seconds, process.megabytes, compute=seconds)
-    return Comparison(f"C++, {command}", size, ours, "the program's computing", run.cost.compute)
+    reference = max(run.cost.seconds - run.cost.start_up, run.cost.compute)
+    return Comparison(f"C++, {command}", size, ours, "the program, less its start-up", reference)
 
 
 def swept(points: int) -> str:
