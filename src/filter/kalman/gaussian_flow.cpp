@@ -136,7 +136,7 @@ Matrix Linearisation::joint_factor(const Moments& gaussian, std::size_t spare) c
   const Matrix root = unscented_ ? Matrix() : covariance_root(gaussian.covariance);
   Matrix factor(functions_ + d, count + spare);
   for (std::size_t k = 0; k < count; ++k) {
-    const double scale = std::sqrt(weights_[k]);
+    const double scale = unscented_ ? std::sqrt(weights_[k]) : 1.0;
     for (std::size_t i = 0; i < d; ++i) {
       factor(functions_ + i, k) = unscented_ ? scale * offsets_(i, k) : root(i, k);
       for (std::size_t a = 0; a < functions_; ++a) {
