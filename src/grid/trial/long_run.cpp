@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "grid/limit/occupation.hpp"
 #include "grid/mesh/cardinal.hpp"
 #include "grid/trial/outside.hpp"
 
@@ -150,8 +151,8 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
   // An iteration may miss a very slow exchange between wells. From different starts, the grids then
   // disagree.
   if (grids.problem.model.dimension() == max_grid_dimension) spread_out(grids.fine);
-  const Limit coarse = settle(grids.coarse, {settings.modes, accuracy});
-  Limit fine = settle(grids.fine, {settings.modes, accuracy, coarse.relaxation});
+  const auto [coarse, coarse_modes] = settle_with_modes(grids.coarse, settings.modes, {accuracy});
+  auto [fine, modes] = settle_with_modes(grids.fine, settings.modes, {accuracy, coarse.relaxation});
   const double coarse_leak = 3.0 * coarse.leak;
   const double leak = 3.0 * fine.leak;
   // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike
@@ -167,7 +168,7 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
   }
   Finding finding = inspector.inspect(forever, errors);
   if (settings.modes > 0) {
-    trial.modes = judged_modes(std::move(fine.modes), coarse.modes, grids.fine.layout(),
+    trial.modes = judged_modes(std::move(modes), coarse_modes, grids.fine.layout(),
                                grids.fine.masses(), settings, inspector.survey());
   }
   return finding;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "grid/limit/modes.hpp"
 #include "grid/planning/survey.hpp"
-#include "grid/spectrum.hpp"
 #include "grid/trial/frames.hpp"
 #include "grid/trial/grid_pair.hpp"
 

@@ -8,7 +8,7 @@
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/density.hpp"
 #include "fisherflow/grid/solve.hpp"
-#include "grid/spectrum.hpp"
+#include "grid/limit/modes.hpp"
 #include "projection/fixed/eigenfamily.hpp"
 
 namespace fisherflow {
@@ -281,7 +281,7 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   }
   const Communicator self = Communicator::self();
   GridSolver solver(self, boxed, plan, {});
-  const std::vector<Mode> modes = settle(solver, {.modes = count}).modes;
+  const std::vector<Mode> modes = settle_with_modes(solver, count).modes;
   Numbers masses(solver.layout().owned().size());
   solver.layout().pack(solver.masses(), masses);
 
