@@ -15,6 +15,7 @@
 #include "fisherflow/core/task_pool.hpp"
 #include "sampling/bias.hpp"
 #include "sampling/simulation.hpp"
+#include "sampling/unseen.hpp"
 
 namespace fisherflow {
 namespace {
@@ -235,8 +236,23 @@ class Sampler {
       // An event that no path has met, or that all have, is as unsure as if one had differed.
       if (errors[k] == 0.0 && time > 0 && outputs.is_probability(k)) errors[k] = 1.0 / count;
     }
-    return {outputs.unpack(problem_.times[time], values),
-            outputs.unpack(problem_.times[time], errors)};
+    SampleReport found{outputs.unpack(problem_.times[time], values),
+                       outputs.unpack(problem_.times[time], errors)};
+    doubt_unreached_payoffs(found, time, count);
+    return found;
+  }
+
+  /// Gives an expectation on which all paths agree the error that one other path would make.
+  void doubt_unreached_payoffs(SampleReport& found, std::size_t time, double paths) const {
+    const Summary& summary = found.estimate.summary;
+    for (std::size_t e = 0; e < summary.expectations.size(); ++e) {
+      double& error = found.standard_error.summary.expectations[e];
+      const Expr& formula = problem_.expectations[e].formula.expr;
+      if (error > 0.0 || !formula.depends_on_variables()) continue;
+      error = unseen_size(formula, summary.time, summary.expectations[e],
+                          simulation_.rough_moments(time), problem_.model.domain) /
+              paths;
+    }
   }
 
   const Communicator& comm_;

@@ -144,6 +144,10 @@ std::optional<LostPath> Simulation::find_centres() {
                });
 }
 
+Moments Simulation::rough_moments(std::size_t time) const {
+  return outputs_.unpack(problem_.times[time], centres_.row(time)).summary.moments;
+}
+
 Tally Simulation::run(std::uint64_t first, std::size_t count, bool compare) {
   Tally tally = empty_tally();
   Matrix terms;

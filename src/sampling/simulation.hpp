@@ -27,6 +27,9 @@ class Simulation {
   /// Sets the outputs' centres from one block of paths. Call it after each change of the schedule.
   [[nodiscard]] std::optional<LostPath> find_centres();
 
+  /// Those of that block at one time, or at the last before it when enough of its paths survived.
+  [[nodiscard]] Moments rough_moments(std::size_t time) const;
+
   [[nodiscard]] Tally empty_tally() const;
 
   /// @param compare  whether to take the long steps as well

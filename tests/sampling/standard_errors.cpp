@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <numbers>
+
 #include "sampling/sampled.hpp"
 
 namespace fisherflow {
@@ -58,6 +60,19 @@ TEST(SampleError, AnEventThatNoPathMeetsIsNotCertain) {
   run.expect_mass(1.0 - tail);
   run.expect_absorbed(0, tail);
   run.expect_expectation(0, tail / 2.0);
+}
+
+TEST(SampleError, APayoffThatNoPathReachesIsNotCertain) {
+  const Sampled run(R"toml(
+    model = {state = ["x", "y"], drift = [0, 1], noise = [[1000], [0]]}
+    initial.point = [0, 0]
+    time.end = 1
+    expectations = {call = "max(x - 5500, 0)", sure = "max(y - 2, 0)"})toml");
+  const double density = std::exp(-5.5 * 5.5 / 2.0) / std::sqrt(2.0 * std::numbers::pi);
+  EXPECT_EQ(run.value().summary.expectations[0], 0.0);
+  run.expect_expectation(0, 1000.0 * (density - 5.5 * std::erfc(5.5 / std::sqrt(2.0)) / 2.0));
+  EXPECT_LT(run.error().summary.expectations[0], 0.1);
+  EXPECT_EQ(run.error().summary.expectations[1], 0.0);
 }
 
 // Draws at an edge differ between the short and the long steps, which is no instability.
