@@ -104,7 +104,9 @@ def write_result(bench: Bench, series: int, times: int, points: int) -> Cost:
 
 def writing(bench: Bench) -> Iterator[Row]:
     for size, shape in zip(SIZES, ((20, 21, 500), (20, 21, 1_000_000)), strict=True):
-        theirs = bench.time(partial(write_with_h5py, bench.folder / "peer.h5", *shape))
+        write = partial(write_with_h5py, bench.folder / "peer.h5", *shape)
+        write()  # Neither side's first run counts; see writing.cpp.
+        theirs = bench.time(write)
         yield Comparison("writing a result", size, write_result(bench, *shape), "h5py", theirs)
     for quantity, usual, tenfold in (
         ("series, from 100", (100, 21, 10), (1000, 21, 10)),

@@ -34,5 +34,6 @@ int main(int count, char** words) {
     }
     file.publish({});
   };
+  write();  // Pages that a virtual machine has never touched cost ten times as much.
   fmt::print("{}\n", best_seconds(write, 0.2));
 }

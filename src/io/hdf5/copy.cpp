@@ -9,6 +9,9 @@
 namespace fisherflow::hdf5 {
 namespace {
 
+/// HDF5's own record of the dimensions.
+constexpr std::array dimension_attributes{"CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST"};
+
 /// The name that `link_name` was given.
 std::string plain_name(const std::string& link) {
   if (link == "%2E") return ".";
@@ -52,16 +55,21 @@ struct CopiedDataset {
   bool is_scale = false;
 };
 
-/// Ties to dimensions are addresses in the file, so they are made anew.
+/// Ties to dimensions are addresses in the file, so they are made anew. Every axis has a dimension
+/// in its own group, so the source need only be asked where two have one size.
 void copy_dimensions(const std::vector<CopiedDataset>& datasets) {
   for (const CopiedDataset& scale : datasets) {
     if (!scale.is_scale) continue;
     const Handle name(H5Aopen(scale.source.get(), "NAME", H5P_DEFAULT));
     make_coordinate(scale.copy, read_text(name, Handle(H5Aget_type(name.get()))));
+    const bool has_twin = std::ranges::count_if(datasets, [&](const CopiedDataset& other) {
+                            return other.is_scale && other.shape == scale.shape;
+                          }) > 1;
     for (const CopiedDataset& dataset : datasets) {
       for (unsigned axis = 0; axis < dataset.shape.size() && !dataset.is_scale; ++axis) {
         if (dataset.shape[axis] == scale.shape.at(0) &&
-            checked(H5DSis_attached(dataset.source.get(), scale.source.get(), axis)) > 0) {
+            (!has_twin ||
+             checked(H5DSis_attached(dataset.source.get(), scale.source.get(), axis)) > 0)) {
           checked(H5DSattach_scale(dataset.copy.get(), scale.copy.get(), axis));
         }
       }
@@ -83,12 +91,11 @@ std::vector<Attribute> read_attributes(const Handle& object) {
   checked(H5Aiterate2(object.get(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name, &names));
   std::vector<Attribute> attributes;
   for (const std::string& name : names) {
+    if (std::ranges::count(dimension_attributes, name) > 0) continue;
     const Handle attribute(H5Aopen(object.get(), name.c_str(), H5P_DEFAULT));
     const Handle type(H5Aget_type(attribute.get()));
     const Handle space(H5Aget_space(attribute.get()));
-    if (name == "CLASS" || name == "NAME" || H5Sget_simple_extent_type(space.get()) != H5S_SCALAR) {
-      continue;
-    }
+    if (H5Sget_simple_extent_type(space.get()) != H5S_SCALAR) continue;
     const H5T_class_t kind = H5Tget_class(type.get());
     if (kind == H5T_FLOAT) {
       attributes.push_back({name, read_number<double>(attribute, H5T_NATIVE_DOUBLE)});
