@@ -80,10 +80,17 @@ std::vector<std::string> share_tasks(const Communicator& comm, std::span<const d
     throw;
   }
   std::vector<std::string> results(count);
+  const auto take = [&](NumberedResults& some) {
+    for (auto& [number, result] : some) results[number] = std::move(result);
+  };
+  if (comm.size() == 1) {
+    take(own);
+    return results;
+  }
   for (const std::string& part : comm.all_gather(pack_bytes(std::exchange(own, {})))) {
     NumberedResults theirs;
     unpack_bytes(part, theirs);
-    for (auto& [number, result] : theirs) results[number] = std::move(result);
+    take(theirs);
   }
   return results;
 }

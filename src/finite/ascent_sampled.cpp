@@ -42,19 +42,19 @@ class Population {
   /// Draws each spin anew, given the others.
   void sweep(const std::vector<double>& theta) {
     ArrayXf gain(spins_.rows());
-    ArrayXf uniform(spins_.rows());
+    ArrayXf flips(spins_.rows());
+    std::vector<std::uint32_t> words((spins_.rows() + 3) / 4 * 4);
     for (Index i = 0; i < spins_.cols(); ++i) {
       gain.setZero();
       for (const Index k : holders_[i])
         gain += static_cast<float>(theta[k]) * statistics_.col(k).array();
-      RandomStream stream({problem_.seed, static_cast<std::uint64_t>(i), 0}, sweeps_);
-      for (Index n = 0; n < uniform.size(); n += 2) {
-        const std::uint64_t bits = stream();
-        uniform[n] = static_cast<float>(bits & 0xffffffU);
-        uniform[std::min(n + 1, uniform.size() - 1)] = static_cast<float>(bits >> 40);
+      RandomStream({problem_.seed, static_cast<std::uint64_t>(i), 0}, sweeps_).fill(words);
+      flips = (2.0F * gain).min(40.0F).exp();
+#pragma omp simd
+      for (Index n = 0; n < flips.size(); ++n) {
+        const auto uniform = static_cast<float>(static_cast<std::int32_t>(words[n] >> 8U));
+        flips[n] = uniform * (1.0F + flips[n]) < 0x1p24F - 0.5F ? -1.0F : 1.0F;
       }
-      const ArrayXf flips = (uniform * (1.0F + (2.0F * gain).min(40.0F).exp()) < 0x1p24F - 0.5F)
-                                .select(-1.0F, ArrayXf::Ones(gain.size()));
       spins_.col(i).array() *= flips;
       for (const Index k : holders_[i]) statistics_.col(k).array() *= flips;
     }
@@ -67,7 +67,9 @@ class Population {
     for (const auto& [set, coefficient] : problem_.objective) {
       term.setOnes();
       for (const std::uint32_t spin : set) term *= spins_.col(spin).array();
-      values += coefficient * term.cast<double>();
+      const double factor = coefficient;
+#pragma omp simd
+      for (Index n = 0; n < term.size(); ++n) values[n] += factor * term[n];
     }
     return values;
   }

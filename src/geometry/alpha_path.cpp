@@ -4,6 +4,7 @@
 // A small mass at one end changes within a tiny s of it, and that may take most of the time. So the
 // line is followed in x = log(s / (1 - s)), and in the logarithms of the masses.
 #include <cmath>
+#include <map>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/geodesic.hpp"
@@ -107,12 +108,16 @@ class MassLine {
 
   /// The logarithm of dt/dx, up to a constant.
   [[nodiscard]] double log_slowness(double x) const {
-    return log_share(x) + log_share(-x) - (is_normalised_ ? 2.0 * k_ * at(x).log_total : 0.0);
+    const double of_shares = log_share(x) + log_share(-x);
+    if (!is_normalised_) return of_shares;
+    const auto known = log_totals_.find(x);
+    return of_shares - 2.0 * k_ * (known != log_totals_.end() ? known->second : at(x).log_total);
   }
 
   /// In the L^(1/k) metric if there is one, and else in Fisher's.
-  [[nodiscard]] double speed(double x) const {
+  [[nodiscard]] double speed(double x) {
     const Point point = at(x);
+    log_totals_.emplace(x, point.log_total);
     // The derivatives of the logarithms by x, up to their sign.
     ArrayXd scores =
         std::exp(log_share(x) + log_share(-x)) * (2.0 * rises_ - 1.0) * drop_ / point.h;
@@ -137,26 +142,27 @@ class MassLine {
   bool is_normalised_;
   ArrayXd from_;
   ArrayXd to_;
-  ArrayXd rises_;    ///< 1 where mass^k is greater at the end, and else 0.
-  ArrayXd greater_;  ///< The logarithm of the mass at that end.
-  ArrayXd ratio_;    ///< Of the lesser mass^k to the greater.
-  ArrayXd drop_;     ///< (1 - ratio) / |k|
+  ArrayXd rises_;                        ///< 1 where mass^k is greater at the end, and else 0.
+  ArrayXd greater_;                      ///< The logarithm of the mass at that end.
+  ArrayXd ratio_;                        ///< Of the lesser mass^k to the greater.
+  ArrayXd drop_;                         ///< (1 - ratio) / |k|
+  std::map<double, double> log_totals_;  ///< Where `speed` has been, as the clock mostly goes too.
 };
 
 }  // namespace
 
 Geodesic alpha_geodesic_of_logs(std::span<const double> from, std::span<const double> to,
                                 double alpha, Masses masses, std::span<const double> times) {
-  const MassLine line(from, to, alpha, masses);
+  MassLine line(from, to, alpha, masses);
   if (line.is_out_of_reach())
     throw NumericalError("at this alpha, the powers of the masses differ too much for doubles");
   const std::vector<double> edges = line.edges();
   double top = -INFINITY;
   for (const double x : edges) top = std::max(top, line.log_slowness(x));
   const auto slowness = [&](double x) { return std::exp(line.log_slowness(x) - top); };
-  const AdaptiveRule clock(AdaptiveRule::pointwise(slowness), edges, clock_tolerance);
   const AdaptiveRule length(AdaptiveRule::pointwise([&](double x) { return line.speed(x); }), edges,
                             length_tolerance);
+  const AdaptiveRule clock(AdaptiveRule::pointwise(slowness), edges, clock_tolerance);
   if (!(clock.error() < 1e-6 && length.error() * std::min(length.integral(), 1.0) < 1e-6))
     throw NumericalError("the geodesic turns too sharply to be resolved");
   Geodesic result{Matrix(times.size(), from.size()), length.integral()};

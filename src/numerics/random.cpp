@@ -119,6 +119,26 @@ RandomStream::result_type RandomStream::operator()() {
 
 double RandomStream::uniform() { return (static_cast<double>((*this)() >> 12U) + 0.5) * 0x1p-52; }
 
+void RandomStream::fill(std::span<std::uint32_t> words) {
+  const std::size_t calls = words.size() / 4;
+  const RandomWords key = key_;
+  const RandomWords first = counter_;
+  std::uint32_t* const bits = words.data();
+#pragma omp simd simdlen(16)
+  for (std::size_t k = 0; k < calls; ++k) {
+    std::uint32_t a = first[0];
+    std::uint32_t b = first[1];
+    std::uint32_t c = first[2];
+    std::uint32_t d = first[3] + low(k);
+    threefry_rounds(a, b, c, d, key);
+    bits[k] = a;
+    bits[calls + k] = b;
+    bits[2 * calls + k] = c;
+    bits[3 * calls + k] = d;
+  }
+  counter_[3] += low(calls);
+}
+
 void EventNumbers::draw(const StreamName& first, std::span<const std::size_t> offsets,
                         std::uint32_t event, std::uint32_t call) {
   constexpr std::size_t chunk = 4 * Floats::size;

@@ -38,6 +38,25 @@ TEST(LongRun, SaysWhenThereIsNoLimit) {
   EXPECT_THAT(free.failure(), testing::HasSubstr("no single limit"));
 }
 
+// The forecast of the second state never comes to rest, on a circle or against a wall.
+TEST(LongRun, FindsAFarWellBesideAStateThatNeverRests) {
+  for (const std::string& range :
+       {bounds("y", "0", "3", "'periodic'"), bounds("y", "0", "3", "'reflecting'")}) {
+    const Solved run(sde("'-x*(x - 10)*(x - 20)/100', '1'", "[2.2, 0], [0, 1]", "point = [0, 1]",
+                         "end = inf", range),
+                     {.tolerance = 1e-2});
+    EXPECT_NEAR(run.grid.reports().back().summary.moments.mean[0], 10.0, 0.2);
+  }
+}
+
+TEST(LongRun, SaysWhenRoundingHidesTheWeightsOfWells) {
+  const GridSolution run(Communicator::self(),
+                         problem_from_toml(sde("'-x*(x - 10)*(x - 20)/100', '-y'",
+                                               "[1.5, 0], [0, 1]", "point = [0, 1]", "end = inf")),
+                         {});
+  EXPECT_THAT(run.failure(), testing::HasSubstr("which rounding hides"));
+}
+
 TEST(LongRun, WeighsWellsThatAreAlmostNeverLeft) {
   // The barrier is 50 in the density's logarithm, and the right well holds e^0.8 times as much.
   const Solved run(sde("'x - x^3 + 0.002'", "[0.1]", "point = [1]", "end = inf"));

@@ -1,4 +1,6 @@
 // Several ranks must give what one gives, on grids that are not square and at every kind of end.
+#include <numbers>
+
 #include "grid/known.hpp"
 
 namespace fisherflow {
@@ -66,7 +68,26 @@ TEST(ParallelGrid, TheStationaryDensity) {
                           {.points = {70, 61}}, 1e-9);
 }
 
-// The start is wider than the box. A fast rotation stalls BiCGStab, which a slow one does not.
+// From the centre of a cube, by the series of its eigenfunctions.
+TEST(ParallelGrid, TheExitTimeOfThreeStates) {
+  double exact = 0.0;
+  for (int i = 1; i < 40; i += 2) {
+    for (int j = 1; j < 40; j += 2) {
+      const double rate = std::numbers::pi / 2.0 * std::hypot(i, j);
+      exact += ((i + j) % 4 == 2 ? -32.0 : 32.0) /
+               (std::pow(std::numbers::pi * rate, 2) * i * j * std::cosh(rate));
+    }
+  }
+  constexpr double from_a_square = 0.589370826252;
+  std::string cube;
+  for (const char* state : {"x", "y", "z"}) cube += bounds(state, "-1", "1", "'absorbing'");
+  const Solved run(sde("'0', '0', '0'", "[1, 0, 0], [0, 1, 0], [0, 0, 1]", "point = [0, 0, 0]",
+                       "end = inf", cube),
+                   {.tolerance = 1e-4}, Communicator::world());
+  EXPECT_NEAR(run.grid.mean_exit_time(), from_a_square + exact, 1e-5);
+}
+
+// The start is wider than the box.
 TEST(ParallelGrid, TheStationaryDensityOfThreeStates) {
   for (const std::string drift : {"'-x + y/2', '-y - x/2', '-z'", "'-x + 6*y', '-y - 6*x', '-z'"}) {
     const Solved run(

@@ -8,6 +8,8 @@
 
 namespace fisherflow {
 
+class NodeCoefficients;
+
 /// What one application does beside the operator itself, in the same pass over memory:
 ///
 ///     out = scale L in + shift in + keep out,      sum += weight in.
@@ -55,6 +57,7 @@ class Generator {
   [[nodiscard]] const std::vector<std::pair<Index, double>>& invalid_nodes() const;
 
   [[nodiscard]] const Layout& layout() const;
+  [[nodiscard]] const NodeCoefficients& coefficients() const;
 
  private:
   class Parts;

@@ -35,6 +35,9 @@ class RandomStream {
   /// Uniform on the open interval (0, 1).
   double uniform();
 
+  /// Draws many words with SIMD. Their number must be a multiple of 4.
+  void fill(std::span<std::uint32_t> words);
+
  private:
   RandomWords key_;
   RandomWords counter_;

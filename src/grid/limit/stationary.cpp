@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <exception>
-#include <functional>
 #include <optional>
 
 #include "fisherflow/core/errors.hpp"
 #include "grid/limit/eigenproblem.hpp"
+#include "grid/limit/matrix_free.hpp"
 #include "grid/operator/rate_chain.hpp"
 #include "grid/time/chebyshev.hpp"
 
@@ -23,7 +22,7 @@ void take_masses(GridSolver& solver, EPS eps, PetscInt index) {
   copy(solver.layout(), masses.get(), solver.masses());
 }
 
-double settle_by_factors(GridSolver& solver) {
+Limit settle_by_factors(GridSolver& solver) {
   const OwnedMat matrix = draining_operator(*solver.generator());
   const OwnedEps eps = make_eigensolver(solver.layout());
   // The first mode converges at once if the box leaks little, and the second need not.
@@ -33,49 +32,14 @@ double settle_by_factors(GridSolver& solver) {
   double relaxation = 0.0;
   check(EPSGetEigenvalue(eps.get(), order[0], &leak, nullptr));
   check(EPSGetEigenvalue(eps.get(), order[1], &relaxation, nullptr));
-  return std::abs(leak / relaxation);
+  return {.leak = std::abs(leak / relaxation), .relaxation = std::abs(relaxation)};
 }
 
-/// A PETSc operator without a matrix.
-class ShellOperator {
- public:
-  ShellOperator(const Layout& layout, std::function<void(Vec, Vec)> product)
-      : product_(std::move(product)) {
-    const auto count = static_cast<PetscInt>(layout.owned().size());
-    Mat raw = nullptr;
-    check(MatCreateShell(layout.workers().value().raw(), count, count, PETSC_DETERMINE,
-                         PETSC_DETERMINE, this, &raw));
-    matrix_.reset(raw);
-    check(MatShellSetOperation(raw, MATOP_MULT, reinterpret_cast<void (*)()>(multiply)));
-  }
-
-  [[nodiscard]] Mat matrix() const { return matrix_.get(); }
-
-  /// Checks a call that used it. No exception may enter PETSc, so one from a product waits for
-  /// this.
-  void check_use(PetscErrorCode code) const {
-    if (fault_) std::rethrow_exception(fault_);
-    check(code);
-  }
-
- private:
-  static PetscErrorCode multiply(Mat matrix, Vec in, Vec out) {
-    ShellOperator* self = nullptr;
-    if (const PetscErrorCode code = MatShellGetContext(matrix, static_cast<void*>(&self)))
-      return code;
-    try {
-      self->product_(in, out);
-      return static_cast<PetscErrorCode>(0);
-    } catch (...) {
-      self->fault_ = std::current_exception();
-      return PETSC_ERR_USER;
-    }
-  }
-
-  std::function<void(Vec, Vec)> product_;
-  OwnedMat matrix_;
-  std::exception_ptr fault_;
-};
+/// About the time that the slowest mode takes, if the density fills the box and has one well.
+double filling_time(const Generator& generator) {
+  const double points = std::ranges::max(generator.layout().whole().upper);
+  return points * points / (4.0 * generator.radius());
+}
 
 /// The sizes of Arnoldi's two largest eigenvalues so far, and the first one's residual.
 struct LeadingPair {
@@ -99,9 +63,7 @@ Limit settle_by_propagation(GridSolver& solver, double accuracy) {
   constexpr PetscInt most_restarts = 500;
   const Layout& layout = solver.layout();
   Generator& generator = *solver.generator();
-  // About the time that the slowest mode takes, if the density fills the box.
-  const double points = std::ranges::max(layout.whole().upper);
-  const double tau = points * points / (4.0 * generator.radius());
+  const double tau = filling_time(generator);
   ChebyshevExponential exponential(generator);
   Field masses = layout.make_field();
   ShellOperator propagator(layout, [&](Vec in, Vec out) {
@@ -134,73 +96,86 @@ Limit settle_by_propagation(GridSolver& solver, double accuracy) {
           .relaxation = decay / tau};
 }
 
-/// Corrects masses p, of sum 1, by BiCGStab(l) on
-///
-///     L d - relaxation p sum(d) = -(L p - sum(L p) p),
-///
-/// until the right side shows an error below `accuracy`. That takes far fewer products than
-/// propagation, but it needs the rate of relaxation, and may stall under a strong drift.
-/// @return nothing if it stalls; the solver's masses are then unchanged
-std::optional<Limit> settle_by_correction(GridSolver& solver, double accuracy, double relaxation) {
-  constexpr int most_rounds = 5;
-  constexpr PetscInt products_per_point = 20;  // On the longest axis. A stall then costs little.
-  const Layout& layout = solver.layout();
-  Generator& generator = *solver.generator();
-  if (layout.workers().value().max(generator.invalid_nodes().empty() ? 0.0 : 1.0) > 0.0) return {};
-  const OwnedVec masses = make_vector(layout);
-  const OwnedVec residual = make_vector(layout);
-  const OwnedVec correction = make_vector(layout);
-  Field from = layout.make_field();
-  Field to = layout.make_field();
-  const auto apply = [&](Vec in, Vec out) {
-    copy(layout, in, from);
-    generator.apply(from, to);
-    copy(layout, to, out);
-  };
-  ShellOperator pinned(layout, [&](Vec in, Vec out) {
-    double sum = 0.0;
-    check(VecSum(in, &sum));
-    apply(in, out);
-    check(VecAXPY(out, -relaxation * sum, masses.get()));
-  });
-  KSP raw = nullptr;
-  PC preconditioner = nullptr;
-  check(KSPCreate(layout.workers().value().raw(), &raw));
-  const Owned<KSP, KSPDestroy> linear(raw);
-  check(KSPSetOperators(raw, pinned.matrix(), pinned.matrix()));
-  check(KSPSetType(raw, KSPBCGSL));
-  check(KSPGetPC(raw, &preconditioner));
-  check(PCSetType(preconditioner, PCNONE));
+double l1_norm(Vec vector) {
+  double norm = 0.0;
+  check(VecNorm(vector, NORM_1, &norm));
+  return norm;
+}
 
-  copy(layout, solver.masses(), masses.get());
-  PetscInt steps_left = products_per_point / 2 * std::ranges::max(layout.whole().upper);
-  for (int round = 0; round < most_rounds; ++round) {
-    double leak = 0.0;
-    double error = 0.0;
-    scale_to_unit_mass(masses.get());
-    apply(masses.get(), residual.get());
-    check(VecSum(residual.get(), &leak));
-    check(VecAXPY(residual.get(), -leak, masses.get()));
-    check(VecNorm(residual.get(), NORM_1, &error));
-    error /= relaxation;
-    if (error <= accuracy) {
-      copy(layout, masses.get(), solver.masses());
-      return Limit{.leak = std::abs(leak) / relaxation + error, .relaxation = relaxation};
-    }
-    if (!std::isfinite(error) || steps_left <= 0) break;
-    // A correction leaves an error of about its own size times the leak, however exact it is.
-    const double reduction = std::clamp(0.3 * accuracy / error, 1e-4, 0.1);
-    check(KSPSetTolerances(raw, reduction, 0.0, PETSC_DEFAULT, steps_left));
-    pinned.check_use(KSPSolve(raw, residual.get(), correction.get()));
-    PetscInt steps = 0;
-    check(KSPGetIterationNumber(raw, &steps));
-    steps_left -= steps;
-    KSPConvergedReason reason = KSP_CONVERGED_ITERATING;
-    check(KSPGetConvergedReason(raw, &reason));
-    if (reason < 0) break;
-    check(VecAXPY(masses.get(), -1.0, correction.get()));
+/// Finds the stationary masses p by solves with L. That takes far fewer products than propagation.
+class Corrector {
+ public:
+  explicit Corrector(GridSolver& solver)
+      : solver_(solver),
+        masses_(make_vector(solver.layout())),
+        residual_(make_vector(solver.layout())),
+        correction_(make_vector(solver.layout())),
+        linear_(*solver.generator(), 1.0 / filling_time(*solver.generator()), masses_.get()) {
+    take(solver.masses(), masses_.get());
   }
-  return {};
+
+  /// The least size of an eigenvalue but the first, roughly, by inverse iteration.
+  /// @return zero if that stalls
+  double find_relaxation() {
+    constexpr int rounds = 4;
+    constexpr double reduction = 1e-3;
+    // The difference of two lopsided laws has no mass, and a share of every slow mode.
+    take(spread_masses(solver_.layout(), {0.56, 0.58, 0.53}, 14.0), residual_.get());
+    take(spread_masses(solver_.layout(), {0.43, 0.47, 0.45}, 8.0), correction_.get());
+    check(VecAXPY(residual_.get(), -1.0, correction_.get()));
+    double rate = 0.0;
+    for (int round = 0; round < rounds; ++round) {
+      if (!linear_.solve(residual_.get(), reduction, correction_.get())) return 0.0;
+      rate = l1_norm(residual_.get()) / l1_norm(correction_.get());
+      std::swap(residual_, correction_);
+    }
+    return rate;
+  }
+
+  /// Corrects p until the residual, L p - sum(L p) p, shows an error below `accuracy`.
+  /// @return nothing if it stalls; the solver's masses are then unchanged
+  std::optional<Limit> settle(double accuracy, double relaxation) {
+    constexpr int most_rounds = 8;
+    for (int round = 0; round < most_rounds && relaxation > 0.0; ++round) {
+      double leak = 0.0;
+      linear_.apply(masses_.get(), residual_.get());
+      check(VecSum(residual_.get(), &leak));
+      check(VecAXPY(residual_.get(), -leak, masses_.get()));
+      const double size = l1_norm(residual_.get());
+      const double error = size / relaxation;
+      // A box that leaks has that error anyway.
+      if (error <= std::max(accuracy, 0.05 * std::abs(leak) / relaxation)) {
+        copy(solver_.layout(), masses_.get(), solver_.masses());
+        return Limit{.leak = std::abs(leak) / relaxation + error, .relaxation = relaxation};
+      }
+      // A correction leaves an error of about its own size times the leak, however exact it is.
+      const double reduction = std::clamp(0.3 * accuracy / error, 1e-4, 0.1);
+      if (!std::isfinite(error) || !linear_.solve(residual_.get(), reduction, correction_.get()))
+        break;
+      relaxation = std::min(relaxation, size / l1_norm(correction_.get()));
+      check(VecAXPY(masses_.get(), -1.0, correction_.get()));
+      scale_to_unit_mass(masses_.get());
+    }
+    return {};
+  }
+
+ private:
+  void take(const Field& masses, Vec law) {
+    linear_.take(masses, law);
+    scale_to_unit_mass(law);
+  }
+
+  GridSolver& solver_;
+  OwnedVec masses_;
+  OwnedVec residual_;
+  OwnedVec correction_;
+  KrylovSolver linear_;
+};
+
+std::optional<Limit> settle_by_correction(GridSolver& solver, double accuracy, double relaxation) {
+  Corrector corrector(solver);
+  const bool is_known = relaxation > 0.0 && std::isfinite(relaxation);
+  return corrector.settle(accuracy, is_known ? relaxation : corrector.find_relaxation());
 }
 
 Limit settle_masses(GridSolver& solver, double accuracy, double relaxation) {
@@ -210,14 +185,26 @@ Limit settle_masses(GridSolver& solver, double accuracy, double relaxation) {
     solver.masses() = RateChain(generator, RateChain::Losses::ignored).stationary();
     return {};
   }
-  if (suits_factorisation(layout)) return {.leak = settle_by_factors(solver)};
-  if (relaxation > 0.0 && std::isfinite(relaxation)) {
-    if (const auto limit = settle_by_correction(solver, accuracy, relaxation)) return *limit;
-  }
+  if (suits_factorisation(layout)) return settle_by_factors(solver);
+  if (const auto limit = settle_by_correction(solver, accuracy, relaxation)) return *limit;
   return settle_by_propagation(solver, accuracy);
 }
 
 }  // namespace
+
+Field spread_masses(const Layout& layout, const std::array<double, 3>& centre, double widths) {
+  Field masses = layout.make_field();
+  layout.owned().for_each([&](const Index& node) {
+    double exponent = 0.0;
+    for (int slot = 0; slot < 3; ++slot) {
+      const double z =
+          widths * ((node[slot] + 0.5) / layout.whole().extent(slot) - centre.at(slot));
+      exponent -= z * z / 2.0;
+    }
+    masses[layout.address()(node)] = std::exp(exponent);
+  });
+  return masses;
+}
 
 Limit settle(GridSolver& solver, const LimitRequest& request) {
   const Layout& layout = solver.layout();

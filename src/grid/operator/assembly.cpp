@@ -92,6 +92,15 @@ std::vector<Row> probe(Generator& generator) {
 
 }  // namespace
 
+std::vector<Index> draining_nodes(const Generator& generator) {
+  std::vector<Index> nodes;
+  generator.layout().owned().for_each([&](const Index& node) {
+    if (generator.layout().is_sink(node)) nodes.push_back(node);
+  });
+  for (const auto& invalid : generator.invalid_nodes()) nodes.push_back(invalid.first);
+  return nodes;
+}
+
 OwnedMat assemble(Generator& generator, double sink_rate) {
   const Layout& layout = generator.layout();
   std::vector<Row> rows = probe(generator);
@@ -100,10 +109,7 @@ OwnedMat assemble(Generator& generator, double sink_rate) {
   std::vector<PetscInt> near;
   std::vector<PetscInt> far;
   std::vector<bool> sink(rows.size(), false);
-  layout.owned().for_each(
-      [&](const Index& node) { sink[layout.owned().place(node)] = layout.is_sink(node); });
-  for (const auto& invalid : generator.invalid_nodes())
-    sink[layout.owned().place(invalid.first)] = true;
+  for (const Index& node : draining_nodes(generator)) sink[layout.owned().place(node)] = true;
   for (const Row& row : rows) {
     const auto local = std::ranges::count_if(
         row.columns, [&](PetscInt column) { return column >= first && column < first + count; });
@@ -158,6 +164,12 @@ void check_options(PetscErrorCode code) {
   }
 }
 
+bool has_option(const char* name) {
+  PetscBool given = PETSC_FALSE;
+  check(PetscOptionsHasName(nullptr, nullptr, name, &given));
+  return given == PETSC_TRUE;
+}
+
 bool suits_factorisation(const Layout& layout) { return layout.dimension() <= 2; }
 
 void choose_linear_solver(KSP solver, const Layout& layout) {
@@ -171,9 +183,7 @@ void choose_linear_solver(KSP solver, const Layout& layout) {
     check(PCSetType(preconditioner, PCBJACOBI));
     return;
   }
-  PetscBool chosen = PETSC_FALSE;
-  check(PetscOptionsHasName(nullptr, nullptr, "-pc_type", &chosen));
-  if (chosen == PETSC_FALSE) check(KSPSetType(solver, KSPPREONLY));
+  if (!has_option("-pc_type")) check(KSPSetType(solver, KSPPREONLY));
   const bool alone = layout.workers().value().size() == 1;
   check(PCSetType(preconditioner, alone ? PCLU : PCREDUNDANT));
   if (layout.dimension() == 1) {

@@ -11,10 +11,13 @@ namespace fisherflow {
 using OwnedMat = Owned<Mat, MatDestroy>;
 using OwnedVec = Owned<Vec, VecDestroy>;
 
+/// The owned nodes that pass no mass on: the sinks, and those where the model is not valid.
+[[nodiscard]] std::vector<Index> draining_nodes(const Generator& generator);
+
 /// The matrix of L at the generator's present time. It is read off the matrix-free operator, by
 /// applying that to sets of nodes too far apart to interfere.
 ///
-/// @param sink_rate  put on the diagonal of each node that passes no mass on
+/// @param sink_rate  put on the diagonal of each of the `draining_nodes`
 [[nodiscard]] OwnedMat assemble(Generator& generator, double sink_rate = 0.0);
 
 [[nodiscard]] OwnedVec make_vector(const Layout& layout);
@@ -24,6 +27,9 @@ void copy(const Layout& layout, Vec from, Field& to);
 /// Checks the result of a call that reads PETSc's options.
 /// @throws InputError if it failed.
 void check_options(PetscErrorCode code);
+
+/// Whether the user has given this option of PETSc's, as in "-pc_type".
+[[nodiscard]] bool has_option(const char* name);
 
 /// Whether factorising L is affordable.
 [[nodiscard]] bool suits_factorisation(const Layout& layout);

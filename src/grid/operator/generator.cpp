@@ -145,25 +145,11 @@ class Generator::Parts {
     for (const int side : {0, 1}) {
       if (!is_wall(layout.axis(state).end(side)) || !layout.owns_end(state, side)) continue;
       const int wall = side == 0 ? 0 : layout.axis(state).size() - 1;
-      const std::ptrdiff_t inward = side == 0 ? 1 : -1;
-      const std::ptrdiff_t step = inward * fields.address.strides[slot];
-      const double factor = side == 0 ? scale : scale * correction.parity;
-      box.with(slot, wall, wall + 1).for_each([&](const Index& node) {
-        const std::ptrdiff_t at = fields.address(node);
-        std::array<double, wall_width> values{};
-        for (int k = 0; k < wall_width; ++k) values[k] = factor * fields.in[at + k * step];
-        if (const Coefficient* c = correction.coefficient) {
-          for (int k = 0; k < wall_width; ++k)
-            values[k] *= c->at(node)[k * inward * c->address.strides[slot]];
-        }
-        for (int i = 0; i < wall_width; ++i) {
-          const double* const weights = correction.matrix.row(i).data();
-          double sum = 0.0;
-#pragma omp simd reduction(+ : sum)
-          for (int k = 0; k < wall_width; ++k) sum += weights[k] * values[k];
-          fields.out[at + i * step] += sum;
-        }
-      });
+      Direction inward{};
+      inward[slot] = side == 0 ? 1 : -1;
+      add_wall_term(box.with(slot, wall, wall + 1), fields,
+                    side == 0 ? scale : scale * correction.parity,
+                    {inward, correction.matrix, correction.coefficient});
     }
   }
 
@@ -270,6 +256,8 @@ int Generator::reach(std::size_t state) const {
 const std::vector<std::pair<Index, double>>& Generator::invalid_nodes() const {
   return parts_->coefficients.invalid();
 }
+
+const NodeCoefficients& Generator::coefficients() const { return parts_->coefficients; }
 
 const Layout& Generator::layout() const { return parts_->layout; }
 

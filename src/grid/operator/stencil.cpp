@@ -299,6 +299,21 @@ void add_fixed_taps(const Box& box, const Operands& fields, double scale, const 
   });
 }
 
+/// For a wall at an end of the rows, whose closure lies within one row.
+void close_row(const double* in, const double* coefficient, std::ptrdiff_t step, double scale,
+               const Matrix& matrix, double* out) {
+  std::array<double, wall_width> values{};
+  for (int k = 0; k < wall_width; ++k)
+    values[k] = scale * in[k * step] * (coefficient != nullptr ? coefficient[k * step] : 1.0);
+  for (int i = 0; i < wall_width; ++i) {
+    const double* const weights = matrix.row(i).data();
+    double sum = 0.0;
+#pragma omp simd reduction(+ : sum)
+    for (int k = 0; k < wall_width; ++k) sum += weights[k] * values[k];
+    out[i * step] += sum;
+  }
+}
+
 }  // namespace
 
 double update_along_rows(const Box& box, const Operands& fields, const Update& update,
@@ -356,6 +371,34 @@ void add_taps(const Box& box, const Operands& fields, double scale, const Taps& 
     default:
       return add_fixed_taps<9>(box, fields, scale, taps);
   }
+}
+
+void add_wall_term(const Box& wall, const Operands& fields, double scale, const WallTerm& term) {
+  const std::ptrdiff_t step = stride_along(fields.address, term.inward);
+  const Coefficient* const c = term.coefficient;
+  const std::ptrdiff_t c_step = c != nullptr ? stride_along(c->address, term.inward) : 0;
+  const int length = wall.extent(2);
+  wall.for_each_row([&](const Index& row) {
+    const double* const in = fields.in + fields.address(row);
+    const double* const factor = c != nullptr ? c->at(row) : nullptr;
+    double* const out = fields.out + fields.address(row);
+    if (term.inward[2] != 0) return close_row(in, factor, step, scale, term.matrix, out);
+    for (int i = 0; i < length; i += lanes) {
+      std::array<Batch, wall_width> values;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      for (int k = 0; k < wall_width; ++k) {
+        values[k] = scale * load(in + i + k * step);
+        if (factor != nullptr) values[k] *= load(factor + i + k * c_step);
+      }
+      for (int n = 0; n < wall_width; ++n) {
+        const double* const weights = term.matrix.row(n).data();
+        change_batch(out + n * step, i, length, [&](int /*i*/, Batch sum) {
+#pragma GCC unroll 16
+          for (int k = 0; k < wall_width; ++k) sum = xsimd::fma(Batch(weights[k]), values[k], sum);
+          return sum;
+        });
+      }
+    }
+  });
 }
 
 #ifdef __SSE2__

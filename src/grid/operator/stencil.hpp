@@ -23,8 +23,7 @@ struct Operands {
   double* out;
 
   /// The step to the box that comes next, which the loops fetch meanwhile; and another array that
-  /// it
-  /// will need, or `out` again.
+  /// it will need, or `out` again.
   Direction next{};
   const double* later = out;
 };
@@ -62,6 +61,15 @@ struct Taps {
   bool overwrite = false;
 };
 void add_taps(const Box& box, const Operands& fields, double scale, const Taps& taps);
+
+/// out += scale matrix (coefficient in), on the `wall_width` nodes that lie `inward` from each node
+/// of a wall. A null coefficient counts as 1.
+struct WallTerm {
+  Direction inward;
+  const Matrix& matrix;
+  const Coefficient* coefficient = nullptr;
+};
+void add_wall_term(const Box& wall, const Operands& fields, double scale, const WallTerm& term);
 
 /// While one exists, numbers below 1e-308 count as zero. A density's far tails pass through that
 /// range, where arithmetic is many times slower.

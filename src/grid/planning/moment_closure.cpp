@@ -79,6 +79,14 @@ void MomentClosure::rate(double t, std::span<const double> state, std::span<doub
       }
     }
   }
+  // A law that has spread all around a circle comes to rest.
+  for (std::size_t i = 0; i < d_; ++i) {
+    const Range& range = model_.domain[i];
+    if (!range.is_periodic()) continue;
+    const double turns = state[d_ + i * d_ + i] / std::pow(range.upper.at - range.lower.at, 2);
+    result[i] *= std::max(0.0, 1.0 - turns * turns);
+    result[d_ + i * d_ + i] *= std::max(0.0, 1.0 - turns * turns);
+  }
 }
 
 /// Differences on the scale of the spread. CVODE's own would be lost to rounding from a point.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/model/line_search.hpp"
@@ -15,6 +16,12 @@ namespace {
 using State = MomentClosure::State;
 
 constexpr int decades = 9;
+
+/// See `OdeOptions`.
+struct Effort {
+  std::size_t evaluations = 20'000;
+  int order = 0;
+};
 
 class Scout {
  public:
@@ -35,7 +42,7 @@ class Scout {
 
  private:
   /// The states at `times`, as far as the closure can be followed.
-  std::vector<State> integrate(State start, const std::vector<double>& times) {
+  std::vector<State> integrate(State start, const std::vector<double>& times, Effort effort = {}) {
     const std::vector<double> lengths = first_lengths(start, times.front() - model_.start);
     for (std::size_t i = 0; i < d_; ++i) start[d_ + i * d_ + i] += 0.01 * lengths[i] * lengths[i];
     // The unknowns are changes from the start, so that a mean far from zero costs no accuracy.
@@ -52,7 +59,9 @@ class Scout {
       closure_.jacobian(model_.start + t, state_at(change), rate, jacobian);
       return true;
     };
-    OdeOptions options{.relative_tolerance = 1e-3, .max_evaluations = 20'000};
+    OdeOptions options{.relative_tolerance = 1e-3,
+                       .max_evaluations = effort.evaluations,
+                       .max_order = effort.order};
     for (const double length : lengths)
       options.absolute_tolerance.push_back(
           1e-2 * length + 1e-14 * std::abs(start[options.absolute_tolerance.size()]));
@@ -108,22 +117,30 @@ class Scout {
   std::vector<State> long_run(const State& start) {
     std::vector<double> times;
     for (int k = -decades; k <= decades; ++k) times.push_back(model_.start + std::pow(10.0, k));
-    std::vector<State> states = integrate(start, times);
-    // Errors are weighed by the start's spread, and from a point that may prove far too strict.
+    std::vector<State> states = integrate(start, times, {.evaluations = 2000});
+    // Errors are weighed by the start's spread, and from a point that may prove far too strict. And
+    // above order 2, a damped rotation keeps the steps short for ever.
     if (states.empty() || states.size() == times.size()) return states;
-    std::vector<State> again = integrate(states.back(), times);
-    return comes_to_rest(again) ? again : states;
+    std::vector<State> again = integrate(states.back(), times, {.order = 2});
+    if (again.size() < times.size()) return states;
+    // It starts where the first attempt stopped, so that one's early states remain.
+    std::ranges::copy(std::span(states).first(std::min(states.size(), times.size() - 2)),
+                      again.begin());
+    return again;
   }
 
-  [[nodiscard]] bool comes_to_rest(const std::vector<State>& states) const {
+  [[nodiscard]] bool comes_to_rest(const std::vector<State>& states, std::size_t i) const {
     if (states.size() <= 2 * decades) return false;
     const State& a = states[states.size() - 2];
     const State& b = states.back();
+    const double spread = std::sqrt(std::abs(a[d_ + i * d_ + i]));
+    return std::abs(b[i] - a[i]) + std::abs(std::sqrt(std::abs(b[d_ + i * d_ + i])) - spread) <=
+           0.01 * spread;
+  }
+
+  [[nodiscard]] bool comes_to_rest(const std::vector<State>& states) const {
     for (std::size_t i = 0; i < d_; ++i) {
-      const double spread = std::sqrt(std::abs(a[d_ + i * d_ + i]));
-      const double change =
-          std::abs(b[i] - a[i]) + std::abs(std::sqrt(std::abs(b[d_ + i * d_ + i])) - spread);
-      if (change > 0.01 * spread) return false;
+      if (!comes_to_rest(states, i)) return false;
     }
     return true;
   }
@@ -171,17 +188,38 @@ class Scout {
           start[i] += ((corner >> i & 1U) != 0 ? reach : -reach) *
                       std::sqrt(std::abs(home[d_ + i * d_ + i]));
         }
-        const std::vector<State> states = long_run(start);
-        if (!comes_to_rest(states)) continue;
-        const State& rest = states.back();
-        for (std::size_t i = 0; i < d_; ++i) {
-          if (std::abs(rest[i] - home[i]) > 0.9 * std::abs(start[i] - home[i])) continue;
-          Sighting seen = closure_.sighting(problem_.times.back(), rest, i);
-          seen.previous = closure_.sighting(model_.start, home, i).centre;
-          seen_[i].push_back(seen);
-        }
+        note_well(home, start);
       }
     }
+  }
+
+  /// The closure knows no walls, so a state that is pushed against one never rests.
+  void note_well(const State& home, State start) {
+    for (std::size_t i = 0; i < d_; ++i) start[i] = inside_walls(start[i], i);
+    const std::vector<State> states = long_run(start);
+    if (states.size() <= 2 * decades) return;
+    State rest = home;
+    std::vector<std::size_t> settled;
+    for (std::size_t i = 0; i < d_; ++i) {
+      const double end = states.back()[i];
+      if (!comes_to_rest(states, i) && inside_walls(end, i) == end) continue;
+      settled.push_back(i);
+      rest[i] = inside_walls(end, i);
+    }
+    if (comes_to_rest(states)) std::ranges::copy(std::span(states.back()).subspan(d_), &rest[d_]);
+    for (const std::size_t i : settled) {
+      const bool is_at_wall = rest[i] != states.back()[i];
+      if (!is_at_wall && std::abs(rest[i] - home[i]) > 0.9 * std::abs(start[i] - home[i])) continue;
+      Sighting seen = closure_.sighting(problem_.times.back(), rest, i);
+      seen.previous = closure_.sighting(model_.start, home, i).centre;
+      seen_[i].push_back(seen);
+    }
+  }
+
+  [[nodiscard]] double inside_walls(double x, std::size_t i) const {
+    const Range& range = model_.domain[i];
+    if (range.is_periodic() || Coordinate(range).is_logarithmic()) return x;
+    return std::clamp(x, range.lower.at, range.upper.at);
   }
 
   const Problem& problem_;

@@ -1,5 +1,7 @@
 #include "grid/trial/long_run.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -101,19 +103,6 @@ void note_barriers(GridSolver& solver, Survey& survey) {
   }
 }
 
-/// Masses that fill the box smoothly.
-void spread_out(GridSolver& solver) {
-  const Layout& layout = solver.layout();
-  layout.owned().for_each([&](const Index& node) {
-    double exponent = 0.0;
-    for (int slot = 0; slot < 3; ++slot) {
-      const double z = 9.0 * ((node[slot] + 0.5) / layout.whole().extent(slot) - 0.48);
-      exponent -= z * z / 2.0;
-    }
-    solver.masses()[layout.address()(node)] = std::exp(exponent);
-  });
-}
-
 /// A rate that the grid cannot vouch for becomes NaN.
 std::vector<Mode> judged_modes(std::vector<Mode> modes, const std::vector<Mode>& coarse,
                                const Layout& layout, Field& weight, const TrialSettings& settings,
@@ -145,14 +134,29 @@ std::vector<Mode> judged_modes(std::vector<Mode> modes, const std::vector<Mode>&
   return modes;
 }
 
+/// Rounding moves mass between wells at about 1e-17 of the fastest rate. Empty unless that rules
+/// their weights.
+std::string describe_rare_exchange(GridSolver& solver, double relaxation, double tolerance) {
+  const Generator* generator = solver.generator();
+  const double radius =
+      solver.layout().comm().max(generator != nullptr ? generator->radius() : 0.0);
+  if (relaxation == 0.0 || relaxation * std::max(tolerance, 1e-8) > 1e-17 * radius) return "";
+  return fmt::format(
+      "{}: the model has no single limit that the grid can find to this tolerance: mass passes "
+      "between its wells at a rate of {:.1g} or less, which rounding hides; give a finite time.end",
+      solver.model().sources.front().place, relaxation);
+}
+
 Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSettings& settings,
                            Trial& trial) {
   const double accuracy = std::max(3e-3 * settings.tolerance, 1e-13);
   // An iteration may miss a very slow exchange between wells. From different starts, the grids then
   // disagree.
-  if (grids.problem.model.dimension() == max_grid_dimension) spread_out(grids.fine);
+  if (grids.problem.model.dimension() == max_grid_dimension)
+    grids.fine.masses() = spread_masses(grids.fine.layout(), {0.48, 0.48, 0.48}, 9.0);
   const auto [coarse, coarse_modes] = settle_with_modes(grids.coarse, settings.modes, {accuracy});
   auto [fine, modes] = settle_with_modes(grids.fine, settings.modes, {accuracy, coarse.relaxation});
+  trial.dead_end = describe_rare_exchange(grids.fine, fine.relaxation, settings.tolerance);
   const double coarse_leak = 3.0 * coarse.leak;
   const double leak = 3.0 * fine.leak;
   // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike

@@ -225,6 +225,8 @@ class Refiner {
       if (worst_error() <= tolerance_ && !small_box &&
           (survey.quantity_error <= tolerance_ || ++extra_trials > 3))
         return;
+      if (worst_error() > tolerance_ && !stage_.trial.dead_end.empty())
+        throw NumericalError(stage_.trial.dead_end);
       const bool has_stalled =
           survey.estimate > std::max(0.7 * best, 0.7 * tolerance_) && worst_error() > tolerance_;
       stalls = has_stalled && (!small_box || best < 1e-7) ? stalls + 1 : 0;

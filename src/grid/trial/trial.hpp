@@ -28,6 +28,7 @@ struct Trial {
   std::vector<Mode> modes;
   double mean_exit_time = 0.0;  ///< NaN if it is not known.
   std::string instability;      ///< Why the run stopped early, if it did.
+  std::string dead_end;  ///< Why no finer grid would do better, if that shows. It is not saved.
 
   double seconds = 0.0;
   double earlier_seconds = 0.0;  ///< The part of those that earlier runs spent.

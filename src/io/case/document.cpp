@@ -45,6 +45,7 @@ Value convert(const toml::node& node, const std::string& file, const std::string
     value.items = convert_entries(*table, file, path);
   } else if (const toml::array* array = node.as_array()) {
     value.kind = Value::Kind::list;
+    value.items.reserve(array->size());
     for (const toml::node& item : *array) {
       value.items.push_back(
           convert(item, file, fmt::format("{}[{}]", path, value.items.size() + 1)));

@@ -36,26 +36,28 @@ Handle make_space(const std::vector<Dimension>& dimensions) {
 /// Values as HDF5 takes them.
 struct Packed {
   Handle type;
-  std::string bytes;
   std::size_t count = 0;
+  const void* numbers = nullptr;  ///< They stay where they are.
+  std::string texts{};
+
+  [[nodiscard]] const void* data() const { return numbers != nullptr ? numbers : texts.data(); }
 };
 
 template <class Number>
 Packed pack(const std::vector<Number>& values) {
   return {Handle(H5Tcopy(std::is_integral_v<Number> ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE)),
-          std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)),
-          values.size()};
+          values.size(), values.data()};
 }
 
 Packed pack(const std::vector<std::string>& values) {
   std::size_t width = 1;
   for (const std::string& value : values) width = std::max(width, value.size());
-  Packed packed{Handle(H5Tcopy(H5T_C_S1)), "", values.size()};
+  Packed packed{Handle(H5Tcopy(H5T_C_S1)), values.size()};
   checked(H5Tset_size(packed.type.get(), width));
   checked(H5Tset_strpad(packed.type.get(), H5T_STR_NULLPAD));
   checked(H5Tset_cset(packed.type.get(), H5T_CSET_UTF8));
   for (const std::string& value : values) {
-    packed.bytes.append(value).append(width - value.size(), '\0');
+    packed.texts.append(value).append(width - value.size(), '\0');
   }
   return packed;
 }
@@ -197,11 +199,13 @@ Handle open_or_create_group(const Handle& parent, const std::string& name) {
 }
 
 void write_attribute(const Handle& object, const Attribute& attribute) {
-  const Packed packed =
-      std::visit([](const auto& value) { return pack(std::vector{value}); }, attribute.value);
+  const auto values =
+      std::visit([](const auto& value) -> decltype(Dataset::values) { return std::vector{value}; },
+                 attribute.value);
+  const Packed packed = std::visit([](const auto& one) { return pack(one); }, values);
   const Handle created(H5Acreate2(object.get(), attribute.name.c_str(), packed.type.get(),
                                   make_space({}).get(), H5P_DEFAULT, H5P_DEFAULT));
-  checked(H5Awrite(created.get(), packed.type.get(), packed.bytes.data()));
+  checked(H5Awrite(created.get(), packed.type.get(), packed.data()));
 }
 
 Handle write_dataset(const Communicator& comm, const Handle& group, const Dataset& dataset) {
@@ -219,8 +223,8 @@ Handle write_dataset(const Communicator& comm, const Handle& group, const Datase
   reserve(comm, created);
   comm.agree([&] {
     if (comm.rank() != 0 || packed.count == 0) return;
-    checked(H5Dwrite(created.get(), packed.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                     packed.bytes.data()));
+    checked(
+        H5Dwrite(created.get(), packed.type.get(), H5S_ALL, H5S_ALL, H5P_DEFAULT, packed.data()));
   });
   return created;
 }

@@ -133,7 +133,7 @@ Outcome compare_all(const Context& context, const GeodesicCase& input, const Com
     }
     return pack_bytes(row, failure);
   };
-  Matrix distances(size, size);
+  std::vector<double> distances(size * size);
   Outcome outcome;
   for (const std::string& bytes :
        share_tasks(context.comm, costs, row_below_diagonal, context.checkpoint.within("rows"))) {
@@ -141,17 +141,18 @@ Outcome compare_all(const Context& context, const GeodesicCase& input, const Com
     std::string failure;
     unpack_bytes(bytes, row, failure);
     for (std::size_t j = 0; j < row.size(); ++j)
-      distances(row.size(), j) = distances(j, row.size()) = row[j];
+      distances[row.size() * size + j] = distances[j * size + row.size()] = row[j];
     if (outcome.failure.empty()) outcome.failure = failure;
   }
-  record.datasets.push_back({"distances", {{"member", size}, {"member_2", size}}, flat(distances)});
   std::vector<std::string> numbers;
   std::vector<std::vector<double>> rows;
   for (const std::size_t i : shown_outputs(size)) {
     numbers.push_back(fmt::format("{}", i + 1));
     std::vector<double>& row = rows.emplace_back(1, i + 1);
-    for (const std::size_t j : shown_outputs(size)) row.push_back(distances(i, j));
+    for (const std::size_t j : shown_outputs(size)) row.push_back(distances[i * size + j]);
   }
+  record.datasets.push_back(
+      {"distances", {{"member", size}, {"member_2", size}}, std::move(distances)});
   outcome.report = format_rows(join_cells({{"distance"}, numbers}), rows);
   return outcome;
 }
