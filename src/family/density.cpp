@@ -40,13 +40,23 @@ Moments moments_of(const Rule& law) {
 
 // |p - q| = 2 max(p - q, 0) + q - p, and the first term vanishes outside the box of p.
 double l1_distance(const Density& p, const Density& q) {
-  const Rule rule = p.quadrature();
+  constexpr double negligible = 1e-20;  // Half the nodes of a box hold less each.
+  const Rule all = p.quadrature();
+  const auto count = static_cast<std::size_t>(
+      std::ranges::count_if(all.weights, [](double weight) { return weight > negligible; }));
+  Rule rule{Matrix(all.nodes.rows(), count), {}};
+  for (std::size_t n = 0; n < all.weights.size(); ++n) {
+    if (!(all.weights[n] > negligible)) continue;
+    for (std::size_t i = 0; i < all.nodes.rows(); ++i)
+      rule.nodes(i, rule.weights.size()) = all.nodes(i, n);
+    rule.weights.push_back(all.weights[n]);
+  }
   const std::vector<double> log_p = p.log_density(rule.nodes);
   const std::vector<double> log_q = q.log_density(rule.nodes);
   double excess = 0.0;
   for (std::size_t n = 0; n < log_p.size(); ++n) {
-    if (!std::isfinite(log_p[n])) continue;
-    excess += rule.weights[n] * std::max(0.0, -std::expm1(log_q[n] - log_p[n]));
+    if (std::isfinite(log_p[n]) && log_q[n] < log_p[n])
+      excess -= rule.weights[n] * std::expm1(log_q[n] - log_p[n]);
   }
   return std::max(0.0, 2.0 * p.mass() * excess + q.mass() - p.mass());
 }

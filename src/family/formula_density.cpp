@@ -104,9 +104,8 @@ void FormulaDensity::statistics(const Matrix& points, Matrix& values) const {
   values = evaluate(*scores_, points, 0.0);
 }
 
-std::unique_ptr<Density> FormulaDensity::scoring_step(
-    double mass, std::span<const double> integrals,
-    const std::function<std::unique_ptr<Density>(const VectorXd&)>& moved) const {
+std::unique_ptr<Density> FormulaDensity::best_fit(double mass,
+                                                  std::span<const double> integrals) const {
   constexpr int most_halvings = 30;
   const Rule law = quadrature({}, 1.0);
   Matrix values;

@@ -36,15 +36,16 @@ class FormulaDensity : public Density {
   /// The scores of this member.
   void statistics(const Matrix& points, Matrix& values) const override;
 
+  /// One step of Fisher's scoring, shortened until it ends on a density.
+  [[nodiscard]] std::unique_ptr<Density> best_fit(double mass,
+                                                  std::span<const double> integrals) const override;
+
  protected:
   /// The derivatives of the log-density by independent parameters, up to constants.
   [[nodiscard]] virtual std::vector<Expr> scores() const = 0;
 
-  /// One step of Fisher's scoring, for `best_fit`. `moved` gives the member after a change of those
-  /// parameters, or null if that is no density, and then the step is shortened.
-  [[nodiscard]] std::unique_ptr<Density> scoring_step(
-      double mass, std::span<const double> integrals,
-      const std::function<std::unique_ptr<Density>(const VectorXd&)>& moved) const;
+  /// The member after a change of those parameters; null if that is no density.
+  [[nodiscard]] virtual std::unique_ptr<Density> moved(const VectorXd& change) const = 0;
 
  private:
   /// Puts `outside` in the place of values that are not finite, or lie beyond a bound.

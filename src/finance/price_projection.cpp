@@ -10,8 +10,10 @@
 namespace fisherflow {
 namespace {
 
-/// Strikes that one quadrature rule is split at. Its cost goes as the square of those in one panel.
-constexpr std::size_t strikes_at_once = 16;
+/// Strikes that one quadrature rule is split at, with two states and with any other number. In a
+/// plane the cost goes as the square of those in one panel. Beyond it no rule is split.
+constexpr std::size_t strikes_in_plane = 1;
+constexpr std::size_t strikes_elsewhere = 16;
 
 /// The distribution function is found at every so many levels, and a spline gives its slope.
 constexpr std::size_t level_stride = 4;
@@ -23,6 +25,7 @@ class ProjectedLaw final : public AssetLaw {
   ProjectedLaw(const Density& density, const AssetModel& asset, const Expiry& expiry,
                double discount)
       : density_(density),
+        strikes_at_once_(asset.model.dimension() == 2 ? strikes_in_plane : strikes_elsewhere),
         time_(expiry.time),
         absorbed_(asset.model.killing.is_zero() ? 1.0 - density.mass() : 0.0),
         integral_(density.mass() * density.mean_of(asset.asset, time_)) {
@@ -35,8 +38,9 @@ class ProjectedLaw final : public AssetLaw {
 
   [[nodiscard]] std::vector<Claims> claims(std::span<const double> strikes) const override {
     std::vector<Claims> result;
-    for (std::size_t first = 0; first < strikes.size(); first += strikes_at_once)
-      add_claims(strikes.subspan(first, std::min(strikes_at_once, strikes.size() - first)), result);
+    for (std::size_t first = 0; first < strikes.size(); first += strikes_at_once_)
+      add_claims(strikes.subspan(first, std::min(strikes_at_once_, strikes.size() - first)),
+                 result);
     return result;
   }
 
@@ -72,11 +76,12 @@ class ProjectedLaw final : public AssetLaw {
     };
     const Rule rule = density_.quadrature(kinks, 1.0);
     asset_.evaluate(time_, rule.nodes, prices);
+    const double survivors = density_.mass();
     for (const double strike : strikes) {
       Claims& claims = result.emplace_back(Claims{.put = absorbed_ * strike, .below = absorbed_});
       for (std::size_t n = 0; n < rule.weights.size(); ++n) {
         const double gain = prices(0, n) - strike;
-        const double mass = density_.mass() * rule.weights[n];
+        const double mass = survivors * rule.weights[n];
         if (mass == 0.0) continue;
         (gain > 0.0 ? claims.call : claims.put) += mass * std::abs(gain);
         (gain > 0.0 ? claims.above : claims.below) += mass;
@@ -86,6 +91,7 @@ class ProjectedLaw final : public AssetLaw {
 
   const Density& density_;
   Program asset_;
+  std::size_t strikes_at_once_;
   double time_;
   double absorbed_;
   double integral_;

@@ -91,6 +91,7 @@ struct Integrator::Methods {
   Program log_density;
   Program kinks;
   std::optional<LineIntegrator> line{};  ///< Of the one variable, or of a discrete law's tail.
+  std::optional<SpaceIntegrator> space{};
 
   [[nodiscard]] Law sum(std::span<const double> parameters) const {
     const ValueRange& support = supports[0];
@@ -116,7 +117,11 @@ struct Integrator::Methods {
 Integrator::Integrator(const Expr& log_density, const std::vector<ValueRange>& supports) {
   Methods methods{supports, Program({log_density}), Program(switches(log_density))};
   if (!supports[0].is_discrete) {
-    if (supports.size() == 1) methods.line.emplace(log_density);
+    if (supports.size() == 1) {
+      methods.line.emplace(log_density);
+    } else {
+      methods.space.emplace(log_density, supports.size());
+    }
   } else if (std::isinf(supports[0].upper) && is_smooth_between_integers(log_density)) {
     const Expr z = (supports[0].lower + step_place - Expr::variable(0)) / step_width;
     methods.line.emplace(log_density - call(Function::exp, {z}));
@@ -140,7 +145,7 @@ Law Integrator::law(std::span<const double> parameters, const Surfaces& splits) 
                         std::ranges::copy(first.values(), values.values().begin()).out);
     };
   }
-  return law_in_space(methods.log_density, methods.supports.size(), parameters, surfaces);
+  return methods.space->law(parameters, surfaces);
 }
 
 }  // namespace fisherflow

@@ -59,6 +59,11 @@ std::vector<Expr> marks_of(const Expr& log_density) {
   std::vector<Expr> marks = switches(log_density);
   for (const Expr& part : parts_of(log_density)) {
     if (part.node().kind == ExprNode::Kind::sum) continue;
+    // A bump whose exponent is multiplied out has no part that is zero at its centre.
+    if (part.node().kind == ExprNode::Kind::call && part.node().function == Function::exp) {
+      const Expr slope = derivative(part.node().operands[0], Expr::variable(0));
+      if (slope.depends_on(0)) marks.push_back(slope);
+    }
     for (const Expr& operand : part.node().operands) {
       if (operand.node().kind == ExprNode::Kind::sum && operand.depends_on(0) &&
           std::ranges::find(marks, operand) == marks.end()) {

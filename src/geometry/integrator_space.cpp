@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/node.hpp"
+#include "geometry/far_peaks.hpp"
 #include "geometry/integrators.hpp"
 #include "numerics/dense.hpp"
 
@@ -49,16 +51,38 @@ Law without_empty_nodes(const Law& law) {
   return result;
 }
 
-/// Finds where one law lies, and then resolves it.
+/// The nodes of all the parts, with the probabilities that `log_density` gives them.
+Law joined(const std::vector<Law>& parts, const Program& log_density) {
+  Law all;
+  for (const Law& part : parts)
+    all.volumes.insert(all.volumes.end(), part.volumes.begin(), part.volumes.end());
+  all.points = Matrix(parts.front().points.rows(), all.volumes.size());
+  for (std::size_t i = 0; i < all.points.rows(); ++i) {
+    auto next = all.points.row(i).begin();
+    for (const Law& part : parts) next = std::ranges::copy(part.points.row(i), next).out;
+  }
+  Matrix logs;
+  log_density.evaluate(0.0, all.points, logs);
+  weigh_nodes(logs.values(), all);
+  return without_empty_nodes(all);
+}
+
+/// Finds where one peak of a law lies, and then resolves it.
 class Search {
  public:
-  Search(const Program& log_density, std::size_t variables, std::span<const double> parameters)
-      : log_density_(log_density), parameters_(parameters), size_(static_cast<long>(variables)) {
+  /// @param before  searches whose boxes this one leaves to them. If there are any, it starts at
+  ///                the point `z` of the first one's frame.
+  Search(const Program& log_density, std::size_t variables, std::span<const double> parameters,
+         std::span<const Search> before = {}, const VectorXd& z = {})
+      : log_density_(log_density),
+        parameters_(parameters),
+        size_(static_cast<long>(variables)),
+        before_(before) {
     const double last_reach = variables < 3 ? 32.0 : 14.0;
     for (const double reach : {first_reach, last_reach}) {
+      centre_ = before.empty() ? VectorXd::Zero(size_) : before[0].place(z).col(0).eval();
+      factor_ = before.empty() ? MatrixXd::Identity(size_, size_) : before[0].factor_;
       if (scan_to(reach) <= (reach == last_reach ? 1e-10 : negligible)) return;
-      centre_.setZero();
-      factor_.setIdentity();
     }
     cannot_normalise();
   }
@@ -80,6 +104,27 @@ class Search {
         throw NumericalError("the density is too rough to integrate");
       last_mass = law.log_mass;
     }
+  }
+
+  /// The log-density at points of this frame.
+  [[nodiscard]] VectorXd heights(const MatrixXd& z) const {
+    Matrix points = points_with(size_, z.cols(), parameters_);
+    Eigen::Map<MatrixXd>(points.values().data(), z.cols(), size_) = place(z).transpose();
+    Matrix logs;
+    log_density_.evaluate(0.0, points, logs);
+    return as_vector(logs.values()).array().isFinite().select(as_vector(logs.values()), -INFINITY);
+  }
+
+  [[nodiscard]] MatrixXd place(const MatrixXd& z) const {
+    return factor_.lazyProduct(z).colwise() + centre_;
+  }
+
+  [[nodiscard]] bool covers(const VectorXd& point) const {
+    const VectorXd z = factor_.triangularView<Eigen::Lower>().solve(point - centre_);
+    for (long i = 0; i < size_; ++i) {
+      if (z[i] < std::sinh(box_[i].first) || z[i] > std::sinh(box_[i].second)) return false;
+    }
+    return true;
   }
 
  private:
@@ -126,6 +171,12 @@ class Search {
     if (law.volumes.empty()) return law;
     Matrix logs;
     log_density_.evaluate(0.0, law.points, logs);
+    const Eigen::Map<const MatrixXd> points(law.points.values().data(), count, size_);
+    for (const Search& other : before_) {
+      for (long n = 0; n < count; ++n) {
+        if (other.covers(points.row(n))) logs(0, n) = -INFINITY;
+      }
+    }
     weigh_nodes(logs.values(), law);
     return law;
   }
@@ -160,16 +211,118 @@ class Search {
   const Program& log_density_;
   std::span<const double> parameters_;
   long size_;
-  VectorXd centre_ = VectorXd::Zero(size_);
-  MatrixXd factor_ = MatrixXd::Identity(size_, size_);  ///< Lower triangular.
+  std::span<const Search> before_;
+  VectorXd centre_;
+  MatrixXd factor_;  ///< Lower triangular.
   std::vector<std::pair<double, double>> box_;
 };
 
+Law peak_by_peak(const Program& log_density, std::size_t variables,
+                 std::span<const double> parameters, const Surfaces& surfaces) {
+  constexpr double least_log_share =
+      -30.0;  // Of the height. Well above what lies on the edge of a box.
+  const Search first(log_density, variables, parameters);
+  const auto size = static_cast<long>(variables);
+  const std::vector<FarPeak> peaks =
+      far_peaks([&](const MatrixXd& z) { return first.heights(z); }, size);
+  std::vector searches{first};
+  searches.reserve(1 + peaks.size());  // Each refers to those before it.
+  std::vector parts{first.resolve(surfaces)};
+  if (peaks.empty()) return parts.front();
+  const Law& main = parts.front();
+  const auto top = std::ranges::max_element(main.probabilities) - main.probabilities.begin();
+  const double least =
+      main.log_mass + std::log(main.probabilities[top] / main.volumes[top]) + least_log_share;
+  for (const FarPeak& peak : peaks) {
+    const auto covers = [&](const Search& search) { return search.covers(first.place(peak.z)); };
+    if (peak.height < least || std::ranges::any_of(searches, covers)) continue;
+
+    searches.push_back(Search(log_density, variables, parameters, searches, peak.z));
+    parts.push_back(searches.back().resolve(surfaces));
+  }
+  return parts.size() == 1 ? parts.front() : joined(parts, log_density);
+}
+
+/// The logarithms of the terms, if the density has a sum as a factor. Otherwise none.
+std::vector<Expr> mixture_terms(const Expr& log_density, std::size_t variables) {
+  using Kind = ExprNode::Kind;
+  const ExprNode& whole = log_density.node();
+  const bool is_sum = whole.kind == Kind::sum;
+  for (std::size_t k = 0; k < (is_sum ? whole.operands.size() : 1); ++k) {
+    const Expr log = is_sum ? whole.operands[k] : log_density;
+    const double times = is_sum ? whole.numbers[k] : 1.0;
+    if (log.node().kind != Kind::call || log.node().function != Function::log) continue;
+    // A sum of unknown sign stands squared under its logarithm.
+    const ExprNode* sum = &log.node().operands[0].node();
+    double power = times;
+    if (sum->kind == Kind::product && sum->operands.size() == 1) {
+      power *= sum->numbers[0];
+      sum = &sum->operands[0].node();
+    }
+    if (sum->kind != Kind::sum || power != 1.0 || sum->variables % (1U << variables) == 0) continue;
+    std::vector<Expr> terms;
+    const Expr rest = log_density - times * log;
+    if (sum->value != 0.0) terms.push_back(rest + std::log(std::abs(sum->value)));
+    for (std::size_t j = 0; j < sum->operands.size(); ++j)
+      terms.push_back(rest + expanded_log(sum->numbers[j] * sum->operands[j]));
+    return terms;
+  }
+  return {};
+}
+
+/// Masses that differ by less than this, relatively, are the same.
+constexpr double same_mass = 1e-7;
+
 }  // namespace
 
-Law law_in_space(const Program& log_density, std::size_t variables,
-                 std::span<const double> parameters, const Surfaces& surfaces) {
-  return Search(log_density, variables, parameters).resolve(surfaces);
+SpaceIntegrator::SpaceIntegrator(const Expr& log_density, std::size_t variables)
+    : log_density_({log_density}), variables_(variables) {
+  for (const Expr& term : mixture_terms(log_density, variables))
+    terms_.emplace_back(std::vector{term});
+}
+
+// Nodes for the whole resolve the scores better where terms overlap, so they are preferred.
+Law SpaceIntegrator::law(std::span<const double> parameters, const Surfaces& surfaces) const {
+  const std::optional<Law> parts = by_terms(parameters, surfaces);
+  try {
+    Law whole = peak_by_peak(log_density_, variables_, parameters, surfaces);
+    if (!parts || std::abs(whole.log_mass - parts->log_mass) < same_mass) return whole;
+  } catch (const NumericalError&) {
+    if (!parts) throw;
+  }
+  return *parts;
+}
+
+// The nodes of each term have its share of the density as a factor of their volumes.
+std::optional<Law> SpaceIntegrator::by_terms(std::span<const double> parameters,
+                                             const Surfaces& surfaces) const {
+  if (terms_.empty()) return std::nullopt;
+  try {
+    std::vector<Law> parts;
+    for (const Program& term : terms_)
+      parts.push_back(peak_by_peak(term, variables_, parameters, surfaces));
+    const auto log_of = [](const Program& term, const Law& law) -> Eigen::ArrayXd {
+      Matrix logs;
+      term.evaluate(0.0, law.points, logs);
+      return as_vector(logs.values());
+    };
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      const Eigen::ArrayXd own = log_of(terms_[k], parts[k]);
+      Eigen::ArrayXd all = Eigen::ArrayXd::Zero(own.size());
+      for (const Program& term : terms_) {
+        const Eigen::ArrayXd ratios = (log_of(term, parts[k]) - own).exp();
+        all += ratios.isNaN().select(0.0, ratios);
+      }
+      for (long n = 0; n < all.size(); ++n) parts[k].volumes[n] /= all[n];
+    }
+    Law whole = joined(parts, log_density_);
+    double shares = 0.0;
+    for (const Law& part : parts) shares += std::exp(part.log_mass - whole.log_mass);
+    if (std::abs(shares - 1.0) < same_mass) return whole;
+    return std::nullopt;
+  } catch (const NumericalError&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace fisherflow

@@ -7,10 +7,6 @@
 
 namespace fisherflow {
 
-MatrixXd product(const MatrixView& a, const MatrixView& b) { return a * b; }
-
-MatrixXd outer(const MatrixView& a, const MatrixView& b) { return a * b.transpose(); }
-
 MatrixXd gram(const MatrixXd& columns, const VectorXd& centre, const VectorXd& weights,
               double negligible) {
   constexpr Eigen::Index block_size = 128;  // Stays in cache between filling and multiplying.

@@ -20,6 +20,10 @@ using MatrixView = Eigen::Ref<const MatrixXd>;
 /// a b^T.
 [[nodiscard]] MatrixXd outer(const MatrixView& a, const MatrixView& b);
 
+/// a^T diag(weights) b, for many rows and few columns.
+[[nodiscard]] MatrixXd weighted_product(const MatrixView& a, std::span<const double> weights,
+                                        const MatrixView& b);
+
 /// The sum of weights[n] (c_n - centre) (c_n - centre)^T over the columns c_n. Those with a weight
 /// of at most `negligible` are left out.
 [[nodiscard]] MatrixXd gram(const MatrixXd& columns, const VectorXd& centre,

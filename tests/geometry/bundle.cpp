@@ -1,6 +1,7 @@
 #include "fisherflow/geometry/bundle.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/geometry/orlicz.hpp"
@@ -124,6 +125,62 @@ TEST(Integrator, FindsALawAtAnyPlaceAndScale) {
   EXPECT_THROW(static_cast<void>(
                    Integrator(-0.4 * call(Function::log1p, {z * z}), {{}}).law(Vector{0.0, 1.0})),
                NumericalError);
+}
+
+TEST(Integrator, FindsAFarBumpWhoseExponentIsMultipliedOut) {
+  const Expr x = Expr::variable(0);
+  const Expr a = Expr::variable(1);
+  const Expr pair = call(Function::exp, {-0.5 * x * x}) +
+                    call(Function::exp, {a * x - 0.5 * x * x - 0.5 * a * a - 1.0});
+  for (const double gap : {5.0, 300.0, 777.0}) {
+    EXPECT_NEAR(Integrator(call(Function::log, {pair}), {{}}).law(Vector{gap}).log_mass,
+                std::log(std::sqrt(2.0 * M_PI) * (1.0 + std::exp(-1.0))), 1e-9)
+        << gap;
+  }
+}
+
+TEST(Integrator, FindsEveryTermOfAMixtureInSpace) {
+  for (const std::size_t d : {2, 3}) {
+    const Expr gap = Expr::variable(d);
+    const Expr width = Expr::variable(d + 1);
+    const Expr weight = Expr::variable(d + 2);
+    Expr near;
+    Expr far;
+    for (std::size_t i = 0; i < d; ++i) {
+      near = near - 0.5 * power(Expr::variable(i), 2.0);
+      far = far -
+            0.5 * power((Expr::variable(i) - gap / (1.0 + static_cast<double>(i))) / width, 2.0);
+    }
+    const Expr density = (1.0 - weight) * call(Function::exp, {near}) +
+                         weight * call(Function::exp, {far}) / power(width, static_cast<double>(d));
+    const std::vector<ValueRange> ranges(d + 3);
+    const Integrator mixture(smooth_log(density, ranges), {ranges.begin(), ranges.end() - 3});
+    for (const Vector& at : {Vector{100.0, 1.0, 0.3}, {1e5, 0.1, 0.3}, {3.0, 1e-3, 0.3}}) {
+      const Law law = mixture.law(at);
+      EXPECT_NEAR(law.log_mass, 0.5 * static_cast<double>(d) * std::log(2.0 * M_PI), 1e-8)
+          << d << " " << at[0];
+      EXPECT_NEAR(std::inner_product(law.probabilities.begin(), law.probabilities.end(),
+                                     law.points.row(0).begin(), 0.0),
+                  0.3 * at[0], 1e-6 * at[0]);
+    }
+  }
+}
+
+// By Laplace's method each well of (x^2 - a^2)^2 / (8 a^2) holds sqrt(2 pi) (1 + 3 / (2 a^2)).
+TEST(Integrator, FindsBothWellsOfAQuarticInSpace) {
+  for (const std::size_t d : {2, 3}) {
+    const Expr a = Expr::variable(d);
+    const Expr x = Expr::variable(0) - 0.9 * a;
+    Expr log_density = -power(x * x - a * a, 2.0) / (8.0 * a * a);
+    for (std::size_t i = 1; i < d; ++i)
+      log_density = log_density - 0.5 * power(Expr::variable(i) - 0.7 * x, 2.0);
+    for (const double half : {200.0, 1e4}) {
+      const double wells = 2.0 * (1.0 + 1.5 / (half * half));
+      EXPECT_NEAR(Integrator(log_density, std::vector<ValueRange>(d)).law(Vector{half}).log_mass,
+                  std::log(wells) + 0.5 * static_cast<double>(d) * std::log(2.0 * M_PI), 1e-7)
+          << d << " " << half;
+    }
+  }
 }
 
 TEST(Integrator, KeepsItsPrecisionAtTheEndsOfARangeAndInLongTails) {

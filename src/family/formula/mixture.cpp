@@ -86,15 +86,18 @@ TailRule MixtureDensity::rule(const Surfaces& surfaces, double refinement) const
   return law;
 }
 
+std::unique_ptr<Density> MixtureDensity::moved(const VectorXd& change) const {
+  const VectorXd weights = weights_ + change;
+  auto next = std::make_unique<MixtureDensity>(mixture_, weights / weights.sum());
+  return next->negative_mass() <= invisible_mass ? std::move(next) : nullptr;
+}
+
 // The weights are free of their sum in the least of sum(w) - E log p, whose Hessian is about
 // E[scores scores^T]. Where Newton's step would leave the positive densities, no weight may fall
 // below a tenth of itself, and the step is found one weight at a time.
 std::unique_ptr<Density> MixtureDensity::best_fit(double mass,
                                                   std::span<const double> integrals) const {
   constexpr int sweeps = 2000;
-  const auto member = [&](const VectorXd& weights) {
-    return std::make_unique<MixtureDensity>(mixture_, weights / weights.sum());
-  };
   if (negative_mass() <= invisible_mass) {
     const Rule law = quadrature({}, 1.0);
     Matrix values;
@@ -102,8 +105,7 @@ std::unique_ptr<Density> MixtureDensity::best_fit(double mass,
     const MatrixXd hessian = gram(as_matrix(values), 0.0 * weights_, as_vector(law.weights));
     const VectorXd gradient = as_vector(integrals).array() / mass - 1.0;
     if (Cholesky factor; factor.factor(hessian)) {
-      auto next = member(weights_ + factor.solve(gradient));
-      if (next->negative_mass() <= invisible_mass) return next;
+      if (auto next = moved(factor.solve(gradient))) return next;
     }
     VectorXd step = VectorXd::Zero(weights_.size());
     for (Eigen::Index n = 0; n < sweeps * step.size(); ++n) {
@@ -111,9 +113,10 @@ std::unique_ptr<Density> MixtureDensity::best_fit(double mass,
       const double free = step[k] + (gradient[k] - hessian.col(k).dot(step)) / hessian(k, k);
       step[k] = std::max(free, weights_[k] > 0.0 ? -0.9 * weights_[k] : 0.0);
     }
-    if (auto next = member(weights_ + step); next->negative_mass() <= invisible_mass) return next;
+    if (auto next = moved(step)) return next;
   }
-  return member(weights_.cwiseMax(1e-2 / static_cast<double>(weights_.size())));
+  const VectorXd positive = weights_.cwiseMax(1e-2 / static_cast<double>(weights_.size()));
+  return std::make_unique<MixtureDensity>(mixture_, positive / positive.sum());
 }
 
 std::vector<Expr> MixtureDensity::scores() const {

@@ -39,6 +39,7 @@ class MixtureDensity final : public FormulaDensity {
 
  private:
   [[nodiscard]] std::vector<Expr> scores() const override;
+  [[nodiscard]] std::unique_ptr<Density> moved(const VectorXd& change) const override;
 
   std::shared_ptr<const Mixture> mixture_;
   VectorXd weights_;

@@ -43,14 +43,10 @@ class QDensity final : public FormulaDensity {
 
   [[nodiscard]] Expr formula() const override;
   [[nodiscard]] TailRule rule(const Surfaces& surfaces, double refinement) const override;
-  [[nodiscard]] std::unique_ptr<Density> best_fit(
-      double mass, std::span<const double> integrals) const override {
-    return scoring_step(mass, integrals, [this](const VectorXd& change) { return moved(change); });
-  }
 
  private:
   [[nodiscard]] std::vector<Expr> scores() const override;
-  [[nodiscard]] std::unique_ptr<Density> moved(const VectorXd& change) const;
+  [[nodiscard]] std::unique_ptr<Density> moved(const VectorXd& change) const override;
   [[nodiscard]] Expr base() const { return combination(terms_, gamma_); }
 
   std::shared_ptr<const QFamily> family_;

@@ -28,14 +28,10 @@ class StudentDensity final : public FormulaDensity {
   [[nodiscard]] TailRule rule(const Surfaces& surfaces, double refinement) const override;
   [[nodiscard]] Moments moments() const override;
   [[nodiscard]] double mean_of(const Expr& formula, double t) const override;
-  [[nodiscard]] std::unique_ptr<Density> best_fit(
-      double mass, std::span<const double> integrals) const override {
-    return scoring_step(mass, integrals, [this](const VectorXd& change) { return moved(change); });
-  }
 
  private:
   [[nodiscard]] std::vector<Expr> scores() const override;
-  [[nodiscard]] std::unique_ptr<Density> moved(const VectorXd& change) const;
+  [[nodiscard]] std::unique_ptr<Density> moved(const VectorXd& change) const override;
 
   /// z, as formulas of the states, and 1 + |z|^2 / nu.
   [[nodiscard]] std::vector<Expr> standardised() const;

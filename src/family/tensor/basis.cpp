@@ -57,11 +57,6 @@ double BasisAxis::log_background_bend(double z) const {
   return -pole(lower, z, 2) - pole(upper, z, 2);
 }
 
-bool BasisAxis::on_rim(double z) const {
-  const double share = span == Span::root_half_line ? 0.81 : 0.9;
-  return (lower.is_open && z < share * lower.at) || (upper.is_open && z > share * upper.at);
-}
-
 std::size_t Basis::size() const {
   return fixed ? fixed->size() : count_statistics(dimension(), degree);
 }
@@ -93,13 +88,6 @@ Rule Basis::with_background(Rule rule) const {
   }
   rule.weights.assign(weights.begin(), weights.end());
   return rule;
-}
-
-bool Basis::on_rim(const Matrix& z, std::size_t point) const {
-  for (std::size_t i = 0; i < dimension(); ++i) {
-    if (axes[i].on_rim(z(i, point))) return true;
-  }
-  return false;
 }
 
 Rule Basis::rule(std::size_t nodes, const Surfaces& surfaces) const {

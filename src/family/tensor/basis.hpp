@@ -50,7 +50,10 @@ struct BasisAxis {
   [[nodiscard]] double log_background_bend(double z) const;
 
   /// Whether z lies in the last tenth before an open end.
-  [[nodiscard]] bool on_rim(double z) const;
+  [[nodiscard]] bool on_rim(double z) const {
+    const double share = span == Span::root_half_line ? 0.81 : 0.9;
+    return (lower.is_open && z < share * lower.at) || (upper.is_open && z > share * upper.at);
+  }
 
   /// A rule without the background, which it integrates well. A line gets `nodes` nodes, and other
   /// spans more.
@@ -98,7 +101,9 @@ struct Basis {
   }
 
   [[nodiscard]] bool contains(const Matrix& z, std::size_t point) const;
-  [[nodiscard]] bool on_rim(const Matrix& z, std::size_t point) const;
+  [[nodiscard]] bool on_rim(const Matrix& z, std::size_t point) const {
+    return axes[0].on_rim(z(0, point)) || (dimension() == 2 && axes[1].on_rim(z(1, point)));
+  }
 
   /// The axes' part of the background. The log of the rest is the offset of `fixed`.
   [[nodiscard]] double background(const Matrix& z, std::size_t point) const;

@@ -1,7 +1,11 @@
 // Quadrature on the axes of a Basis. Nodes are chosen in u, from -1 to 1, and then mapped to z.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <map>
+#include <memory>
 #include <numbers>
 #include <tuple>
 
@@ -37,7 +41,7 @@ Placed place(const BasisAxis& axis, double below, double above) {
   if (axis.span == Span::root_half_line) {
     const double half = std::asinh(std::sqrt(axis.upper.at) / core) / 2.0;
     const double root = core * std::sinh(half * below);
-    return {root * root, 2.0 * root * half * core * std::cosh(half * below)};
+    return {root * root, 2.0 * root * half * std::sqrt(core * core + root * root)};
   }
   // The shares of the way from either end, and their slope.
   double from_lower = below / 2.0;
@@ -101,7 +105,11 @@ const Rule& remembered_gauss(std::size_t count, double lower_power, double upper
 class Panels {
  public:
   Panels(const BasisAxis& axis, std::size_t nodes)
-      : axis_(axis), cuts_(midpoints(nodes_on(axis.span, nodes) / panel_order)) {}
+      : axis_(axis), nodes_(nodes), cuts_(midpoints(nodes_on(axis.span, nodes) / panel_order)) {}
+
+  [[nodiscard]] bool serves(const BasisAxis& axis, std::size_t nodes) const {
+    return axis == axis_ && nodes == nodes_;
+  }
 
   [[nodiscard]] std::vector<double> edges() const {
     const bool in_u = axis_.is_singular();
@@ -116,13 +124,14 @@ class Panels {
   /// Most nodes share their coordinate with many others, so recent ones are remembered.
   [[nodiscard]] Placed at(double coordinate) {
     if (!axis_.is_singular()) return {coordinate};
-    auto& [key, node] = recent_[static_cast<std::size_t>((1.0 + coordinate) * 1e9) % remembered];
+    constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;  // Fibonacci hashing.
+    auto& [key, node] = recent_[std::bit_cast<std::uint64_t>(coordinate) * golden >> (64 - bits)];
     if (key != coordinate) std::tie(key, node) = std::pair{coordinate, map(coordinate)};
     return node;
   }
 
  private:
-  [[nodiscard]] Placed map(double coordinate) const {
+  [[nodiscard, gnu::noinline]] Placed map(double coordinate) const {
     const bool is_low = coordinate < 0.0;
     const BasisEnd& end = is_low ? axis_.lower : axis_.upper;
     const double width = cuts_.weights.front() / 2.0;
@@ -143,10 +152,11 @@ class Panels {
     return node;
   }
 
-  const BasisAxis& axis_;
+  BasisAxis axis_;
+  std::size_t nodes_;
   Rule cuts_;
-  static constexpr std::size_t remembered = 1021;
-  std::vector<std::pair<double, Placed>> recent_{remembered, {NAN, {}}};
+  static constexpr unsigned bits = 12;
+  std::vector<std::pair<double, Placed>> recent_{axis_.is_singular() ? 1U << bits : 0, {NAN, {}}};
 };
 
 }  // namespace
@@ -164,21 +174,28 @@ Rule BasisAxis::rule(std::size_t nodes) const {
 }
 
 Rule split_rule(const std::vector<BasisAxis>& axes, std::size_t nodes, const Surfaces& surfaces) {
-  std::vector<Panels> panels;
+  // Rule after rule is split on the same axes, and they share most of their coordinates.
+  thread_local std::array<std::shared_ptr<Panels>, 2> last;
   std::vector<std::vector<double>> edges;
-  for (const BasisAxis& axis : axes) edges.push_back(panels.emplace_back(axis, nodes).edges());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (!last.at(i) || !last[i]->serves(axes[i], nodes))
+      last[i] = std::make_shared<Panels>(axes[i], nodes);
+    edges.push_back(last[i]->edges());
+  }
+  const std::array panels = last;
   if (std::ranges::none_of(axes, &BasisAxis::is_singular)) {
     return piecewise_rule(edges, panel_order, surfaces);
   }
   Rule rule = piecewise_rule(edges, panel_order, [&](Matrix points, Matrix& values) {
     for (std::size_t i = 0; i < axes.size(); ++i) {
-      for (double& coordinate : points.row(i)) coordinate = panels[i].at(coordinate).z;
+      for (double& coordinate : points.row(i)) coordinate = panels[i]->at(coordinate).z;
     }
     surfaces(points, values);
   });
   for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (!axes[i].is_singular()) continue;
     for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-      const Placed node = panels[i].at(rule.nodes(i, n));
+      const Placed node = panels[i]->at(rule.nodes(i, n));
       rule.nodes(i, n) = node.z;
       rule.weights[n] *= node.gain;
     }

@@ -23,8 +23,9 @@ class CompactTable {
   [[nodiscard]] virtual Eigen::Index nodes() const = 0;
   [[nodiscard]] virtual VectorXd origin() const = 0;
 
-  /// theta . c at each node.
-  virtual void combine(TablePart part, const VectorXd& theta, VectorXd& result) const = 0;
+  /// theta . c at each node. Where the field `wanted` is zero, it may be left as zero.
+  virtual void combine(TablePart part, const VectorXd& theta, const VectorXd& wanted,
+                       VectorXd& result) const = 0;
 
   /// The sum of `field` times each statistic.
   [[nodiscard]] virtual VectorXd sums(TablePart part, const VectorXd& field) const = 0;

@@ -167,12 +167,17 @@ Matrix FixedStatistics::contract(std::span<const double> theta, std::size_t orde
   const std::vector<Matrix> tables = derivatives(order, z);
   Matrix sums(tables.size(), z.columns());
   for (std::size_t i = 0; i < tables.size(); ++i) {
-    VectorXd sum = VectorXd::Zero(std::ssize(sums.row(i)));
-    for (std::size_t k = 0; k < size(); ++k) sum += theta[k] * as_vector(tables[i].row(k));
-    if (with_offset) sum += as_vector(tables[i].row(size()));
-    std::ranges::copy(sum, sums.row(i).begin());
+    std::ranges::copy(contract(theta, tables[i], with_offset), sums.row(i).begin());
   }
   return sums;
+}
+
+VectorXd FixedStatistics::contract(std::span<const double> theta, const Matrix& table,
+                                   bool with_offset) const {
+  VectorXd sum = VectorXd::Zero(static_cast<Eigen::Index>(table.columns()));
+  for (std::size_t k = 0; k < size(); ++k) sum += theta[k] * as_vector(table.row(k));
+  if (with_offset) sum += as_vector(table.row(size()));
+  return sum;
 }
 
 VectorXd FixedStatistics::recentred(std::span<const double> theta, const Centring& other) const {

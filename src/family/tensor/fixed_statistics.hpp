@@ -57,6 +57,10 @@ class FixedStatistics {
   [[nodiscard]] Matrix contract(std::span<const double> theta, std::size_t order, const Matrix& z,
                                 bool with_offset) const;
 
+  /// The same for one table of `derivatives`.
+  [[nodiscard]] VectorXd contract(std::span<const double> theta, const Matrix& table,
+                                  bool with_offset) const;
+
   /// The parameters, for another centring, of the exponent that has `theta` for this one. The first
   /// entry is a constant.
   [[nodiscard]] VectorXd recentred(std::span<const double> theta, const Centring& other = {}) const;

@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "family/affine_frame.hpp"
+#include "family/tensor/fixed_statistics.hpp"
 #include "fisherflow/formula/program.hpp"
 
 namespace fisherflow {
@@ -12,6 +14,14 @@ namespace fisherflow {
 const TensorFamily& TensorSetting::family() const {
   if (!family_) family_.emplace(basis_, nodes_, penalty_weight, false);
   return *family_;
+}
+
+std::vector<double> TensorSetting::exponent(std::span<const double> theta) const {
+  constexpr std::size_t most_entries = 500'000;  // Every output may have a setting of its own.
+  if (!basis_.fixed || theta.size() * rule_.weights.size() > most_entries)
+    return basis_.exponent(theta, rule_.nodes);
+  if (listed_.rows() == 0) listed_ = std::move(basis_.fixed->derivatives(0, rule_.nodes).front());
+  return to_vector(basis_.fixed->contract(theta, listed_, true));
 }
 
 Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
@@ -24,13 +34,12 @@ Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
 TensorMember::TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
                            std::vector<double> theta, double mass)
     : setting_(std::move(setting)), frame_(frame), theta_(std::move(theta)), mass_(mass) {
-  log_normaliser_ = normalise(setting_->rule(), masses_);
+  log_normaliser_ = normalise(setting_->rule(), setting_->exponent(theta_), masses_);
 }
 
-double TensorMember::normalise(const Rule& rule, std::vector<double>& masses) const {
-  const Basis& basis = setting_->basis();
-  const std::vector<double> exponent = basis.exponent(theta_, rule.nodes);
-  const double top = std::ranges::max(exponent);
+double TensorMember::normalise(const Rule& rule, const std::vector<double>& exponent,
+                               std::vector<double>& masses) {
+  const double top = as_vector(exponent).maxCoeff();
   // Eigen's own array, since its rounding on a borrowed one would depend on the address.
   Eigen::ArrayXd weights = (as_vector(exponent).array() - top).max(-300.0).exp();
   weights *= as_vector(rule.weights).array();
@@ -45,7 +54,7 @@ Rule TensorMember::rule(const Surfaces& surfaces, double refinement) const {
   const auto nodes = static_cast<std::size_t>(refinement * static_cast<double>(setting_->nodes()));
   const Basis& basis = setting_->basis();
   Rule split = basis.with_background(basis.rule(nodes, in_frame(surfaces, frame_)));
-  normalise(split, split.weights);
+  normalise(split, basis.exponent(theta_, split.nodes), split.weights);
   return split;
 }
 

@@ -29,6 +29,9 @@ class TensorSetting {
   /// In the frame, with the background in its weights.
   [[nodiscard]] const Rule& rule() const { return rule_; }
 
+  /// Of a member, at the nodes of that rule.
+  [[nodiscard]] std::vector<double> exponent(std::span<const double> theta) const;
+
   /// Built when it is first asked for.
   [[nodiscard]] const TensorFamily& family() const;
 
@@ -38,6 +41,7 @@ class TensorSetting {
   std::size_t nodes_;
   Rule rule_;
   mutable std::optional<TensorFamily> family_;
+  mutable Matrix listed_;  ///< Listed statistics and their offset on the rule, if they are few.
 };
 
 /// The surfaces of formulas in chart coordinates, seen in a frame. Empty if there are none.
@@ -87,7 +91,8 @@ class TensorMember final : public Density {
  private:
   /// Writes the probabilities of a rule that has the background in its weights, and returns the log
   /// of the normaliser.
-  double normalise(const Rule& rule, std::vector<double>& masses) const;
+  static double normalise(const Rule& rule, const std::vector<double>& exponent,
+                          std::vector<double>& masses);
 
   /// The gradient of the log-density of z.
   [[nodiscard]] Matrix log_slopes(const Matrix& z) const;

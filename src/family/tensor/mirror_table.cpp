@@ -19,6 +19,13 @@ std::array<double, 4> hadamard(double a, double b, double c, double d) {
   return {(a + b) + (c + d), (a - b) + (c - d), (a + b) - (c + d), (a - b) - (c - d)};
 }
 
+/// Rounds a number of rows up to whole cache lines, so that columns start on one, and sums along
+/// them fill all the lanes of a register.
+Index whole_lines(Index rows) {
+  constexpr Index line = 8;
+  return (rows + line - 1) / line * line;
+}
+
 }  // namespace
 
 MirrorTable::MirrorTable(const Basis& basis, const Matrix& line)
@@ -37,7 +44,7 @@ MirrorTable::MirrorTable(const Basis& basis, const Matrix& line)
   std::ranges::stable_sort(images_, {}, [&](const auto& images) {
     return std::pow(coordinate(images, 0), 2) + std::pow(coordinate(images, 1), 2);
   });
-  Matrix z(2, images_.size());
+  Matrix z(2, whole_lines(std::ssize(images_)));
   for (std::size_t n = 0; n < images_.size(); ++n) {
     for (std::size_t axis = 0; axis < 2; ++axis) z(axis, n) = coordinate(images_[n], axis);
     shares_.push_back(1.0 / static_cast<double>(std::ranges::count(images_[n], images_[n][0])));
@@ -74,10 +81,15 @@ bool MirrorTable::mix(const MatrixXd& mixing) {
   return true;
 }
 
-Eigen::MatrixX4d MirrorTable::fold(const VectorXd& field) const {
+Index MirrorTable::extent(const VectorXd& field) const {
   const auto is_seen = [&](Index node) { return field[node] != 0.0; };
   Index count = std::ssize(images_);
   while (count > 1 && std::ranges::none_of(images_[count - 1], is_seen)) --count;
+  return std::min(whole_lines(count), std::ssize(images_));
+}
+
+Eigen::MatrixX4d MirrorTable::fold(const VectorXd& field) const {
+  const Index count = extent(field);
   Eigen::MatrixX4d folded(count, 4);
   for (Index n = 0; n < count; ++n) {
     const auto& [a, b, c, d] = images_[n];
@@ -88,11 +100,13 @@ Eigen::MatrixX4d MirrorTable::fold(const VectorXd& field) const {
   return folded;
 }
 
-void MirrorTable::combine(TablePart part, const VectorXd& theta, VectorXd& result) const {
+void MirrorTable::combine(TablePart part, const VectorXd& theta, const VectorXd& wanted,
+                          VectorXd& result) const {
   const VectorXd ordered = theta(places_);
-  Eigen::MatrixX4d parts(images_.size(), 4);
+  Eigen::MatrixX4d parts(extent(wanted), 4);
+  if (parts.rows() < std::ssize(images_)) result.head(nodes_).setZero();
   for (std::size_t parity = 0; parity < parities; ++parity) {
-    const auto own = columns(part, parity);
+    const auto own = columns(part, parity).topRows(parts.rows());
     parts.col(parity ^ turned(part)).noalias() = own * ordered.segment(starts_[parity], own.cols());
   }
   for (Index n = 0; n < parts.rows(); ++n) {
@@ -117,25 +131,16 @@ VectorXd MirrorTable::sums(TablePart part, const VectorXd& field) const {
 }
 
 MatrixXd MirrorTable::products(TablePart left, TablePart right, const VectorXd& field) const {
-  constexpr Index block_size = 192;  // Stays in cache between filling and multiplying.
   const Eigen::MatrixX4d folded = fold(field);
   const Index size = origin_.size();
-  MatrixXd ordered = MatrixXd::Zero(size, size);
-  MatrixXd weighted(block_size, size);
-  for (Index first = 0; first < folded.rows(); first += block_size) {
-    const Index count = std::min(block_size, folded.rows() - first);
-    for (std::size_t column = 0; column < parities; ++column) {
-      const std::size_t top = left == right ? column : 0;
-      for (std::size_t row = top; row < parities; ++row) {
-        const auto own = columns(left, row).middleRows(first, count);
-        const auto weights = folded.col(row ^ turned(left) ^ column ^ turned(right));
-        weighted.block(0, starts_[row], count, own.cols()).noalias() =
-            weights.segment(first, count).asDiagonal() * own;
-      }
-      const auto own = columns(right, column).middleRows(first, count);
-      const Index rows = size - starts_[top];
-      ordered.block(starts_[top], starts_[column], rows, own.cols()).noalias() +=
-          weighted.topRightCorner(count, rows).transpose() * own;
+  MatrixXd ordered(size, size);
+  for (std::size_t column = 0; column < parities; ++column) {
+    for (std::size_t row = left == right ? column : 0; row < parities; ++row) {
+      const auto weights = folded.col(row ^ turned(left) ^ column ^ turned(right));
+      const MatrixXd block = weighted_product(columns(left, row).topRows(folded.rows()),
+                                              {weights.data(), weights.data() + weights.size()},
+                                              columns(right, column).topRows(folded.rows()));
+      ordered.block(starts_[row], starts_[column], block.rows(), block.cols()) = block;
     }
   }
   if (left == right) ordered.triangularView<Eigen::StrictlyUpper>() = ordered.transpose();

@@ -17,7 +17,8 @@ class MirrorTable final : public CompactTable {
 
   [[nodiscard]] Eigen::Index nodes() const override { return nodes_; }
   [[nodiscard]] VectorXd origin() const override { return origin_; }
-  void combine(TablePart part, const VectorXd& theta, VectorXd& result) const override;
+  void combine(TablePart part, const VectorXd& theta, const VectorXd& wanted,
+               VectorXd& result) const override;
   [[nodiscard]] VectorXd sums(TablePart part, const VectorXd& field) const override;
   [[nodiscard]] MatrixXd products(TablePart left, TablePart right,
                                   const VectorXd& field) const override;
@@ -30,8 +31,11 @@ class MirrorTable final : public CompactTable {
   /// mirrored along that axis.
   static constexpr std::size_t parities = 4;
 
-  /// With a row for each node of the quadrant, up to the last where the field is not zero: the
-  /// field's sum over that node's images, with the signs of each parity.
+  /// The number of nodes of the quadrant beyond which the field is zero.
+  [[nodiscard]] Eigen::Index extent(const VectorXd& field) const;
+
+  /// With a row for each of those nodes: the field's sum over that node's images, with the signs of
+  /// each parity.
   [[nodiscard]] Eigen::MatrixX4d fold(const VectorXd& field) const;
 
   /// The columns of the statistics whose values have one parity.

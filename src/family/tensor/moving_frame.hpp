@@ -48,6 +48,8 @@ struct MovingFrame {
     }
     return z;
   }
+
+  friend bool operator==(const MovingFrame&, const MovingFrame&) = default;
 };
 
 }  // namespace fisherflow

@@ -84,7 +84,7 @@ Nodes::Nodes(const Basis& basis, std::size_t count, const Surfaces& surfaces, bo
 }
 
 Weighing Nodes::weigh(const VectorXd& theta) const {
-  Weighing result{.heights = combine(TablePart::value, theta), .masses = {}};
+  Weighing result{.heights = combine(TablePart::value, theta, weights), .masses = {}};
   if (offsets.size() > 0) result.heights += offsets;
   const double top = result.heights.maxCoeff();
   // The floor keeps subnormal numbers, which are slow, out of every later product.
@@ -106,9 +106,9 @@ bool Nodes::mix(const MatrixXd& mixing) {
   return true;
 }
 
-VectorXd Nodes::combine(TablePart part, const VectorXd& theta) const {
+VectorXd Nodes::combine(TablePart part, const VectorXd& theta, const VectorXd& wanted) const {
   VectorXd result(weights.size());
-  if (compact) compact->combine(part, theta, result);
+  if (compact) compact->combine(part, theta, wanted, result);
   if (compact && part == TablePart::value)
     result.head(compact->nodes()).array() += compact->origin().dot(theta);
   result.tail(values().cols()).noalias() = table(part).transpose() * theta;

@@ -38,8 +38,9 @@ struct Nodes {
 
   [[nodiscard]] Weighing weigh(const VectorXd& theta) const;
 
-  /// theta . c at each node, without the offset.
-  [[nodiscard]] VectorXd combine(TablePart part, const VectorXd& theta) const;
+  /// theta . c at each node, without the offset. It is right only where `wanted` is not zero.
+  [[nodiscard]] VectorXd combine(TablePart part, const VectorXd& theta,
+                                 const VectorXd& wanted) const;
 
   /// The sum of `field` times each statistic.
   [[nodiscard]] VectorXd sums(TablePart part, const VectorXd& field) const;

@@ -36,10 +36,10 @@ class ColumnPairs {
   MatrixXd values_;
 };
 
-/// second^T grid first, in the cheaper order.
+/// second grid first, in the cheaper order.
 MatrixXd sum_over(const MatrixView& grid, const MatrixXd& first, const MatrixXd& second) {
-  if (second.cols() < first.cols()) return product(product(second.transpose(), grid), first);
-  return product(second.transpose(), product(grid, first));
+  if (second.rows() < first.cols()) return product(product(second, grid), first);
+  return product(second, product(grid, first));
 }
 
 }  // namespace
@@ -66,7 +66,8 @@ Eigen::Map<const MatrixXd> ProductTable::as_grid(const VectorXd& field) const {
   return {field.data(), second_[0].rows(), first_[0].rows()};
 }
 
-void ProductTable::combine(TablePart part, const VectorXd& theta, VectorXd& result) const {
+void ProductTable::combine(TablePart part, const VectorXd& theta, const VectorXd& /*wanted*/,
+                           VectorXd& result) const {
   MatrixXd coefficients = MatrixXd::Zero(second(part).cols(), first(part).cols());
   for (const auto& [starts, counts, entries] : groups_) {
     for (const auto& [place, factors] : entries)
@@ -77,7 +78,7 @@ void ProductTable::combine(TablePart part, const VectorXd& theta, VectorXd& resu
 }
 
 VectorXd ProductTable::sums(TablePart part, const VectorXd& field) const {
-  const MatrixXd all = sum_over(as_grid(field), first(part), second(part));
+  const MatrixXd all = product(second(part).transpose(), product(as_grid(field), first(part)));
   VectorXd result(size_);
   for (const auto& [starts, counts, entries] : groups_) {
     for (const auto& [place, factors] : entries)
@@ -86,34 +87,42 @@ VectorXd ProductTable::sums(TablePart part, const VectorXd& field) const {
   return result;
 }
 
-void ProductTable::fill_block(TablePart left, const Group& rows, TablePart right,
-                              const Group& columns, const VectorXd& field, MatrixXd& result) const {
+ProductTable::Block ProductTable::make_block(TablePart left, const Group& rows, TablePart right,
+                                             const Group& columns) const {
   const auto pairs = [&](const MatrixXd& lefts, const MatrixXd& rights, std::size_t axis) {
     return ColumnPairs(lefts.middleCols(rows.starts[axis], rows.counts[axis]),
                        rights.middleCols(columns.starts[axis], columns.counts[axis]));
   };
   const ColumnPairs firsts = pairs(first(left), first(right), 0);
   const ColumnPairs seconds = pairs(second(left), second(right), 1);
-  const MatrixXd all = sum_over(as_grid(field), firsts.values(), seconds.values());
+  Block block{firsts.values(), seconds.values().transpose()};
   for (const Entry& column : columns.entries) {
     for (const Entry& row : rows.entries) {
-      result(row.place, column.place) = all(seconds.column(row.factors[1], column.factors[1]),
-                                            firsts.column(row.factors[0], column.factors[0]));
+      const Index from = seconds.column(row.factors[1], column.factors[1]) +
+                         block.seconds.rows() * firsts.column(row.factors[0], column.factors[0]);
+      block.moves.push_back({from, row.place + size_ * column.place});
+      if (left == right && &columns != &rows)
+        block.moves.push_back({from, column.place + size_ * row.place});
     }
   }
+  return block;
 }
 
 MatrixXd ProductTable::products(TablePart left, TablePart right, const VectorXd& field) const {
-  MatrixXd result(size_, size_);
-  for (const Group& rows : groups_) {
-    for (const Group& columns : groups_) {
-      if (left != right || &columns <= &rows) fill_block(left, rows, right, columns, field, result);
-      if (left != right || &columns >= &rows) continue;
-      for (const Entry& row : rows.entries) {
-        for (const Entry& column : columns.entries)
-          result(column.place, row.place) = result(row.place, column.place);
+  std::vector<Block>& blocks =
+      blocks_[static_cast<std::size_t>(left)][static_cast<std::size_t>(right)];
+  if (blocks.empty()) {
+    for (const Group& rows : groups_) {
+      for (const Group& columns : groups_) {
+        if (left != right || &columns <= &rows)
+          blocks.push_back(make_block(left, rows, right, columns));
       }
     }
+  }
+  MatrixXd result(size_, size_);
+  for (const Block& block : blocks) {
+    const MatrixXd all = sum_over(as_grid(field), block.firsts, block.seconds);
+    for (const auto& [from, to] : block.moves) result(to) = all(from);
   }
   return result;
 }

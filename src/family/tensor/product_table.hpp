@@ -20,7 +20,8 @@ class ProductTable final : public CompactTable {
 
   [[nodiscard]] Eigen::Index nodes() const override { return first_[0].rows() * second_[0].rows(); }
   [[nodiscard]] VectorXd origin() const override { return VectorXd::Zero(size_); }
-  void combine(TablePart part, const VectorXd& theta, VectorXd& result) const override;
+  void combine(TablePart part, const VectorXd& theta, const VectorXd& wanted,
+               VectorXd& result) const override;
   [[nodiscard]] VectorXd sums(TablePart part, const VectorXd& field) const override;
   [[nodiscard]] MatrixXd products(TablePart left, TablePart right,
                                   const VectorXd& field) const override;
@@ -50,9 +51,16 @@ class ProductTable final : public CompactTable {
   /// With a row for each node of the second axis.
   [[nodiscard]] Eigen::Map<const MatrixXd> as_grid(const VectorXd& field) const;
 
-  /// Writes the entries of `products` with these rows and columns.
-  void fill_block(TablePart left, const Group& rows, TablePart right, const Group& columns,
-                  const VectorXd& field, MatrixXd& result) const;
+  /// What the entries of `products` need whose rows lie in one group and columns in another. Each
+  /// is an entry of seconds grid firsts.
+  struct Block {
+    MatrixXd firsts;   ///< Products of two factors of the first axis, a column each.
+    MatrixXd seconds;  ///< Those of the second axis, a row each.
+    std::vector<std::array<Eigen::Index, 2>> moves{};  ///< From such an entry to one of the result.
+  };
+
+  [[nodiscard]] Block make_block(TablePart left, const Group& rows, TablePart right,
+                                 const Group& columns) const;
 
   Eigen::Index size_;
 
@@ -61,6 +69,9 @@ class ProductTable final : public CompactTable {
   std::array<MatrixXd, 2> second_;
 
   std::array<Group, 3> groups_;  ///< Of z_1 alone, of z_2 alone, and of both.
+
+  /// By the left and the right part. They are made when first needed.
+  mutable std::array<std::array<std::vector<Block>, 3>, 3> blocks_;
 };
 
 }  // namespace fisherflow

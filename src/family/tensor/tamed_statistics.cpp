@@ -42,9 +42,11 @@ class Evaluator {
   /// theta . c at the same points.
   [[nodiscard]] Number combine(const Matrix& points, std::size_t first,
                                std::span<const double> theta) {
+    if (basis_.is_radial())
+      return combine_plane({load(points, 0, first), load(points, 1, first)}, theta);
     std::array<Number, 4> sums;  // Several, so that no addition waits for the one before.
     sums.fill(Number(Lanes(0.0)));
-    if (!basis_.is_product()) {
+    if (basis_.dimension() == 1) {
       visit(points, first,
             [&](std::size_t k, const Number& c) { sums[k % 4] = sums[k % 4] + theta[k] * c; });
       return (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -89,10 +91,13 @@ class Evaluator {
   }
 
   void legendre(const Number& w, Table& p) const {
-    p[0] = one_;
-    p[1] = w;
-    for (std::size_t k = 2; k < p.size(); ++k) {
-      p[k] = (recurrence_[k - 1][0] * w) * p[k - 1] + recurrence_[k - 1][1] * p[k - 2];
+    // Held outside the table, so that no step waits for the last one's store.
+    Number before = p[0] = one_;
+    Number last = p[1] = w;
+    for (std::size_t k = 2; k <= basis_.degree; ++k) {
+      const Number next = (recurrence_[k - 1][0] * w) * last + recurrence_[k - 1][1] * before;
+      before = last;
+      p[k] = last = next;
     }
   }
 
@@ -143,21 +148,55 @@ class Evaluator {
     return basis_.axes[0].is_bounded() || basis_.axes[1].is_bounded() ? alone_ : mixed_;
   }
 
+  /// Fills `alone_` with the plane's Legendre factors, and returns the growth that goes with an
+  /// even and with an odd total degree.
+  std::array<Number, 2> fill_plane(const Number& square, const std::array<Number, 2>& z) {
+    const Number r = radius(square);
+    const Number scale = line_scale() * inverse(r);
+    legendre(scale * z[0], alone_[0]);
+    legendre(scale * z[1], alone_[1]);
+    return {basis_.linear_tails ? r : r * r, r};
+  }
+
   template <class Use>
   void visit_plane(const std::array<Number, 2>& z, const Use& use) {
     const std::array low{z[0], z[1], z[0] * z[0], z[0] * z[1], z[1] * z[1]};
     std::size_t k = 0;
     for (const Number& monomial : low) use(k++, monomial);
-    const Number r = radius(low[2] + low[4]);
-    const Number scale = line_scale() * inverse(r);
-    legendre(scale * z[0], alone_[0]);
-    legendre(scale * z[1], alone_[1]);
-    const std::array growth{basis_.linear_tails ? r : r * r, r};
+    const std::array growth = fill_plane(low[2] + low[4], z);
     for (std::size_t n = 3; n <= basis_.degree; ++n) {
       for (std::size_t b = 0; b <= n; ++b) {
         use(k++, growth[n % 2] * (alone_[0][n - b] * alone_[1][b]));
       }
     }
+  }
+
+  /// With the common factors taken out of the sums, a statistic costs one multiply-add.
+  Number combine_plane(const std::array<Number, 2>& z, std::span<const double> theta) {
+    const Number first = z[0] * z[0];
+    const Number second = z[1] * z[1];
+    const Number low = theta[0] * z[0] + theta[1] * z[1] + theta[2] * first +
+                       theta[3] * (z[0] * z[1]) + theta[4] * second;
+    if (basis_.degree == 2) return low;
+    const std::array growth = fill_plane(first + second, z);
+    const Number* const along = alone_[0].data();
+    Number even(Lanes(0.0));
+    Number odd(Lanes(0.0));
+    for (std::size_t b = 0; b <= basis_.degree; ++b) {
+      Number inner_even(Lanes(0.0));
+      Number inner_odd(Lanes(0.0));
+      // The statistics of total degree n start at n (n + 1) / 2 - 1. The highest degree is even.
+      std::size_t n = basis_.degree;
+      std::size_t k = n * (n + 1) / 2 - 1 + b;
+      for (; n > b && n > 2; k -= 2 * n - 1, n -= 2) {
+        inner_even = inner_even + theta[k] * along[n - b];
+        inner_odd = inner_odd + theta[k - n] * along[n - b - 1];
+      }
+      if (n == b && n > 2) inner_even = inner_even + theta[k] * one_;
+      even = even + inner_even * alone_[1][b];
+      odd = odd + inner_odd * alone_[1][b];
+    }
+    return low + growth[0] * even + growth[1] * odd;
   }
 
   template <class Use>

@@ -141,12 +141,35 @@ struct StandardNormal {
   MatrixXd slopes;
 };
 
+/// Exact for polynomials of degree 3: a node on either side along each axis.
+Rule normal_rule_cubic(std::size_t states) {
+  const auto d = static_cast<double>(states);
+  Rule rule{Matrix(states, 2 * states), std::vector(2 * states, 0.5 / d)};
+  for (std::size_t n = 0; n < 2 * states; ++n)
+    rule.nodes(n / 2, n) = n % 2 == 0 ? std::sqrt(d) : -std::sqrt(d);
+  return rule;
+}
+
+bool is_linear(const Chart& chart) {
+  const std::size_t d = chart.maps.size();
+  for (std::size_t i = 0; i < d; ++i) {
+    if (!is_affine(chart.drift[i], d) ||
+        std::ranges::any_of(chart.diffusion[i], &Expr::depends_on_variables))
+      return false;
+  }
+  return chart.killing.is_zero();
+}
+
+/// Under a linear model the velocity is affine, so its means need only the cubic rule, and the
+/// residual has nothing to find but rounding.
 class GaussianEquation final : public FramedEquation {
  public:
   GaussianEquation(const FrameVelocity& velocity, const LatticeSetting& setting)
       : FramedEquation(velocity, setting, 0, tolerance),
-        nodes_(rule_for(velocity.chart())),
-        scattered_(setting.sobol(residual_bits)) {}
+        nodes_(is_linear(velocity.chart())
+                   ? normal_rule_cubic(setting.tamed().states())
+                   : normal_rule_smooth(setting.tamed().states(), most_nodes)),
+        scattered_(setting.sobol(is_linear(velocity.chart()) ? rounding_bits : residual_bits)) {}
 
   [[nodiscard]] Support inspect(const Inspection& /*inspection*/) const override {
     return {INFINITY, 0.5 * static_cast<double>(states_) * std::log(2.0 * std::numbers::pi)};
@@ -167,18 +190,9 @@ class GaussianEquation final : public FramedEquation {
  private:
   /// Gaussians are exact for linear models, and cheap, so their steps are held tightly.
   static constexpr double tolerance = 1e-10;
+  static constexpr std::size_t most_nodes = 4096;
   static constexpr unsigned residual_bits = 11;
-
-  /// The quintic rule is exact for a velocity of degree 4.
-  static Rule rule_for(const Chart& chart) {
-    const std::size_t d = chart.maps.size();
-    bool is_linear = chart.killing.is_zero();
-    for (std::size_t i = 0; i < d && is_linear; ++i) {
-      is_linear = is_affine(chart.drift[i], d) &&
-                  std::ranges::none_of(chart.diffusion[i], &Expr::depends_on_variables);
-    }
-    return is_linear ? normal_rule_quintic(d) : normal_rule_smooth(d, 4096);
-  }
+  static constexpr unsigned rounding_bits = 6;
 
   [[nodiscard]] VectorXd shape_of(const VectorXd& /*theta*/) const override { return {}; }
   [[nodiscard]] bool set_shape(const VectorXd& /*shape*/) override { return true; }

@@ -169,7 +169,7 @@ bool TensorEquation::set_density(double t, std::span<const double> y) {
   eta_ = all.sums(TablePart::value, masses());
   log_slopes_ = background_slopes_;
   for (std::size_t i = 0; i < dimension_; ++i)
-    log_slopes_.col(i) += all.combine(slope_along(i), theta_).array();
+    log_slopes_.col(i) += all.combine(slope_along(i), theta_, masses()).array();
   if (metric_.factor(all.covariance(masses(), eta_) + family_.weight() * family_.penalty())) {
     return true;
   }
@@ -312,7 +312,7 @@ void TensorEquation::theta_columns(std::span<const double> y,
     return;
   }
 
-  const VectorXd score = all.combine(TablePart::value, theta_rate_);
+  const VectorXd score = all.combine(TablePart::value, theta_rate_, masses());
   response -= all.products(TablePart::value, TablePart::value,
                            weighted(score.array() - eta_.dot(theta_rate_)), eta_);
   jacobian.topLeftCorner(size_, size_) = whitened(metric_.solve(response));

@@ -59,36 +59,41 @@ TensorEquation::Rim TensorEquation::rim() const {
 // In the frame the true score is -div(velocity) - velocity . grad log p - killing.
 double TensorEquation::residual() const {
   const Basis& basis = family_.basis();
-  const VectorXd coefficients = family_.to_basis(theta_);
-  const Matrix bends = basis.exponent_bends({coefficients.data(), basis.size()}, z());
-  const Divergences divergences = coefficients_.divergences(time_, frame_, z());
-  double expansion = 0.0;
-  for (std::size_t k = 0; k < motions_.size(); ++k) {
-    if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
-  }
-  Eigen::ArrayXd defect = expansion - divergences.push - locals_.killing + loss_ +
-                          eta_.dot(theta_rate_) -
-                          nodes().combine(TablePart::value, theta_rate_).array();
-  for (std::size_t i = 0; i < dimension_; ++i) {
-    defect += (divergences.spread.col(i) - velocities_.col(i)) * log_slopes_.col(i);
-    for (std::size_t j = 0; j < dimension_; ++j)
-      defect += locals_.spread(i, j) * as_vector(bends.row(i + j)).array();
-    if (!basis.axes[i].has_background()) continue;
-    defect += locals_.spread(i, i) * levers_.col(i).unaryExpr([&](double at) {
-      return basis.axes[i].log_background_bend(at);
-    });
-  }
-  double sum = 0.0;
+  std::vector<Eigen::Index> seen;
   double skipped = 0.0;
-  for (Eigen::Index n = 0; n < defect.size(); ++n) {
+  for (Eigen::Index n = 0; n < masses().size(); ++n) {
     if (masses()[n] == 0.0) continue;
     if (is_lost_to_rounding(basis, z(), n)) {
       skipped += masses()[n];
     } else {
-      sum += masses()[n] * defect[n] * defect[n];
+      seen.push_back(n);
     }
   }
-  return std::sqrt(sum / (1.0 - skipped));
+  Matrix points(dimension_, seen.size());
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    for (std::size_t n = 0; n < seen.size(); ++n) points(i, n) = z()(i, seen[n]);
+  }
+  const auto there = [&](const auto& field) -> Eigen::ArrayXd { return field(seen); };
+  const VectorXd coefficients = family_.to_basis(theta_);
+  const Matrix bends = basis.exponent_bends({coefficients.data(), basis.size()}, points);
+  const Divergences divergences = coefficients_.divergences(time_, frame_, points);
+  double expansion = 0.0;
+  for (std::size_t k = 0; k < motions_.size(); ++k) {
+    if (motions_[k].with == motions_[k].axis) expansion += speeds_[k];
+  }
+  Eigen::ArrayXd defect = expansion - divergences.push - there(locals_.killing) + loss_ +
+                          eta_.dot(theta_rate_) -
+                          there(nodes().combine(TablePart::value, theta_rate_, masses()));
+  for (std::size_t i = 0; i < dimension_; ++i) {
+    defect += (divergences.spread.col(i) - there(velocities_.col(i))) * there(log_slopes_.col(i));
+    for (std::size_t j = 0; j < dimension_; ++j)
+      defect += there(locals_.spread(i, j)) * as_vector(bends.row(i + j)).array();
+    if (!basis.axes[i].has_background()) continue;
+    defect += there(locals_.spread(i, i)) * there(levers_.col(i)).unaryExpr([&](double at) {
+      return basis.axes[i].log_background_bend(at);
+    });
+  }
+  return std::sqrt((there(masses()) * defect.square()).sum() / (1.0 - skipped));
 }
 
 }  // namespace fisherflow

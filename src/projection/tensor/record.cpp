@@ -188,16 +188,22 @@ Densities read_exponential(const Problem& problem, const FamilyOptions& family,
   const Numbers& masses = values_of(record, "mass");
   Densities densities(masses.size());
   std::shared_ptr<const TensorSetting> setting;
+  MovingFrame last_frame;
   for (std::size_t output = 0; output < masses.size(); ++output) {
     Numbers theta = at_output(record, fixed ? "frame_theta" : "theta", output);
     if (std::isnan(theta.front())) continue;
     const MovingFrame frame = read_frame(record, output);
-    const Basis basis =
-        fixed ? fixed_basis(*fixed, *chart, frame, at_output(record, "frame_reach", output)[0])
-              : tamed_basis(record, output, *chart, frame);
-    if (!setting || setting->basis() != basis) {
-      setting = std::make_shared<TensorSetting>(chart, basis, resolution.fine_nodes());
+    const auto lay_out = [&](const Basis& basis) {
+      if (!setting || setting->basis() != basis)
+        setting = std::make_shared<TensorSetting>(chart, basis, resolution.fine_nodes());
+    };
+    if (!fixed) {
+      lay_out(tamed_basis(record, output, *chart, frame));
+    } else if (const double reach = at_output(record, "frame_reach", output)[0];
+               !setting || setting->basis().reach != reach || frame != last_frame) {
+      lay_out(fixed_basis(*fixed, *chart, frame, reach));
     }
+    last_frame = frame;
     densities[output] =
         std::make_shared<TensorMember>(setting, frame, std::move(theta), masses[output]);
   }
