@@ -1,6 +1,7 @@
 #include "filter/marginal.hpp"
 
 #include <algorithm>
+#include <boost/math/special_functions/zeta.hpp>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -24,8 +25,25 @@ Series legendre_values(double u) {
   return p;
 }
 
+/// The factors on the first two weights of the midpoint rule, for s^power f(s) with a smooth f. The
+/// plain rule, on unit cells, errs by zeta(-power, 1/2) f(0) + zeta(-power - 1, 1/2) f'(0) + ...
+std::array<double, 2> end_factors(double power) {
+  constexpr double harmless_power = 2.0;
+  if (!(power > -1.0 && power < harmless_power)) return {1.0, 1.0};
+  const auto zeta = [](double s) { return (std::exp2(s) - 1.0) * boost::math::zeta(s); };
+  const double value = zeta(-power);
+  // No weight may become negative, so under a strong pole the slope's term is only partly removed.
+  const double second = std::max(0.5 * value - zeta(-power - 1.0), -0.9 * std::pow(1.5, power));
+  return {1.0 - (value + second) / std::pow(0.5, power), 1.0 + second / std::pow(1.5, power)};
+}
+
+Range range_of(const Posterior& posterior, std::size_t state) {
+  return posterior.domain().empty() ? Range{} : posterior.domain()[state];
+}
+
 /// Integrates a posterior's density over all states but one, by the midpoint rule. Its nodes follow
-/// the regression of the other states on that one, and fill the box that the cloud's rest fills.
+/// the regression of the other states on that one, and fill the box that the cloud's rest fills. A
+/// bounded state keeps an axis of its own, so that its cells can end on the bounds.
 class Slices final : public MarginalSource {
  public:
   Slices(const Posterior& posterior, const Cloud& cloud, std::size_t state)
@@ -38,7 +56,12 @@ class Slices final : public MarginalSource {
     for (std::size_t i = 0; i < d; ++i) {
       std::ranges::copy(cloud.points.row(order_[i]), z.row(i).begin());
     }
-    const Moments moments = cloud_moments(z, cloud.weights);
+    Moments moments = cloud_moments(z, cloud.weights);
+    for (std::size_t i = 1; i < d; ++i) {
+      for (std::size_t j = 0; j < d && is_bounded(range_of(posterior, order_[i])); ++j) {
+        if (j != i) moments.covariance(i, j) = moments.covariance(j, i) = 0.0;
+      }
+    }
     mean_ = moments.mean;
     root_ = covariance_root(moments.covariance);
     std::vector<Rule> rules;
@@ -48,7 +71,7 @@ class Slices final : public MarginalSource {
         for (std::size_t j = 0; j < i; ++j) z(i, k) -= root_(i, j) * z(j, k);
         z(i, k) /= root_(i, i);
       }
-      if (i > 0) rules.push_back(covering_rule(z.row(i), cloud.weights));
+      if (i > 0) rules.push_back(covering_rule(i, z.row(i), cloud.weights));
     }
     rest_ = tensor_product(rules);
   }
@@ -67,15 +90,16 @@ class Slices final : public MarginalSource {
       }
     }
     const std::vector<double> logs = posterior_.log_density(points);
-    double volume = rest_.weights[0];
+    double volume = 1.0;
     for (std::size_t i = 1; i < d; ++i) volume *= root_(i, i);
     std::vector<double> density(x.size());
-    for (std::size_t k = 0; k < logs.size(); ++k) density[k / count] += volume * std::exp(logs[k]);
+    for (std::size_t k = 0; k < logs.size(); ++k)
+      density[k / count] += volume * rest_.weights[k % count] * std::exp(logs[k]);
     return density;
   }
 
  private:
-  [[nodiscard]] Rule covering_rule(std::span<const double> z,
+  [[nodiscard]] Rule covering_rule(std::size_t i, std::span<const double> z,
                                    std::span<const double> weights) const {
     const std::size_t count = order_.size() == 2 ? 32 : order_.size() == 3 ? 14 : 9;
     const double least = 1e-5 * std::ranges::max(weights);
@@ -86,7 +110,17 @@ class Slices final : public MarginalSource {
       lower = std::min(lower, z[k]);
       upper = std::max(upper, z[k]);
     }
-    return equal_steps(lower, upper, count);
+    const Range range = range_of(posterior_, order_[i]);
+    if (!is_bounded(range)) return equal_steps(lower, upper, count);
+    // A box that nearly reaches a bound ends on it.
+    const double bottom = (range.lower.at - mean_[i]) / root_(i, i);
+    const double top = (range.upper.at - mean_[i]) / root_(i, i);
+    lower = lower - 1.0 < bottom ? bottom : lower;
+    upper = upper + 1.0 > top ? top : upper;
+    const double cell = (upper - lower) / static_cast<double>(2 * count);
+    Rule rule = equal_steps(lower + 0.5 * cell, upper - 0.5 * cell, 2 * count);
+    correct_ends(range, mean_[i], root_(i, i), rule.nodes.row(0), rule.weights);
+    return rule;
   }
 
   const Posterior& posterior_;
@@ -97,12 +131,13 @@ class Slices final : public MarginalSource {
 };
 
 /// Ends of panels that lie within each bump of the cloud, and beyond its tails.
-std::vector<double> first_edges(const Cloud& cloud, std::size_t state) {
+std::vector<double> first_edges(const Cloud& cloud, std::size_t state, const Range& range) {
   std::vector<double> edges =
       cloud_quantiles(cloud, state, std::array{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9});
   const double margin = 0.1 * (edges.back() - edges.front());
   edges.front() -= margin;
   edges.back() += margin;
+  for (double& edge : edges) edge = std::clamp(edge, range.lower.at, range.upper.at);
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   return edges;
 }
@@ -125,6 +160,38 @@ const Matrix& legendre_analysis() {
 
 }  // namespace
 
+std::vector<Marginal::Panel> Marginal::first_panels(const MarginalSource& source,
+                                                    std::vector<double> edges, const Range& range,
+                                                    std::size_t state) {
+  // Towards a pole the panels shrink by a factor, until the density is a plain power on the last.
+  constexpr int pole_panels = 8;
+  constexpr double shrink = 0.25;
+  for (const bool is_upper : {false, true}) {
+    const Side& side = is_upper ? range.upper : range.lower;
+    if (side.boundary != Boundary::reflecting || side.noise_power >= 2.0 || side.shape >= 1.0 ||
+        (is_upper ? edges.back() : edges.front()) != side.at) {
+      continue;
+    }
+    const double span = edges.back() - edges.front();
+    double inner = side.at + (is_upper ? -span : span);
+    for (int k = 0; k < pole_panels; ++k)
+      edges.push_back(inner = std::lerp(side.at, inner, shrink));
+    std::erase_if(edges, [&](double edge) { return is_upper ? edge > inner : edge < inner; });
+    std::ranges::sort(edges);
+    const double density = source.marginal_density(state, std::array{inner}).front();
+    panels_.push_back({std::min(inner, side.at),
+                       std::max(inner, side.at),
+                       {density * std::abs(inner - side.at) / side.shape}});
+    total_ += panels_.back().series[0];
+    poles_.at(is_upper ? 1 : 0) = side.shape;
+  }
+  std::vector<Panel> open;
+  for (std::size_t k = 1; k < edges.size(); ++k) {
+    if (edges[k] > edges[k - 1]) open.push_back({edges[k - 1], edges[k]});
+  }
+  return open;
+}
+
 Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t state) {
   constexpr int most_rounds = 24;
   static const Rule gauss = gauss_legendre(order);
@@ -134,9 +201,8 @@ Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t s
   // The last coefficients are about a hundred times the error of the distribution function.
   const double allowed = cloud.points.rows() == 1 ? 1e-4 : slices ? 1e-2 : 1e-3;
 
-  std::vector<Panel> open;
-  const std::vector<double> ends = first_edges(cloud, state);
-  for (std::size_t k = 1; k < ends.size(); ++k) open.push_back({ends[k - 1], ends[k]});
+  const Range range = range_of(posterior, state);
+  std::vector<Panel> open = first_panels(*source, first_edges(cloud, state, range), range, state);
   for (int round = 1; !open.empty(); ++round) {
     std::vector<double> x;
     for (const Panel& panel : open) {
@@ -190,6 +256,11 @@ double Marginal::quantile(double level) const {
   for (; panel + 1 != panels_.end() && wanted > panel->series[0]; ++panel) {
     wanted -= panel->series[0];
   }
+  const double share = std::clamp(wanted / panel->series[0], 0.0, 1.0);
+  if (panel == panels_.begin() && poles_[0] > 0.0)
+    return std::lerp(panel->lower, panel->upper, std::pow(share, 1.0 / poles_[0]));
+  if (panel + 1 == panels_.end() && poles_[1] > 0.0)
+    return std::lerp(panel->upper, panel->lower, std::pow(1.0 - share, 1.0 / poles_[1]));
   // Newton's method within a bracket. The integral of P_k is (P_(k+1) - P_(k-1)) / (2k + 1).
   double low = -1.0;
   double high = 1.0;
@@ -287,6 +358,25 @@ Rule equal_steps(double lower, double upper, std::size_t count) {
   Rule rule{Matrix(1, count), std::vector<double>(count, step)};
   for (std::size_t k = 0; k < count; ++k) rule.nodes(0, k) = lower + step * static_cast<double>(k);
   return rule;
+}
+
+bool is_bounded(const Range& range) {
+  return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
+}
+
+void correct_ends(const Range& range, double centre, double scale, std::span<const double> z,
+                  std::span<double> weights) {
+  const double cell = scale * (z[1] - z[0]);
+  for (const bool is_upper : {false, true}) {
+    const Side& side = is_upper ? range.upper : range.lower;
+    const auto from_end = [&](std::size_t k) { return is_upper ? z.size() - 1 - k : k; };
+    if (side.boundary != Boundary::reflecting || side.noise_power >= 2.0 ||
+        std::abs(centre + scale * z[from_end(0)] - side.at) > 0.501 * cell) {
+      continue;
+    }
+    const std::array factors = end_factors(side.shape - 1.0);
+    for (std::size_t k = 0; k < factors.size(); ++k) weights[from_end(k)] *= factors[k];
+  }
 }
 
 Matrix covariance_root(const Matrix& covariance, Matrix room) {

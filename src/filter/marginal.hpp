@@ -38,8 +38,14 @@ class Marginal {
     std::array<double, order> series{};  ///< The first coefficient is the panel's mass.
   };
 
+  /// Lays the first panels, and finishes those that end on a pole.
+  [[nodiscard]] std::vector<Panel> first_panels(const MarginalSource& source,
+                                                std::vector<double> edges, const Range& range,
+                                                std::size_t state);
+
   std::vector<Panel> panels_;
   double total_ = 0.0;
+  std::array<double, 2> poles_{};  ///< At each end, the power of the mass in the distance; or 0.
 };
 
 /// For each of the increasing `levels`, the least value of a state at which the cloud's weights
@@ -55,6 +61,13 @@ class Marginal {
 
 /// `count` equally spaced nodes from `lower` to `upper`, each with their distance as its weight.
 [[nodiscard]] Rule equal_steps(double lower, double upper, std::size_t count);
+
+[[nodiscard]] bool is_bounded(const Range& range);
+
+/// Corrects the `weights` of a midpoint rule for a density, where its cells end on a reflecting
+/// bound. The density may have a power law there. The state is `centre + scale z`.
+void correct_ends(const Range& range, double centre, double scale, std::span<const double> z,
+                  std::span<double> weights);
 
 /// The lower factor of a covariance. A state that the earlier ones determine has a zero column.
 /// @param room  storage to reuse

@@ -1,4 +1,5 @@
 // The choice between the projection filter's two predictors.
+#include "filter/bounded/filter.hpp"
 #include "filter/flow/filter.hpp"
 #include "filter/kinds.hpp"
 #include "filter/traits.hpp"
@@ -12,6 +13,7 @@ PredictorKind chosen_predictor(const FilterProblem& problem, const FilterMethod&
   // more than two states they cost far more.
   constexpr double substeps_in_a_solve = 2000.0;
   if (method.predictor != PredictorKind::automatic) return method.predictor;
+  if (matches_on_mesh(problem, method)) return PredictorKind::moments;
   if (moment_filter_obstacle(problem, method)) return PredictorKind::cvode;
   const bool is_long = problem.signal.model.dimension() <= max_projection_dimension &&
                        moment_substeps(problem) > substeps_in_a_solve;
@@ -23,6 +25,7 @@ std::unique_ptr<Filter> make_projection_filter(const FilterProblem& problem,
   if (reduces_to_kalman(problem, method)) {
     return make_kalman_filter(problem, {.kind = FilterKind::ekf});
   }
+  if (matches_on_mesh(problem, method)) return make_bounded_filter(problem, method.family.degree);
   return chosen_predictor(problem, method) == PredictorKind::moments
              ? make_moment_filter(problem, method, {.tolerance = method.step_tolerance})
              : make_flow_filter(problem, method.family);

@@ -9,9 +9,68 @@
 #include <numeric>
 #include <xsimd/xsimd.hpp>
 
+#include "filter/moment/rows.hpp"
 #include "fisherflow/core/errors.hpp"
 
 namespace fisherflow {
+namespace {
+
+using moment::Lanes;
+
+/// The sum of `term(load)`, where `load` reads one set of lanes of an array, or one number.
+template <class Term>
+double sum_terms(std::size_t count, const Term& term) {
+  Lanes sums(0.0);
+  std::size_t k = 0;
+  for (; k + moment::width <= count; k += moment::width) {
+    sums += term([k](std::span<const double> values) { return moment::load(&values[k]); });
+  }
+  double rest = 0.0;
+  for (; k < count; ++k) rest += term([k](std::span<const double> values) { return values[k]; });
+  return moment::total(sums) + rest;
+}
+
+}  // namespace
+
+double sum_of(std::span<const double> values) {
+  return sum_terms(values.size(), [&](auto load) { return load(values); });
+}
+
+double sum_of_sizes(std::span<const double> values) {
+  return sum_terms(values.size(), [&](auto load) { return xsimd::abs(load(values)); });
+}
+
+double l1_distance(std::span<const double> a, std::span<const double> b) {
+  return sum_terms(a.size(), [&](auto load) { return xsimd::abs(load(a) - load(b)); });
+}
+
+double inner_product(std::span<const double> a, std::span<const double> b) {
+  return sum_terms(a.size(), [&](auto load) { return load(a) * load(b); });
+}
+
+std::array<double, 2> central_sums(std::span<const double> values, std::span<const double> weights,
+                                   double centre) {
+  const auto square = [](auto x) { return x * x; };
+  return {sum_terms(values.size(),
+                    [&](auto load) { return load(weights) * square(load(values) - centre); }),
+          sum_terms(values.size(), [&](auto load) {
+            return load(weights) * square(square(load(values) - centre));
+          })};
+}
+
+double normalise(std::span<double> weights) {
+  const double sum = sum_of(weights);
+  const double scale = 1.0 / sum;
+#pragma omp simd
+  for (std::size_t k = 0; k < weights.size(); ++k) weights[k] *= scale;
+  return sum;
+}
+
+double multiply_weights(std::span<double> weights, std::span<const double> factors) {
+#pragma omp simd
+  for (std::size_t k = 0; k < weights.size(); ++k) weights[k] *= factors[k];
+  return normalise(weights);
+}
 
 double reweigh(std::span<double> logs, std::span<double> weights) {
   using Batch = xsimd::batch<double>;
@@ -76,6 +135,10 @@ double effective_count(std::span<const double> weights) {
 void reject_datum(double t, std::string_view where) {
   throw NumericalError(
       fmt::format("the likelihood of the datum at t = {:g} is zero or not finite at {}", t, where));
+}
+
+void reject_later_data(double t) {
+  throw NumericalError(fmt::format("the later data contradict the filter at t = {:g}", t));
 }
 
 }  // namespace fisherflow

@@ -143,6 +143,18 @@ class Compiler {
 
 }  // namespace
 
+Listing compile(const std::vector<Expr>& formulas) {
+  Compiler compiler;
+  Listing listing;
+  for (const Expr& formula : formulas) listing.outputs.push_back(compiler.value_of(formula));
+  const std::vector<bool> fused = compiler.fuse_products(listing.outputs);
+  for (std::size_t i = 0; i < fused.size(); ++i) {
+    if (!fused[i]) listing.steps.push_back(std::move(compiler.steps[i]));
+  }
+  listing.values = max_variables + fused.size();
+  return listing;
+}
+
 struct Program::Tape {
   std::vector<std::size_t> inputs;  ///< Slot i holds variable inputs[i].
   std::vector<Instruction> once;    ///< The same at every point, so run for the first block only.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "fisherflow/formula/expr.hpp"
 
@@ -40,6 +41,16 @@ struct Instruction {
   std::size_t middle = 0;  ///< A third slot, for add_product and for a table of three arguments.
   std::size_t result = 0;
 };
+
+/// Formulas as instructions on numbered values. Value i is variable i below `max_variables`, and
+/// above that the result of at most one instruction.
+struct Listing {
+  std::vector<Instruction> steps;
+  std::vector<std::size_t> outputs;
+  std::size_t values = 0;
+};
+
+[[nodiscard]] Listing compile(const std::vector<Expr>& formulas);
 
 /// Runs the instructions on `count` points, a multiple of `tape_lanes`. Slot i begins at
 /// `slots + i * tape_block`.

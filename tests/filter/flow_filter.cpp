@@ -289,7 +289,7 @@ TEST(Predictors, TheDefaultIsTheCheaperThatCanTakeTheProblem) {
   EXPECT_EQ(chosen({.drift = "x - x^3", .interval = 1e4}), PredictorKind::cvode);
   EXPECT_EQ(chosen({.drift = "-x", .family = "kind = 'student'"}), PredictorKind::cvode);
   EXPECT_EQ(chosen({.drift = "-x", .more = "[domain.x]\nlower = 0\nboundary = 'reflecting'"}),
-            PredictorKind::cvode);
+            PredictorKind::moments);
 }
 
 }  // namespace

@@ -56,6 +56,10 @@ class Posterior {
   /// Reuses the storage of `cloud`.
   virtual void fill_cloud(Cloud& cloud) const = 0;
 
+  /// The same for sums alone, which a method may do faster: `log_density` need not be set, and
+  /// points may have no weight.
+  virtual void fill_nodes(Cloud& cloud) const { fill_cloud(cloud); }
+
   /// By default, those of the cloud.
   [[nodiscard]] virtual Moments moments() const;
 
@@ -65,6 +69,9 @@ class Posterior {
   /// The logarithm of the density at each column of `points`; minus infinity where there is none.
   /// Empty for particles and for a point mass.
   [[nodiscard]] virtual std::vector<double> log_density(const Matrix& points) const = 0;
+
+  /// The ranges of the states, if the density may jump or have a pole at a bound. Otherwise empty.
+  [[nodiscard]] virtual std::span<const Range> domain() const { return {}; }
 
   /// A row for each state and a column for each of the increasing `levels`. By default they come
   /// from `log_density`, or from the cloud if there is no density.

@@ -50,7 +50,7 @@ struct FilteredSeries {
                                            const Progress& progress = ignore_progress,
                                            const Checkpoint& checkpoint = {});
 
-/// The filter whose numbers `filter_series` would give: `method`, or a substitute for it.
+/// A filter whose moments and likelihood meet `method.check`: `method`, or a substitute for it.
 /// Collective.
 [[nodiscard]] FilterMethod answering_method(const Communicator& comm, const FilterProblem& problem,
                                             const FilterMethod& method, const Observations& data,

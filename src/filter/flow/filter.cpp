@@ -119,6 +119,7 @@ class FlowFilter final : public Filter {
     return logs;
   }
 
+  [[nodiscard]] std::span<const Range> domain() const override { return model().domain; }
   [[nodiscard]] double residual() const override { return residual_; }
 
  private:

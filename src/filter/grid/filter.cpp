@@ -6,9 +6,11 @@
 #include <optional>
 #include <utility>
 
-#include "filter/grid/steps.hpp"
+#include "filter/grid/mesh_density.hpp"
+#include "filter/grid/settler.hpp"
+#include "filter/grid/settling.hpp"
 #include "filter/kinds.hpp"
-#include "filter/marginal.hpp"
+
 #include "filter/smoothing/smoothable.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -29,30 +31,17 @@ constexpr double hopeless_error = 0.1;
 /// A datum is an outlier if its log-evidence is this far below its largest log-likelihood.
 constexpr double outlying_surprise = 15.0;
 
-/// The sum of `values` times the product of the weights of each axis from `state` on.
-double contract(const Mesh& mesh, std::span<const NodeWeights> weights, const double* values,
-                std::size_t state) {
-  const NodeWeights& own = weights[state];
-  const std::size_t stride = mesh.stride(state);
-  double sum = 0.0;
-  for (int k = 0; k < own.count; ++k) {
-    const double* const line = values + mesh.axis(state).node_at(own.first + k) * stride;
-    sum += own.weights[k] *
-           (state + 1 == weights.size() ? *line : contract(mesh, weights, line, state + 1));
-  }
-  return sum;
-}
-
 /// Solves the filtering equations on meshes that follow the posterior.
 ///
 /// Data can magnify an error of the distant past, such as a tail that was cut off. So the filter
 /// keeps two earlier states, its anchors, and the data since. When its error estimate grows, it
 /// takes the latest data again with more care, and if that is not enough, all since the older
 /// anchor.
-class GridFilter final : public Filter, public MarginalSource, public TailFollower {
+class GridFilter final : public FilterOnMeshes, public TailFollower, public Settler {
  public:
   GridFilter(const FilterProblem& problem, double tolerance)
-      : steps_(problem),
+      : FilterOnMeshes(problem, Twins::kept),
+        settling_(problem, steps_, tolerance),
         tolerance_(tolerance),
         states_(problem.signal.model.dimension()),
         channels_(problem.observation.channels()),
@@ -63,7 +52,8 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
   void restart(std::uint64_t /*path*/) override {
     state_ = older_ = newer_ = first_;
     log_.clear();
-    book_ = {.care = least_care_};
+    book_ = {.care = least_care_, .highest_care = least_care_};
+    settling_.tally = {};
   }
 
   void keep_most_care() override {
@@ -71,11 +61,15 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     first_ = steps_.start(targets());
   }
 
-  void predict(double t) override { steps_.predict(state_, t, targets()); }
+  void predict(double t) override {
+    if (book_.care > 0 || !settling_.predict(state_, t)) steps_.predict(state_, t, targets());
+  }
 
   Correction correct(const Datum& datum) override {
     append(log_, datum);
-    Outcome outcome = attempt([&] { return take(state_, datum); });
+    const bool is_home = book_.care == 0 && settling_.correct(state_, datum);
+    Outcome outcome = is_home ? Outcome{settling_.error_estimate(state_)}
+                              : attempt([&] { return take(state_, datum); });
     if (outcome.error > std::max(10.0 * tolerance_, 3.0 * book_.endured)) outcome = redo(outcome);
     if (!outcome.failure.empty()) throw NumericalError(outcome.failure);
     const bool is_outlier = outcome.surprise > outlying_surprise;
@@ -93,78 +87,22 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     book_.error = outcome.error;
     book_.endured = std::min(book_.endured, 10.0 * outcome.error);
     state_.leaked = 0.0;
+    if (!is_home) settling_.settle(state_, book_.care == 0);
     const std::size_t due = book_.redone == Redone::recent ? recent_data : window.at(states_ - 1);
     if (log_.size() - book_.newer_at >= due * row()) move_anchors();
     return result;
   }
 
-  [[nodiscard]] Moments moments() const override {
-    if (state_.extents.empty()) return steps_.model().initial.moments;
-    return cloud_moments(steps_.meshes(state_)->fine.points(), state_.fine);
-  }
-
-  /// Leaves out the nodes whose weight is negative or negligible.
-  void fill_cloud(Cloud& cloud) const override {
-    cloud.log_density.clear();
-    if (state_.extents.empty()) {
-      cloud.points.reshape(states_, 1);
-      std::ranges::copy(moments().mean, cloud.points.values().begin());
-      cloud.weights = {1.0};
-      return;
-    }
-    const auto pair = steps_.meshes(state_);
-    const auto counts = [](double weight) { return weight > 1e-18; };
-    cloud.points.reshape(states_, std::ranges::count_if(state_.fine, counts));
-    cloud.weights.clear();
-    for (std::size_t k = 0; k < state_.fine.size(); ++k) {
-      if (!counts(state_.fine[k])) continue;
-      for (std::size_t i = 0; i < states_; ++i) {
-        cloud.points(i, cloud.weights.size()) = pair->fine.points()(i, k);
-      }
-      cloud.weights.push_back(state_.fine[k]);
-      cloud.log_density.push_back(std::log(state_.fine[k] / pair->fine.volumes()[k]));
-    }
-    const double sum = std::reduce(cloud.weights.begin(), cloud.weights.end());
-    for (double& weight : cloud.weights) weight /= sum;
-  }
-
-  [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override {
-    if (state_.extents.empty()) return {};
-    const auto pair = steps_.meshes(state_);
-    std::vector<NodeWeights> weights(states_);
-    std::vector<double> logs;
-    for (std::size_t k = 0; k < points.columns(); ++k) {
-      for (std::size_t i = 0; i < states_; ++i) {
-        if (k == 0 || points(i, k) != points(i, k - 1))
-          weights[i] = pair->fine.density_at(i, points(i, k));
-      }
-      logs.push_back(std::log(std::max(contract(pair->fine, weights, state_.fine.data(), 0), 0.0)));
-    }
-    return logs;
-  }
-
-  [[nodiscard]] std::vector<double> marginal_density(std::size_t state,
-                                                     std::span<const double> x) const override {
-    const auto pair = steps_.meshes(state_);
-    std::vector<double> sums;
-    pair->fine.marginal(state_.fine, state, false, sums);
-    std::vector<double> density(x.size());
-    for (std::size_t k = 0; k < x.size(); ++k) {
-      const NodeWeights weights = pair->fine.density_at(state, x[k]);
-      for (int j = 0; j < weights.count; ++j) {
-        density[k] += weights.weights[j] * sums[pair->fine.axis(state).node_at(weights.first + j)];
-      }
-    }
-    return density;
-  }
-
+  [[nodiscard]] std::size_t unsettled_data() const override { return settling_.tally.unsettled; }
   [[nodiscard]] double residual() const override { return book_.error; }
 
   [[nodiscard]] std::string save() const override {
-    return pack_bytes(state_, older_, newer_, log_, book_);
+    return pack_bytes(state_, older_, newer_, log_, book_, settling_.tally);
   }
   void load(std::string_view bytes) override {
-    unpack_bytes(bytes, state_, older_, newer_, log_, book_);
+    // The states of versions up to 0.2 end before the tally.
+    unpack_bytes(std::string(bytes) + pack_bytes(Settling::Tally{}), state_, older_, newer_, log_,
+                 book_, settling_.tally);
   }
 
  private:
@@ -298,14 +236,13 @@ class GridFilter final : public Filter, public MarginalSource, public TailFollow
     Redone redone = Redone::nothing;
   };
 
-  mutable GridSteps steps_;  ///< Its store of meshes is a cache.
+  Settling settling_;
   double tolerance_;
   std::size_t states_;
   std::size_t channels_;
   std::int64_t least_care_ = 0;
   Book book_;
   GridState first_;
-  GridState state_;
   GridState older_;
   GridState newer_;
   DataLog log_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "filter/weights.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
@@ -16,6 +17,9 @@ constexpr double twin_inset = 4.0;
 
 /// Beyond this ratio of drift to diffusion within a cell, the shortest waves need damping.
 constexpr double undamped_peclet = 4.0;
+
+/// A sink has no weight in integrals, and its mass starts from zero.
+constexpr double least_quadrature = 1e-3;
 
 End end_of(const Range& range, const Extent& extent, int side) {
   if (range.is_periodic()) return End::periodic;
@@ -55,6 +59,16 @@ void apply_along(const Axis& axis, const Taps& taps, std::size_t inner, std::spa
       to += inner;
     }
   }
+}
+
+std::size_t closure_of(const Axis& axis, int side) {
+  constexpr int most = 12;
+  const int least = is_mirror(axis.end(side)) ? 8 : 0;
+  for (int count = std::min(most, axis.size() / 2); count > least; --count) {
+    const int node = side == 0 ? count - 1 : axis.size() - count;
+    if (axis.norm(node) != 1.0 || axis.quadrature(node) != 1.0) return count;
+  }
+  return least;
 }
 
 Extents twin_extents(const Model& model, Extents extents) {
@@ -106,6 +120,8 @@ Mesh::Mesh(const Model& model, const Extents& extents) : model_(model), extents_
   });
   constexpr double error_per_difference = 1.0 / 300.0;
   for (std::size_t i = 0; i < extents.size(); ++i) {
+    coordinates_.emplace_back(model.domain[i]);
+    closures_.push_back({closure_of(axis(i), 0), closure_of(axis(i), 1)});
     Taps& taps = differences_.emplace_back();
     for (int k = 0; k < axis(i).size(); ++k) {
       taps.push_back(on_weights(i, axis(i).roughness_weights(k), error_per_difference));
@@ -148,7 +164,8 @@ GridPlan Mesh::plan() const {
 
 std::size_t Mesh::bytes() const {
   const std::size_t per_node = extents_.size() == 1 ? 1000 : 170;
-  return per_node * size() + (propagator_ ? propagator_->bytes() : 0);
+  return per_node * size() + (propagator_ ? propagator_->bytes() : 0) +
+         (transition_ ? transition_->bytes() : 0);
 }
 
 std::size_t Mesh::stride(std::size_t state) const {
@@ -180,36 +197,94 @@ std::vector<double> Mesh::initial_weights(const InitialLaw& law, bool weakly) co
   return weights;
 }
 
+template <class Move>
+double Mesh::move_masses(std::vector<double>& weights, const Move& move) {
+  const bool absorbs = model_.absorbs();
+  if (absorbs) {
+    for (std::size_t k = 0; k < size(); ++k)
+      weights[k] /= std::max(quadrature_[k], least_quadrature);
+  }
+  const double before = sum_of(weights);
+  move();
+  for (const auto& [node, t] : solver_->generator()->invalid_nodes()) {
+    const std::size_t k = solver_->layout().whole().place(node);
+    if (!(std::abs(weights[k]) > 1e-6)) continue;
+    std::vector<double> point;
+    for (std::size_t i = 0; i < points_.rows(); ++i) point.push_back(points_(i, k));
+    model_.reject_coefficients_at(t, point);
+  }
+  const double lost = before - sum_of(weights);
+  if (absorbs) {
+    std::ranges::transform(weights, quadrature_, weights.begin(), std::multiplies());
+  }
+  return model_.killing.is_zero() ? lost : 0.0;
+}
+
 double Mesh::advance(std::vector<double>& weights, double from, double to, double error,
                      int steps) {
-  const Layout& layout = solver_->layout();
-  if (model_.absorbs()) {
-    for (std::size_t k = 0; k < size(); ++k) weights[k] /= std::max(quadrature_[k], 1e-3);
-  }
-  const double before = std::reduce(weights.begin(), weights.end());
-  if (may_use_matrices_ && Propagator::suits(*solver_, to - from)) {
-    if (!propagator_) propagator_ = std::make_unique<Propagator>(*solver_);
-    propagator_->advance(weights, to - from);
-  } else {
+  return move_masses(weights, [&] {
+    if (may_use_matrices_ && Propagator::suits(*solver_, to - from)) {
+      if (!propagator_) propagator_.emplace(*solver_, 1.0, Propagator::least_entry);
+      return propagator_->apply(weights, to - from, BandMatrix::Form::plain);
+    }
+    const Layout& layout = solver_->layout();
     layout.unpack(weights, solver_->masses());
     solver_->restart(from, {error, (to - from) / steps});
     for (int step = 1; step <= steps; ++step) {
       solver_->advance_to(std::lerp(from, to, static_cast<double>(step) / steps));
     }
     layout.pack(solver_->masses(), weights);
+  });
+}
+
+void Mesh::keep_transition(double interval, double least) {
+  if (!transition_) transition_.emplace(*solver_, interval, least);
+}
+
+double Mesh::carry(std::vector<double>& weights, double duration) {
+  return move_masses(
+      weights, [&] { transition_.value().apply(weights, duration, BandMatrix::Form::plain); });
+}
+
+void Mesh::carry_back(std::vector<double>& values, double duration) {
+  const bool absorbs = model_.absorbs();
+  if (absorbs) std::ranges::transform(values, quadrature_, values.begin(), std::multiplies());
+  transition_.value().apply(values, duration, BandMatrix::Form::transposed);
+  for (std::size_t k = 0; absorbs && k < size(); ++k)
+    values[k] /= std::max(quadrature_[k], least_quadrature);
+}
+
+double Mesh::edge_weight(std::span<const double> weights) const {
+  double sum = 0.0;
+  for (std::size_t k = 0; k < edge_nodes; ++k) {
+    if (axis(0).end(0) == End::far) sum += std::abs(weights[k]);
+    if (axis(0).end(1) == End::far) sum += std::abs(weights[weights.size() - 1 - k]);
   }
-  for (const auto& [node, t] : solver_->generator()->invalid_nodes()) {
-    const std::size_t k = layout.whole().place(node);
-    if (!(std::abs(weights[k]) > 1e-6)) continue;
-    std::vector<double> point;
-    for (std::size_t i = 0; i < points_.rows(); ++i) point.push_back(points_(i, k));
-    model_.reject_coefficients_at(t, point);
+  return sum;
+}
+
+BandMatrix Mesh::as_band(const Taps& taps, double least) const {
+  Matrix dense(taps.size(), size());
+  for (std::size_t i = 0; i < taps.size(); ++i) {
+    for (int k = 0; k < taps[i].count; ++k) {
+      dense(i, axis(0).node_at(taps[i].first + k)) += taps[i].weights[k];
+    }
   }
-  const double lost = before - std::reduce(weights.begin(), weights.end());
-  if (model_.absorbs()) {
-    std::ranges::transform(weights, quadrature_, weights.begin(), std::multiplies());
+  return BandMatrix(dense, least);
+}
+
+void Mesh::to_states(std::size_t state, std::span<double> places) const {
+  const Extent& extent = extents_[state];
+  const double cell = spacing(state);
+  const double origin = extent.lower + shift_of(model_.domain[state], extent) -
+                        (axis(state).end_position(0) + 0.5) * cell;
+  const Coordinate& coordinate = coordinates_[state];
+  const bool is_mapped = coordinate.is_logarithmic() || coordinate.mirror_power(0) != 0.0 ||
+                         coordinate.mirror_power(1) != 0.0;
+  for (double& place : places) {
+    place = origin + place * cell;
+    if (is_mapped) place = coordinate.state(place)[0];
   }
-  return model_.killing.is_zero() ? lost : 0.0;
 }
 
 void Mesh::marginal(std::span<const double> values, std::size_t state, bool magnitudes,
@@ -238,8 +313,7 @@ void Mesh::marginal(std::span<const double> values, std::size_t state, bool magn
 double Mesh::roughness(std::span<const double> weights, std::size_t state) const {
   thread_local std::vector<double> differences;
   apply_along(axis(state), differences_[state], stride(state), weights, differences);
-  return std::transform_reduce(differences.begin(), differences.end(), 0.0, std::plus(),
-                               [](double value) { return std::abs(value); });
+  return sum_of_sizes(differences);
 }
 
 NodeWeights Mesh::on_weights(std::size_t state, NodeWeights on_masses, double factor) const {
@@ -262,7 +336,7 @@ NodeWeights Mesh::density_in_coordinate(std::size_t state, double y, double fact
 NodeWeights Mesh::density_at(std::size_t state, double x) const {
   const Range& range = model_.domain[state];
   if (!(x >= range.lower.at && x <= range.upper.at)) return {};
-  const Coordinate coordinate(range);
+  const Coordinate& coordinate = coordinates_[state];
   const double y = coordinate.of_state(x);
   const double slope = coordinate.state(y)[1];
   return slope > 0.0 ? density_in_coordinate(state, y, 1.0 / slope) : NodeWeights{};
@@ -300,13 +374,15 @@ MeshStore::MeshStore(Model model) : model_(std::move(model)) {
   model_.initial = point_law(model_.initial.moments.mean);
 }
 
-std::shared_ptr<MeshPair> MeshStore::find(const Extents& extents) {
+const std::shared_ptr<MeshPair>& MeshStore::find(const Extents& extents) {
   constexpr std::size_t most_bytes = 100'000'000;
-  if (const auto found = pairs_.find(extents); found != pairs_.end()) return found->second;
+  if (latest_ && latest_->fine.extents() == extents) return latest_;
+  if (const auto found = pairs_.find(extents); found != pairs_.end())
+    return latest_ = found->second;
   std::size_t bytes = 0;
   for (const auto& [key, pair] : pairs_) bytes += pair->fine.bytes() + pair->twin.bytes();
   if (bytes > most_bytes) pairs_.clear();
-  return pairs_[extents] = std::make_shared<MeshPair>(model_, extents);
+  return latest_ = pairs_[extents] = std::make_shared<MeshPair>(model_, extents);
 }
 
 }  // namespace fisherflow

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Extent {
   friend auto operator<=>(const Extent&, const Extent&) = default;
 };
 
+/// So many nodes lie beside a far end.
+inline constexpr int edge_nodes = 3;
+
 /// One for each state.
 using Extents = std::vector<Extent>;
 
@@ -36,6 +40,7 @@ class Mesh {
   Mesh(const Model& model, const Extents& extents);
 
   [[nodiscard]] const Extents& extents() const { return extents_; }
+  [[nodiscard]] std::span<const Range> domain() const { return model_.domain; }
   [[nodiscard]] const Matrix& points() const { return points_; }
   [[nodiscard]] std::size_t size() const { return points_.columns(); }
   [[nodiscard]] const Axis& axis(std::size_t state) const { return solver_->layout().axis(state); }
@@ -58,12 +63,44 @@ class Mesh {
   /// @throws NumericalError if the grid is unstable, InputError if a coefficient has no value.
   double advance(std::vector<double>& weights, double from, double to, double error, int steps);
 
+  /// With one state and coefficients free of time: prepares for the next two calls.
+  /// @param interval  the usual duration
+  /// @param least     smaller terms of a product are left out
+  void keep_transition(double interval, double least);
+  [[nodiscard]] bool can_carry(double duration) const {
+    return Propagator::reaches(*solver_, duration);
+  }
+
+  /// As `advance`, by matrices that are kept.
+  double carry(std::vector<double>& weights, double duration);
+
+  /// Its transpose: turns a function of the later state into its mean, given the earlier one.
+  void carry_back(std::vector<double>& values, double duration);
+
   /// The sums of `values`, or of their magnitudes, over all other states.
   void marginal(std::span<const double> values, std::size_t state, bool magnitudes,
                 std::vector<double>& sums) const;
 
   /// About the L1 error that the spacing of one axis causes.
   [[nodiscard]] double roughness(std::span<const double> weights, std::size_t state) const;
+
+  /// With one state: the weight beside the far ends.
+  [[nodiscard]] double edge_weight(std::span<const double> weights) const;
+
+  /// The map whose results `roughness` adds up in size.
+  [[nodiscard]] const Taps& differences(std::size_t state) const { return differences_[state]; }
+
+  /// A map from the nodes of a mesh of one state, in the form that is quickest to apply.
+  [[nodiscard]] BandMatrix as_band(const Taps& taps, double least) const;
+
+  /// How many nodes at each end of an axis have weights that are not just their density times a
+  /// cell.
+  [[nodiscard]] std::array<std::size_t, 2> closures(std::size_t state) const {
+    return closures_[state];
+  }
+
+  /// Turns places on an axis, in cells from half a cell before its first node, into states.
+  void to_states(std::size_t state, std::span<double> places) const;
 
   /// For each axis, the map that interpolates this mesh's weights to those of another.
   [[nodiscard]] std::vector<Taps> interpolation_to(const Mesh& other) const;
@@ -74,6 +111,10 @@ class Mesh {
   [[nodiscard]] NodeWeights density_at(std::size_t state, double x) const;
 
  private:
+  /// Turns the weights into masses for `move`, and back. Returns as `advance` does.
+  template <class Move>
+  double move_masses(std::vector<double>& weights, const Move& move);
+
   [[nodiscard]] GridPlan plan() const;
   [[nodiscard]] double spacing(std::size_t state) const;
   [[nodiscard]] NodeWeights on_weights(std::size_t state, NodeWeights on_masses,
@@ -84,7 +125,10 @@ class Mesh {
   Extents extents_;
   std::unique_ptr<GridSolver> solver_;
   bool may_use_matrices_ = false;
-  std::unique_ptr<Propagator> propagator_;
+  std::optional<Propagator> propagator_;  ///< For `advance`.
+  std::optional<Propagator> transition_;  ///< For `carry`.
+  std::vector<Coordinate> coordinates_;
+  std::vector<std::array<std::size_t, 2>> closures_;
   Matrix points_;
   std::vector<double> quadrature_;  ///< A node's weight over its mass.
   std::vector<double> volumes_;
@@ -106,11 +150,12 @@ class MeshStore {
  public:
   explicit MeshStore(Model model);
 
-  [[nodiscard]] std::shared_ptr<MeshPair> find(const Extents& extents);
+  [[nodiscard]] const std::shared_ptr<MeshPair>& find(const Extents& extents);
 
  private:
   Model model_;
   std::map<Extents, std::shared_ptr<MeshPair>> pairs_;
+  std::shared_ptr<MeshPair> latest_;
 };
 
 /// Whether an extent stops inside the domain on a side.

@@ -42,7 +42,9 @@ MeshTargets::MeshTargets(double tolerance, int care)
       depth(std::min(std::log(1e6 / tolerance) * std::pow(1.8, care), 650.0)),
       negligible(std::exp(-depth)),
       step_error(care == 0 ? 1e-3 * tolerance : std::min(1e-3 * tolerance, 1e-13)),
-      steps(1 << care) {}
+      steps(1 << care),
+      most_at_edge(30.0 * negligible),
+      most_lost(std::max(0.05 * roughness, 1e-11 * steps)) {}
 
 MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshTargets& targets) {
   thread_local std::vector<double> sums;
@@ -67,7 +69,7 @@ MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshT
       int end = outermost;
       while (end != peak && sums[end] < std::max(targets.negligible, noise)) end += inward;
       ends.at(side) = axis.coordinate_at(end);
-      for (int k = 0; k < 3 && axis.end(side) == End::far; ++k) {
+      for (int k = 0; k < edge_nodes && axis.end(side) == End::far; ++k) {
         const double weight = sums[outermost + k * inward];
         if (weight >= noise) found[i].edge.at(side) += weight;
       }

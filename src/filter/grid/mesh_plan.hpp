@@ -16,8 +16,10 @@ struct MeshTargets {
   double roughness;  ///< The most, on each axis.
   double depth;      ///< Nodes of a weight below exp(-depth) may be left out.
   double negligible;
-  double step_error;  ///< Of the integration in time.
-  int steps;          ///< Into which each stage is cut, as one step's tails stop at its error.
+  double step_error;    ///< Of the integration in time.
+  int steps;            ///< Into which each stage is cut, as one step's tails stop at its error.
+  double most_at_edge;  ///< The weight that may lie beside a far end,
+  double most_lost;     ///< and that a stage may lose through one.
 };
 
 /// How a density sits on one axis of a mesh, in that axis's coordinate.

@@ -24,15 +24,8 @@ std::vector<Expr> drift_and_variances(const Model& model) {
   return formulas;
 }
 
-/// Scales the weights to sum to 1.
-/// @return their sum before
-double normalise(std::vector<double>& weights) {
-  const double sum = std::reduce(weights.begin(), weights.end());
-  for (double& weight : weights) weight *= 1.0 / sum;
-  return sum;
-}
+}  // namespace
 
-/// A law with a jump or a kink keeps its moments rather than its values, if the mesh holds it.
 std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh) {
   bool weakly = !switches(law.density).empty();
   for (std::size_t i = 0; i < mesh.extents().size() && weakly; ++i) {
@@ -44,12 +37,11 @@ std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh) {
   return mesh.initial_weights(law, weakly);
 }
 
-double distance(std::span<const double> a, std::span<const double> b) {
-  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
-                               [](double u, double v) { return std::abs(u - v); });
+double twin_error(double distance, double leaked) {
+  // The twin's error is (4/3)^order times as large, and the order is from 5.5 to 8.
+  constexpr double error_per_distance = 0.25;
+  return std::isfinite(distance) ? error_per_distance * distance + leaked : 1.0;
 }
-
-}  // namespace
 
 void append(DataLog& log, const Datum& datum) {
   log.insert(log.end(), {datum.time, datum.interval});
@@ -60,9 +52,10 @@ Datum datum_at(const DataLog& log, std::size_t first, std::size_t channels) {
   return {log[first], std::span(log).subspan(first + 2, channels), log[first + 1]};
 }
 
-GridSteps::GridSteps(const FilterProblem& problem)
+GridSteps::GridSteps(const FilterProblem& problem, Twins twins)
     : model_(problem.signal.model),
       channels_(problem.observation.channels()),
+      has_twins_(twins == Twins::kept),
       start_is_smooth_(switches(model_.initial.density).empty()),
       has_jumps_(!jump_surfaces(model_).empty()),
       coefficients_(drift_and_variances(model_)),
@@ -85,7 +78,7 @@ GridState GridSteps::start_from(const InitialLaw& law, double t, const MeshTarge
   for (int tries = 1;; ++tries) {
     const auto pair = meshes(state);
     state.fine = weights_of(law, pair->fine);
-    state.twin = weights_of(law, pair->twin);
+    if (has_twins_) state.twin = weights_of(law, pair->twin);
     state.found = survey(pair->fine, state.fine, targets);
     if (tries == most_tries || !is_too_coarse(state.extents, state.found, targets)) return state;
     const Extents finer = lay_extents(model_, state.extents, state.found, targets);
@@ -95,6 +88,7 @@ GridState GridSteps::start_from(const InitialLaw& law, double t, const MeshTarge
 }
 
 std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& mesh, bool twin) {
+  if (twin && !has_twins_) return {};
   if (state.extents.empty()) return mesh.initial_weights(model_.initial, true);
   if (!state.at_start) {
     const auto pair = meshes(state);
@@ -198,13 +192,13 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
 
   MeshSurvey wanted = found;
   bool leaks = false;
-  const double leak_limit = std::max(0.05 * targets.roughness, 1e-11 * targets.steps);
+
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Extent& extent = stage.extents[i];
     wanted[i].lower = std::min(wanted[i].lower, state.found[i].lower);
     wanted[i].upper = std::max(wanted[i].upper, state.found[i].upper);
     const double more = 0.3 * (extent.upper - extent.lower);
-    const double limit = lost > leak_limit ? 0.0 : 30.0 * targets.negligible;
+    const double limit = lost > targets.most_lost ? 0.0 : targets.most_at_edge;
     if (found[i].edge[0] > limit) wanted[i].lower = extent.lower - more;
     if (found[i].edge[1] > limit) wanted[i].upper = extent.upper + more;
     leaks = leaks || std::ranges::max(found[i].edge) > limit;
@@ -220,7 +214,7 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
     }
   }
   if (!stays) state.twin = weights_on(state, pair->twin, true);
-  pair->twin.advance(state.twin, state.time, to, error, targets.steps);
+  if (has_twins_) pair->twin.advance(state.twin, state.time, to, error, targets.steps);
   normalise(state.twin);
   state.time = to;
   state.log_likelihood += std::log(mass);
@@ -234,6 +228,7 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
 }
 
 void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) {
+  complete(state, targets);
   if (state.extents.empty() && t > state.time) {
     if (const std::optional<Leap> leap = leap_from_point(model_, t, targets)) {
       const double log_likelihood = state.log_likelihood;
@@ -261,7 +256,7 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
     const bool stays = state.extents == before;
     if (stays && boost > 1.0 && !model_.depends_on_time() && !model_.absorbs()) {
       const double stretches = std::ceil((t - state.time) / (state.time - began));
-      if (stretches * distance(resting, state.fine) < 0.01 * targets.roughness) state.time = t;
+      if (stretches * l1_distance(resting, state.fine) < 0.01 * targets.roughness) state.time = t;
     }
     boost = stays ? 3.0 * boost : 1.0;
   }
@@ -303,8 +298,8 @@ double GridSteps::correct(GridState& state, const Datum& datum, const MeshTarget
     }
     if (!std::isfinite(log_evidence)) reject_datum(datum.time, "every node that has weight");
     if (!stays) state.twin = weights_on(state, pair->twin, true);
-    logs_.resize(pair->twin.size());
-    likelihood_.evaluate(datum, pair->twin.points(), logs_);
+    logs_.resize(state.twin.size());
+    if (has_twins_) likelihood_.evaluate(datum, pair->twin.points(), logs_);
     reweigh(logs_, state.twin);
     state.log_likelihood += log_evidence;
     state.extents = extents;
@@ -316,13 +311,25 @@ double GridSteps::correct(GridState& state, const Datum& datum, const MeshTarget
 }
 
 double GridSteps::error_estimate(const GridState& state) {
-  // The twin's error is (4/3)^order times as large, and the order is from 5.5 to 8.
-  constexpr double error_per_distance = 0.25;
   if (state.extents.empty() || (state.at_start && !start_is_smooth_)) return 0.0;
   const auto pair = meshes(state);
-  double gap = distance(pair->fine.apply(pair->to_twin, state.fine), state.twin);
+  double gap = l1_distance(pair->fine.apply(pair->to_twin, state.fine), state.twin);
   for (const AxisSurvey& axis : state.found) gap += axis.edge[0] + axis.edge[1];
-  return std::isfinite(gap) ? error_per_distance * gap + state.leaked : 1.0;
+  return twin_error(gap, state.leaked);
+}
+
+void GridSteps::complete(GridState& state, const MeshTargets& targets) {
+  if (state.found.empty()) state.found = survey(meshes(state)->fine, state.fine, targets);
+}
+
+void GridSteps::move_to(GridState& state, const Extents& extents) {
+  const auto pair = store_.find(extents);
+  state.fine = weights_on(state, pair->fine, false);
+  state.twin = weights_on(state, pair->twin, true);
+  normalise(state.fine);
+  normalise(state.twin);
+  state.extents = extents;
+  state.found.clear();
 }
 
 }  // namespace fisherflow

@@ -24,7 +24,7 @@ struct GridState {
   Extents extents{};  ///< Empty for a point mass.
   std::vector<double> fine{};
   std::vector<double> twin{};
-  MeshSurvey found{};  ///< Of `fine`.
+  MeshSurvey found{};  ///< Of `fine`; empty if it has yet to be made.
 
   /// Until the first prediction, every mesh gets its weights from the initial law and these data.
   bool at_start = true;
@@ -36,10 +36,19 @@ inline auto members_of(GridState& state) {
                   state.twin, state.found, state.at_start, state.start_data);
 }
 
+/// A law with a jump or a kink keeps its moments rather than its values, if the mesh holds it.
+[[nodiscard]] std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh);
+
+/// The L1 error of weights that lie at this L1 distance from their twin's.
+[[nodiscard]] double twin_error(double distance, double leaked);
+
+/// Whether states have weights on the twins of their meshes, and so an error estimate.
+enum class Twins { kept, none };
+
 /// Moves a `GridState` on, and moves, grows and refines its meshes as the density asks.
 class GridSteps {
  public:
-  explicit GridSteps(const FilterProblem& problem);
+  GridSteps(const FilterProblem& problem, Twins twins);
   GridSteps(const GridSteps&) = delete;
   GridSteps& operator=(const GridSteps&) = delete;
   ~GridSteps() = default;
@@ -53,9 +62,20 @@ class GridSteps {
   /// The L1 error of `state.fine`, from its distance to the twin.
   [[nodiscard]] double error_estimate(const GridState& state);
 
-  [[nodiscard]] std::shared_ptr<MeshPair> meshes(const GridState& state) {
+  /// Makes the survey of a state that lacks it.
+  void complete(GridState& state, const MeshTargets& targets);
+
+  /// Interpolates the state to other meshes.
+  void move_to(GridState& state, const Extents& extents);
+
+  /// Copy the pointer to use it beyond the next call.
+  [[nodiscard]] const std::shared_ptr<MeshPair>& meshes(const GridState& state) {
     return store_.find(state.extents);
   }
+  [[nodiscard]] const std::shared_ptr<MeshPair>& meshes(const Extents& extents) {
+    return store_.find(extents);
+  }
+  [[nodiscard]] bool has_twins() const { return has_twins_; }
   [[nodiscard]] const Model& model() const { return model_; }
 
  private:
@@ -78,6 +98,7 @@ class GridSteps {
 
   Model model_;
   std::size_t channels_;
+  bool has_twins_;
   bool start_is_smooth_;
   bool has_jumps_;        ///< Whether a coefficient has a jump or a kink in space.
   Program coefficients_;  ///< The drift, and the diagonal of the diffusion.

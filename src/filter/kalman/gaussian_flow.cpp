@@ -6,6 +6,7 @@
 #include <boost/numeric/odeint/stepper/runge_kutta_cash_karp54.hpp>
 #include <cmath>
 
+#include "filter/kalman/moment_rates.hpp"
 #include "filter/marginal.hpp"
 #include "filter/traits.hpp"
 #include "fisherflow/core/errors.hpp"
@@ -43,17 +44,13 @@ Linearisation::Linearisation(const Model& model, bool unscented, const std::vect
     if (range.is_periodic()) range = {};
   }
   periods_.resize(outputs_);
-  has_bounds_ = std::ranges::any_of(domain_, [](const Range& range) {
-    return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
-  });
+  has_bounds_ = std::ranges::any_of(domain_, is_bounded);
 
-  // Points at the root of 3 match a Gaussian's fourth moments. From 4 states on they lie further
-  // out, so that no weight is negative.
   const std::size_t d = domain_.size();
-  const double square = std::max(3.0, static_cast<double>(d));
-  reach_ = std::sqrt(square);
-  weights_.assign(unscented ? 2 * d : 0, 0.5 / square);
-  weights_.push_back(unscented ? 1.0 - static_cast<double>(d) / square : 1.0);
+  const SigmaRule rule(d);
+  reach_ = rule.reach;
+  weights_.assign(unscented ? 2 * d : 0, rule.outer_weight);
+  weights_.push_back(unscented ? rule.centre_weight : 1.0);
   offsets_ = points_ = Matrix(d, weights_.size());
 }
 
@@ -160,6 +157,10 @@ GaussianFlow::GaussianFlow(const Problem& problem, bool unscented)
   if (states_ <= max_filter_dimension && keeps_gaussians(model) && !model.depends_on_time()) {
     if (!dynamics_.emplace(problem).is_charted) linear_.emplace(*dynamics_, moment::Point{});
   }
+  if (!linear_ && states_ <= max_filter_dimension && !plain_.has_bounds()) {
+    for (const bool with_slope : {false, true})
+      rates_.emplace_back(moment_rates(model, unscented, with_slope));
+  }
 }
 
 void GaussianFlow::advance_exactly(Moments& gaussian, double from, double to, Matrix* slope) {
@@ -185,10 +186,14 @@ void GaussianFlow::advance_exactly(Moments& gaussian, double from, double to, Ma
 void GaussianFlow::rate(double t, std::span<const double> y, std::span<double> change) {
   const std::size_t d = states_;
   const std::size_t plain = d + d * d;
+  t = std::clamp(t, earliest_, latest_);
+  if (!rates_.empty()) {
+    rates_[y.size() > plain ? 1 : 0].evaluate(t, y, change);
+    if (all_finite(change)) return;
+  }
   std::copy_n(y.data(), d, trial_.mean.begin());
   std::copy_n(y.data() + d, d * d, trial_.covariance.values().begin());
-  const Regression& drift = (y.size() > plain ? with_jacobian_ : plain_)
-                                .regress(std::clamp(t, earliest_, latest_), trial_);
+  const Regression& drift = (y.size() > plain ? with_jacobian_ : plain_).regress(t, trial_);
   std::copy_n(drift.mean.begin(), plain, change.begin());
   for (std::size_t i = 0; i < d; ++i) {
     for (std::size_t j = 0; j < d; ++j) {

@@ -7,6 +7,7 @@
 #include "filter/moment/prediction/transition.hpp"
 #include "filter/pace.hpp"
 #include "fisherflow/formula/program.hpp"
+#include "formula/point_program.hpp"
 
 namespace fisherflow {
 
@@ -27,6 +28,8 @@ class Linearisation {
                 const std::vector<Expr>& others, std::vector<double> periods = {});
 
   [[nodiscard]] const Regression& regress(double t, const Moments& gaussian);
+
+  [[nodiscard]] bool has_bounds() const { return has_bounds_; }
 
   /// After `regress`: a factor of the joint covariance, with a row for each function and then for
   /// each state. It has `spare` further columns of zeros.
@@ -83,6 +86,10 @@ class GaussianFlow {
   Timeline timeline_;
   Linearisation plain_;
   Linearisation with_jacobian_;
+
+  /// The same rates, without the slope and with it, several times as fast. Only for a few unbounded
+  /// states.
+  std::vector<PointProgram> rates_;
 
   // A linear model of a few states, free of time, has its transitions in closed form.
   std::optional<moment::Dynamics> dynamics_;

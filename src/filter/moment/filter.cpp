@@ -82,6 +82,9 @@ class MomentFilter final : public SoloFilter, public MarginalSource {
   Correction correct(const Datum& datum) override;
 
   void fill_cloud(Cloud& cloud) const override;
+  void fill_nodes(Cloud& cloud) const override {
+    clock_.is_point ? fill_cloud(cloud) : posterior_.fill_nodes(cloud);
+  }
   [[nodiscard]] Moments moments() const override;
   void write_mean(std::span<double> mean) const override;
   [[nodiscard]] std::vector<double> log_density(const Matrix& points) const override;

@@ -1,11 +1,14 @@
 #include "filter/moment/posterior.hpp"
 
-#include "filter/moment/quantiles.hpp"
+#include "filter/cell_quantiles.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/model/initial_law.hpp"
 
 namespace fisherflow::moment {
 namespace {
+
+/// Nodes with a smaller share of the mass are no part of a cloud.
+constexpr double least_mass = 1e-30;
 
 void add(const double* a, const double* b, std::size_t count, double* out) {
   for (std::size_t n = 0; n < count; n += width) store(out + n, load(a + n) + load(b + n));
@@ -285,7 +288,6 @@ Source NodePosterior::source() const {
 }
 
 void NodePosterior::fill_cloud(Cloud& cloud) const {
-  constexpr double least_mass = 1e-30;
   const double* const mass = density_.mass[0];
   const auto counts = [&](double m) { return m > least_mass * density_.sum; };
   const double log_integral = density_.log_integral() + state_.nodes.frame.log_volume(states_);
@@ -308,6 +310,21 @@ void NodePosterior::fill_cloud(Cloud& cloud) const {
   }
 }
 
+void NodePosterior::fill_nodes(Cloud& cloud) const {
+  const std::size_t count = nodes().count;
+  place_points();
+  const auto states = states_at(points_, count);
+  cloud.points.reshape(states_, count);
+  for (std::size_t i = 0; i < states_; ++i) std::copy_n(states[i], count, &cloud.points(i, 0));
+  cloud.weights.resize(count);
+  const Lanes least(least_mass * density_.sum);
+  const double scale = 1.0 / density_.sum;
+  for (std::size_t n = 0; n < count; n += width) {
+    const Lanes mass = load(density_.mass[0] + n);
+    store(&cloud.weights[n], xsimd::select(mass > least, scale * mass, Lanes(0.0)));
+  }
+}
+
 void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) const {
   evaluate_prior(y, count, out);
   latest_.reserve(1, count);
@@ -325,11 +342,17 @@ void NodePosterior::log_density(const Rows& y, std::size_t count, double* out) c
 
 bool NodePosterior::quick_quantiles(std::span<const double> levels, std::span<double> y) const {
   const bool is_smooth = states_ == 1 && state_.has_member && kink_share_ == 1.0 && !data_.empty();
-  if (!is_smooth || !node_quantiles(nodes(), density_, state_.roughness, levels, y)) return false;
+  constexpr double most_roughness = 0.13;  // About three cells in a standard deviation.
+  if (!is_smooth || state_.roughness > most_roughness ||
+      !cell_quantiles({density_.mass[0], nodes().count}, density_.sum, {}, levels, y)) {
+    return false;
+  }
   const Frame& frame = state_.nodes.frame;
   points_.reserve(1, y.size());
-  for (std::size_t k = 0; k < y.size(); ++k)
-    points_[0][k] = frame.origin[0] + frame.lower[0][0] * y[k];
+  std::ranges::copy(y, points_[0]);
+  for (std::size_t k = 0; k < y.size(); k += width) {
+    store(points_[0] + k, frame.origin[0] + frame.lower[0][0] * nodes().z_at(load(points_[0] + k)));
+  }
   std::copy_n(states_at(points_, y.size())[0], y.size(), y.begin());
   return true;
 }

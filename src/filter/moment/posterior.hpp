@@ -46,6 +46,7 @@ class NodePosterior {
 
   /// The nodes as the user's states, and the logarithm of the density of y there.
   void fill_cloud(Cloud& cloud) const;
+  void fill_nodes(Cloud& cloud) const;
 
   /// The logarithm of the density of y, at `count` points that are padded to whole lanes.
   void log_density(const Rows& y, std::size_t count, double* out) const;

@@ -1,30 +1,26 @@
 #include "filter/moment/residual.hpp"
 
 namespace fisherflow::moment {
-namespace {
 
-/// c = div(div a / 2 - f), b = div a - f, and a.
-std::vector<Expr> rate_coefficients(const Chart& chart) {
-  const std::size_t d = chart.drift.size();
+std::vector<Expr> rate_coefficients(const std::vector<Expr>& drift, const ExprMatrix& diffusion) {
+  const std::size_t d = drift.size();
   std::vector<Expr> formulas(1 + d);
   for (std::size_t i = 0; i < d; ++i) {
     Expr divergence;
     for (std::size_t j = 0; j < d; ++j) {
-      divergence = divergence + derivative(chart.diffusion[i][j], Expr::variable(j));
-      formulas.push_back(chart.diffusion[i][j]);
+      divergence = divergence + derivative(diffusion[i][j], Expr::variable(j));
+      formulas.push_back(diffusion[i][j]);
     }
-    formulas[0] = formulas[0] + derivative(0.5 * divergence - chart.drift[i], Expr::variable(i));
-    formulas[1 + i] = divergence - chart.drift[i];
+    formulas[0] = formulas[0] + derivative(0.5 * divergence - drift[i], Expr::variable(i));
+    formulas[1 + i] = divergence - drift[i];
   }
   return formulas;
 }
 
-}  // namespace
-
 Residual::Residual(const Dynamics& dynamics, const Statistics& statistics)
     : statistics_(statistics),
       states_(dynamics.states),
-      coefficients_(rate_coefficients(dynamics.chart)),
+      coefficients_(rate_coefficients(dynamics.chart.drift, dynamics.chart.diffusion)),
       covariance_(statistics.padded(), statistics.padded()),
       vectors_(3, statistics.padded()) {}
 

@@ -4,6 +4,11 @@
 
 namespace fisherflow::moment {
 
+/// With l = log p, the rate of l is c + b . grad l + a : (grad grad l + grad l grad l) / 2.
+/// These are c = div(div a / 2 - f), b = div a - f, and the rows of a.
+[[nodiscard]] std::vector<Expr> rate_coefficients(const std::vector<Expr>& drift,
+                                                  const ExprMatrix& diffusion);
+
 /// The Fisher norm of the part of a member's true rate of change that neither its parameters nor
 /// its frame can follow, in units of 1/time.
 class Residual {
@@ -30,8 +35,6 @@ class Residual {
   const Statistics& statistics_;
   std::size_t states_;
 
-  /// With l = log p, the rate of l is c + b . grad l + a : (grad grad l + grad l grad l) / 2.
-  /// These are c, b, and the rows of a.
   Program coefficients_;
 
   NodeDensity density_;

@@ -2,105 +2,32 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <numeric>
 
+#include "filter/bounded/filter.hpp"
+#include "filter/grid/settling.hpp"
+#include "filter/series/witnesses.hpp"
 #include "filter/traits.hpp"
+#include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/filter/moment_filter.hpp"
-#include "fisherflow/filter/predictor.hpp"
+#include "fisherflow/core/task_pool.hpp"
 
 namespace fisherflow {
 namespace {
 
-/// If one filter errs by at most half as much as another, neither errs by more than this times
-/// their distance.
-constexpr double error_per_distance = 2.0;
-
-/// The error of the log-likelihood may grow by one tolerance with each so many data.
-constexpr double data_per_tolerance = 100.0;
-
-/// The grid's tolerance is this share of ours, by the number of states. It goes back with more care
-/// at ten times its own.
-constexpr std::array grid_share{1e-3, 1e-2, 1e-2};
-
-/// The first particle filter has a standard error of a tenth of the tolerance, were its particles
-/// independent, and each later one has half that of the last. The limits keep a hopeless case to
-/// minutes.
-constexpr double first_particles = 100.0;
-constexpr double most_particles = 4.1e6;
-constexpr double most_particle_steps = 1e9;
-constexpr int most_particle_filters = 4;
-
 constexpr FilterFlags doubts =
     bit(FilterFlag::tail) | bit(FilterFlag::unresolved) | bit(FilterFlag::depleted);
 
-void add_members(const FilterProblem& problem, const FilterMethod& method,
-                 std::vector<FilterMethod>& witnesses) {
-  if (chosen_predictor(problem, method) != PredictorKind::moments) return;
-  // With one state a higher degree costs little; with more, the lower one is worth a try. In four
-  // states, degree 8 costs more than a million particles.
-  const std::size_t states = problem.signal.model.dimension();
-  const std::size_t own = method.family.degree;
-  const std::size_t stride = states == 1 ? 4 : 2;
-  std::vector<std::size_t> degrees{own + stride};
-  if (method.check.substitutes != Substitutes::none) degrees.push_back(own + 2 * stride);
-  if (states > 1) degrees.insert(degrees.begin(), own - 2);
-  for (const std::size_t degree : degrees) {
-    // Two members with the same substeps would share an error, and not see it.
-    const double strides =
-        (static_cast<double>(degree) - static_cast<double>(own)) / static_cast<double>(stride);
-    const FilterMethod member{
-        .family = {.degree = degree},
-        .predictor = PredictorKind::moments,
-        .step_tolerance = moment_step_tolerance(own) * std::pow(0.25, strides)};
-    if (states == max_filter_dimension && degree > 6) continue;
-    if (!moment_filter_obstacle(problem, member)) witnesses.push_back(member);
-  }
-}
+/// From so many data on, a grid that settles costs less than another member.
+constexpr std::size_t long_series = 2000;
 
-void add_particles(const Series& series, double tolerance, std::vector<FilterMethod>& witnesses) {
-  const double most =
-      std::min(most_particles, most_particle_steps / static_cast<double>(series.data.size() + 1));
-  double count = std::round(std::min(first_particles / (tolerance * tolerance), most / 4.0));
-  count = std::max(count, 1000.0);
-  for (int k = 1; k <= most_particle_filters && count <= most + 4.0; ++k, count *= 4.0) {
-    witnesses.push_back({.kind = FilterKind::particle,
-                         .particles = static_cast<std::size_t>(count),
-                         .seed = static_cast<std::uint64_t>(k)});
-  }
-}
+/// Its tolerance is this share of ours. That bounds its error at the worst datum so far, by which
+/// its one mesh is laid; at most data the error is far smaller.
+constexpr double settled_share = 0.03;
 
-/// For each row that both have: the largest difference of a mean or a standard deviation, in
-/// standard deviations, or of the log-likelihood.
-std::vector<double> distances(const Model& model, const SeriesRun& a, const SeriesRun& b) {
-  const std::size_t d = model.dimension();
-  // A state that is known exactly has no deviation to measure by.
-  const std::vector<bool> is_random = model.initial.kind == InitialLaw::Kind::point
-                                          ? stirred_states(model.drift, model.diffusion)
-                                          : std::vector(d, true);
-  const std::size_t data = std::min(a.log_likelihoods().size(), b.log_likelihoods().size());
-  std::vector<double> result(std::min(a.rows(), b.rows()));
-  std::vector<double> units(d);
-  for (std::size_t k = 0; k < result.size(); ++k) {
-    double& worst = result[k];
-    const auto first = a.covariance(k);
-    const auto second = b.covariance(k);
-    for (std::size_t i = 0; i < d; ++i) {
-      units[i] = std::sqrt(std::max(first[i * d + i], second[i * d + i])) +
-                 1e-10 * std::abs(a.mean(k)[i]) + std::numeric_limits<double>::min();
-      if (!is_random[i]) continue;
-      worst = std::max(worst, std::abs(a.mean(k)[i] - b.mean(k)[i]) / units[i]);
-      for (std::size_t j = 0; j <= i; ++j) {
-        const double change = std::abs(first[i * d + j] - second[i * d + j]);
-        if (is_random[j]) worst = std::max(worst, 0.5 * change / units[i] / units[j]);
-      }
-    }
-    if (k >= data) continue;
-    worst = std::max(worst, std::abs(a.log_likelihoods()[k] - b.log_likelihoods()[k]) /
-                                (1.0 + static_cast<double>(k) / data_per_tolerance));
-  }
-  return result;
-}
+/// It is given up once it has taken more than so many data, and this share of all, unsettled.
+constexpr double unsettled_data = 160.0;
+constexpr double unsettled_share = 0.05;
 
 double largest(const std::vector<double>& errors) {
   return errors.empty() ? 0.0 : std::ranges::max(errors);
@@ -112,60 +39,61 @@ bool is_sound(const SeriesRun& run, double tolerance) {
                                                : (run.all_flags() & doubts) == 0;
 }
 
-/// Null if the method cannot take the model.
-std::shared_ptr<SeriesRun> run_witness(const Series& series, const FilterMethod& method,
-                                       const std::optional<FilterOutputs>& outputs,
-                                       const Checkpoint& checkpoint) {
-  auto run = std::make_shared<SeriesRun>(series, method, outputs);
-  try {
-    run->filter(checkpoint.within(method_name(method)));
-  } catch (const InputError&) {
-    return nullptr;
-  }
-  return run;
-}
-
+/// The check of one member.
 class Trial {
  public:
-  Trial(const Series& series, const SeriesRun& member)
-      : series_(series), member_(member), check_(member.method().check) {}
+  Trial(const Series& series, std::shared_ptr<SeriesRun> member, const Checkpoint& checkpoint)
+      : series_(series),
+        member_(std::move(member)),
+        check_(member_->method().check),
+        checkpoint_(checkpoint) {}
 
-  /// Returns whether that settles the matter.
-  bool hear(std::size_t number, const FilterMethod& method, const Checkpoint& checkpoint) {
-    // Where one member doubts its tails, so would the others.
-    if (method.kind == FilterKind::projection &&
-        (member_.all_flags() & bit(FilterFlag::tail)) != 0) {
+  /// Runs the grid ahead of the member, if it is the cheapest witness. Returns whether it was.
+  bool try_settled_grid() {
+    if (series_.data.size() < long_series || !Settling::suits(series_.problem.signal.model))
       return false;
-    }
-    // The grid is dear, and where it may answer it is likely to.
-    const bool is_grid = method.kind == FilterKind::grid;
-    const bool answers = is_grid && check_.substitutes == Substitutes::any;
-    // So is a member, once a lower one has failed to confirm the first. With one state its outputs
-    // cost less than a second pass.
-    const bool is_heir = method.kind == FilterKind::projection && !heard_.empty() &&
-                         member_.outputs() && series_.problem.signal.model.dimension() == 1;
-    const Witness witness{
-        number, run_witness(series_, method, answers || is_heir ? member_.outputs() : std::nullopt,
-                            is_heir ? checkpoint.within("with outputs") : checkpoint)};
-    if (!witness.run) return false;
-    seconds += witness.run->seconds();
-    if (!is_sound(*witness.run, check_.tolerance)) return false;
-    verdict = judged(member_, *witness.run);
-    if (verdict.is_met) return true;
-    if (check_.substitutes == Substitutes::none) return is_grid;
-
-    if (answers) {
-      verdict = {true, number, witness.run, method_name(method), witness.run->residuals()};
-      seconds -= witness.run->seconds();
-      return true;
-    }
-    const bool is_settled = is_grid ? keep_best_member(*witness.run) : find_agreement(witness);
-    heard_.push_back(witness);
-    return is_settled;
+    const FilterMethod grid{.kind = FilterKind::grid,
+                            .tolerance = settled_share * check_.tolerance};
+    truth_ = run(grid, check_.substitutes == Substitutes::any, checkpoint_.within("settled"),
+                 [](const SeriesRun& self) {
+                   return static_cast<double>(self.unsettled_data()) <=
+                          unsettled_data + unsettled_share * static_cast<double>(self.rows());
+                 });
+    return truth_ != nullptr;
   }
 
-  AccuracyVerdict verdict;
-  double seconds = 0.0;
+  /// After that, for a member that is running: false at the first row that misses the tolerance.
+  [[nodiscard]] bool keeps_up() const {
+    return member_->distance(*truth_, member_->rows() - 1) <= check_.tolerance;
+  }
+
+  /// After the member has run.
+  AccuracyVerdict hear(const std::vector<FilterMethod>& witnesses) {
+    bool is_settled = truth_ && weigh({witnesses.size(), truth_});
+    for (std::size_t number = 0; number < witnesses.size() && !is_settled; ++number) {
+      const FilterMethod& method = witnesses[number];
+      const bool is_member = method.kind == FilterKind::projection;
+      // Where one member doubts its tails, so would the others.
+      if (is_member ? (member_->all_flags() & bit(FilterFlag::tail)) != 0 : truth_ != nullptr)
+        continue;
+      // The grid is dear, and where it may answer it is likely to. So is a member, once a lower one
+      // has failed to confirm the first; with one state its outputs cost less than a second pass.
+      const bool is_heir =
+          is_member ? (truth_ || !heard_.empty()) && series_.problem.signal.model.dimension() == 1
+                    : method.kind == FilterKind::grid && check_.substitutes == Substitutes::any;
+      const Witness witness{number, run(method, is_heir, checkpoint_)};
+      is_settled = witness.run && weigh(witness);
+    }
+    return std::move(verdict_);
+  }
+
+  /// Of all the runs but one.
+  [[nodiscard]] double seconds_beside(const SeriesRun& answer) const {
+    return seconds_ + (member_.get() == &answer ? 0.0 : member_->seconds()) +
+           std::transform_reduce(
+               runs_.begin(), runs_.end(), 0.0, std::plus(),
+               [&](const auto& other) { return other.get() == &answer ? 0.0 : other->seconds(); });
+  }
 
  private:
   struct Witness {
@@ -175,29 +103,85 @@ class Trial {
     [[nodiscard]] FilterKind kind() const { return run->method().kind; }
   };
 
-  [[nodiscard]] AccuracyVerdict judged(const SeriesRun& run, const SeriesRun& witness,
-                                       std::optional<std::size_t> substitute = {}) const {
-    AccuracyVerdict result{.substitute = substitute,
-                           .judge = method_name(witness.method()),
-                           .errors = distances(series_.problem.signal.model, run, witness)};
-    if (witness.method().kind != FilterKind::grid) {
-      for (double& error : result.errors) error *= error_per_distance;
+  /// Null unless the method can take the model, and its run is sound.
+  std::shared_ptr<SeriesRun> run(const FilterMethod& method, bool is_heir,
+                                 const Checkpoint& checkpoint,
+                                 const SeriesRun::Watcher& goes_on = {}) {
+    auto made = std::make_shared<SeriesRun>(series_, method, member_->outputs(),
+                                            is_heir ? RunRole::heir : RunRole::witness);
+    try {
+      made->filter(checkpoint.within(is_heir ? "heir" : "witness").within(method_name(method)),
+                   goes_on);
+    } catch (const InputError&) {
+      return nullptr;
     }
-    result.is_met = is_sound(run, check_.tolerance) && is_sound(witness, check_.tolerance) &&
-                    largest(result.errors) <= check_.tolerance;
+    if (is_sound(*made, check_.tolerance)) return runs_.emplace_back(std::move(made));
+    seconds_ += made->seconds();
+    return nullptr;
+  }
+
+  /// Returns whether that settles the matter.
+  bool weigh(const Witness& witness) {
+    const bool is_grid = witness.kind() == FilterKind::grid;
+    if (truth_ && !is_grid) return keep_if_better(witness);
+    AccuracyVerdict found = judged(*member_, *witness.run);
+    if (!is_sound(*witness.run, check_.tolerance)) return false;  // It could not be smoothed.
+    verdict_ = std::move(found);
+    if (verdict_.is_met) return true;
+    if (check_.substitutes == Substitutes::none) return is_grid;
+    if (is_grid && check_.substitutes == Substitutes::any) {
+      verdict_ = {true, witness.number, witness.run, "grid", witness.run->residuals()};
+      return true;
+    }
+    const bool is_settled = is_grid ? keep_best_member(witness.run) : find_agreement(witness);
+    heard_.push_back(witness);
+    return is_settled;
+  }
+
+  /// @param judge_errors  for each row; empty if they are unknown, or those of the grid
+  [[nodiscard]] AccuracyVerdict judged(SeriesRun& run, SeriesRun& judge,
+                                       const std::vector<double>& judge_errors = {}) const {
+    const bool is_known = judge.method().kind == FilterKind::grid || !judge_errors.empty();
+    const double factor = is_known ? 1.0 : error_per_distance;
+    AccuracyVerdict result{.judge = method_name(judge.method()),
+                           .errors = std::vector<double>(std::min(run.rows(), judge.rows()))};
+    for (std::size_t k = 0; k < result.errors.size(); ++k)
+      result.errors[k] = factor * run.distance(judge, k);
+    const auto is_met = [&] {
+      return is_sound(run, check_.tolerance) && is_sound(judge, check_.tolerance) &&
+             largest(result.errors) <= check_.tolerance;
+    };
+    // A member that answers whatever its error needs that of its smoothed estimates too.
+    if (is_met() || check_.substitutes == Substitutes::none) {
+      take_larger(result.errors, run.smoothed_errors(judge, factor));
+    }
+    for (std::size_t k = 0; k < std::min(judge_errors.size(), result.errors.size()); ++k)
+      result.errors[k] += judge_errors[k];
+    result.is_met = is_met();
     return result;
   }
 
-  /// Where `truth` is known to be right but may not answer. It settles the matter.
-  bool keep_best_member(const SeriesRun& truth) {
-    for (const Witness& other : heard_) {
-      if (other.kind() != FilterKind::projection) continue;
-      AccuracyVerdict found = judged(*other.run, truth, other.number);
-      if (found.is_met || largest(found.errors) < largest(verdict.errors))
-        verdict = std::move(found);
-      if (verdict.is_met) break;
-    }
-    return true;
+  [[nodiscard]] AccuracyVerdict judged(const Witness& substitute, SeriesRun& judge) const {
+    AccuracyVerdict result = judged(*substitute.run, judge);
+    result.substitute = substitute.number;
+    if (substitute.run->role() == RunRole::heir) result.substitute_run = substitute.run;
+    return result;
+  }
+
+  /// Returns whether a member meets the tolerance, now that the truth is known.
+  bool keep_if_better(const Witness& member) {
+    AccuracyVerdict found = judged(member, *truth_);
+    if (found.is_met || largest(found.errors) < largest(verdict_.errors))
+      verdict_ = std::move(found);
+    return verdict_.is_met;
+  }
+
+  /// Where `truth` is known to be right but may not answer.
+  bool keep_best_member(std::shared_ptr<SeriesRun> truth) {
+    truth_ = std::move(truth);
+    return std::ranges::any_of(heard_, [&](const Witness& other) {
+      return other.kind() == FilterKind::projection && keep_if_better(other);
+    });
   }
 
   /// Whether `last` agrees with an earlier witness. Of two members or two particle filters the
@@ -206,63 +190,89 @@ class Trial {
     for (const Witness& earlier : heard_) {
       const bool are_alike = earlier.kind() == last.kind();
       const Witness& better = are_alike ? last : earlier;
-      AccuracyVerdict found =
-          judged(*better.run, are_alike ? *earlier.run : *last.run, better.number);
+      AccuracyVerdict found = judged(better, are_alike ? *earlier.run : *last.run);
       if (!found.is_met) continue;
+      // A judge whose own error is known may yet confirm the member.
+      if (AccuracyVerdict own = judged(*member_, *better.run, found.errors); own.is_met) {
+        verdict_ = std::move(own);
+        return true;
+      }
       if (better.kind() != FilterKind::projection && check_.substitutes != Substitutes::any) {
-        return keep_best_member(*better.run);
+        return keep_best_member(better.run);
       }
-      verdict = std::move(found);
-      if (better.run->outputs()) {
-        verdict.substitute_run = better.run;
-        seconds -= better.run->seconds();
-      }
+      verdict_ = std::move(found);
       return true;
     }
     return false;
   }
 
   const Series& series_;
-  const SeriesRun& member_;
+  std::shared_ptr<SeriesRun> member_;
   FilterCheck check_;
-  std::vector<Witness> heard_;  ///< Those that are sound.
+  Checkpoint checkpoint_;
+  AccuracyVerdict verdict_;
+  std::shared_ptr<SeriesRun> truth_;  ///< A run that needs no other to confirm it.
+  std::vector<Witness> heard_;
+  std::vector<std::shared_ptr<SeriesRun>> runs_;  ///< Those that were sound.
+  double seconds_ = 0.0;                          ///< Of the rest.
 };
+
+/// Each kind of filter saves its state in its own form.
+Checkpoint place_of(const Series& series, const FilterMethod& method,
+                    const Checkpoint& checkpoint) {
+  if (matches_on_mesh(series.problem, method)) return checkpoint.within("mesh");
+  return reduces_to_kalman(series.problem, method) ? checkpoint.within("kalman") : checkpoint;
+}
 
 }  // namespace
 
-std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod& method) {
-  const FilterProblem& problem = series.problem;
-  const double tolerance = method.check.tolerance;
-  const bool may_substitute = method.check.substitutes != Substitutes::none;
-  std::vector<FilterMethod> witnesses;
-  if (method.kind != FilterKind::projection || std::isinf(tolerance) ||
-      !method.family.theta.empty() || !method.family.eta.empty() ||
-      (method.family.kind == FamilyKind::tamed && stays_gaussian(problem))) {
-    return witnesses;
+CheckedRun checked_run(const Series& series, const FilterMethod& method,
+                       const FilterOutputs& outputs, const Checkpoint& checkpoint) {
+  auto run = std::make_shared<SeriesRun>(series, method, outputs, RunRole::answer);
+  const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
+  Trial trial(series, run, checkpoint.within("check"));
+  SeriesRun::Watcher goes_on;
+  if (!witnesses.empty() && trial.try_settled_grid() &&
+      method.check.substitutes == Substitutes::any) {
+    goes_on = [&](const SeriesRun& /*member*/) { return trial.keeps_up(); };
   }
-  add_members(problem, method, witnesses);
-  if (!witnesses.empty() && !may_substitute) return witnesses;
+  run->filter(place_of(series, method, checkpoint), goes_on);
+  // CVODE can temper in a datum that lies too far out for a mesh's member.
+  if (method.predictor == PredictorKind::automatic && matches_on_mesh(series.problem, method) &&
+      (witnesses.empty() || method.check.substitutes != Substitutes::any) && !is_sound(*run, 0.0)) {
+    FilterMethod by_cvode = method;
+    by_cvode.predictor = PredictorKind::cvode;
+    CheckedRun other = checked_run(series, by_cvode, outputs, checkpoint.within("cvode"));
+    other.other_seconds += trial.seconds_beside(*other.run);
+    return other;
+  }
+  if (witnesses.empty()) return {run};
 
-  const std::size_t states = problem.signal.model.dimension();
-  const auto add_grid = [&] {
-    witnesses.push_back(
-        {.kind = FilterKind::grid, .tolerance = grid_share.at(states - 1) * tolerance});
-  };
-  if (states < max_grid_filter_dimension) add_grid();
-  if (may_substitute) add_particles(series, tolerance, witnesses);
-  if (may_substitute && states == max_grid_filter_dimension) add_grid();
-  return witnesses;
+  AccuracyVerdict verdict = trial.hear(witnesses);
+  if (verdict.substitute) run = verdict.substitute_run;
+  if (!run) {
+    const FilterMethod& substitute = witnesses.at(verdict.substitute.value());
+    run = std::make_shared<SeriesRun>(series, substitute, outputs, RunRole::answer);
+    run->filter(checkpoint.within("substitute").within(method_name(substitute)));
+  }
+  return {run, std::move(verdict), trial.seconds_beside(*run)};
 }
 
-AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
-                             const Checkpoint& checkpoint) {
-  const std::vector<FilterMethod> witnesses = witnesses_of(series, member.method());
-  Trial trial(series, member);
-  for (std::size_t number = 0; number < witnesses.size(); ++number) {
-    if (trial.hear(number, witnesses[number], checkpoint)) break;
-  }
-  trial.verdict.seconds = trial.seconds;
-  return std::move(trial.verdict);
+FilterMethod checked_method(const Communicator& comm, const Series& series,
+                            const FilterMethod& method, const Checkpoint& checkpoint) {
+  const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
+  if (witnesses.empty() || method.check.substitutes == Substitutes::none) return method;
+  const auto check = [&](std::size_t /*task*/) {
+    const auto member = std::make_shared<SeriesRun>(series, method, std::nullopt, RunRole::witness);
+    member->filter(place_of(series, method, checkpoint.within("member")));
+    const AccuracyVerdict verdict =
+        Trial(series, member, checkpoint.within("check")).hear(witnesses);
+    return pack_bytes(verdict.substitute.value_or(witnesses.size()));
+  };
+  std::size_t number = 0;
+  unpack_bytes(share_tasks(comm, std::vector{1.0}, check, checkpoint.within("verdict")).front(),
+               number);
+  return number < witnesses.size() ? witnesses[number] : method;
 }
 
 }  // namespace fisherflow

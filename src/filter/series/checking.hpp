@@ -10,11 +10,6 @@
 // How a projection filter finds out whether its degree is high enough.
 namespace fisherflow {
 
-/// The filters that a member is compared with, in the order in which to try them. Empty if it is
-/// exact, or is not to be checked.
-[[nodiscard]] std::vector<FilterMethod> witnesses_of(const Series& series,
-                                                     const FilterMethod& method);
-
 struct AccuracyVerdict {
   bool is_met = false;  ///< Whether the member or a substitute is known to meet the tolerance.
 
@@ -26,11 +21,22 @@ struct AccuracyVerdict {
 
   std::string judge{};           ///< The filter that the errors are measured against, if any.
   std::vector<double> errors{};  ///< Of the substitute or the member: for each of its first rows.
-  double seconds = 0.0;
 };
 
-/// Runs the witnesses in turn, until the member or a substitute is known to meet the tolerance.
-[[nodiscard]] AccuracyVerdict check_member(const Series& series, const SeriesRun& member,
-                                           const Checkpoint& checkpoint);
+/// The run that answers for a method.
+struct CheckedRun {
+  std::shared_ptr<SeriesRun> run;
+  std::optional<AccuracyVerdict> verdict{};  ///< Unset if there is no check.
+  double other_seconds = 0.0;                ///< Of all the other runs.
+};
+
+/// Runs the method, and then its witnesses in turn until it or a substitute is known to meet the
+/// tolerance.
+[[nodiscard]] CheckedRun checked_run(const Series& series, const FilterMethod& method,
+                                     const FilterOutputs& outputs, const Checkpoint& checkpoint);
+
+/// The method, or its substitute, if only the moments and the likelihood count. Collective.
+[[nodiscard]] FilterMethod checked_method(const Communicator& comm, const Series& series,
+                                          const FilterMethod& method, const Checkpoint& checkpoint);
 
 }  // namespace fisherflow

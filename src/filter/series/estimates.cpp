@@ -8,6 +8,7 @@
 #include <limits>
 #include <numeric>
 
+#include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/affine.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
@@ -17,31 +18,23 @@
 namespace fisherflow {
 namespace {
 
-std::vector<Expr> formulas_of(const FilterProblem& problem) {
-  std::vector<Expr> formulas;
-  for (const Expectation& wanted : problem.signal.expectations)
-    formulas.push_back(wanted.formula.expr);
-  std::ranges::copy(problem.observation.sensor, std::back_inserter(formulas));
-  return formulas;
+FormulaSpread finite_spread(std::span<const double> values, std::span<const double> weights) {
+  const double scale = 1.0 / sum_of(weights);
+  const double mean = scale * inner_product(values, weights);
+  const auto [second, fourth] = central_sums(values, weights, mean);
+  // Negative weights can leave a sum just below zero.
+  return {mean, std::abs(scale * second), std::abs(scale * fourth)};
 }
 
 /// Points of next to no weight have no say, so a formula may be undefined there.
-double weighted_mean(std::span<const double> values, std::span<const double> weights) {
-  double sum = 0.0;
-  double total = 0.0;
-#pragma omp simd reduction(+ : sum, total)
+FormulaSpread weighted_spread(std::span<double> values, std::span<const double> weights) {
+  const FormulaSpread spread = finite_spread(values, weights);
+  if (std::isfinite(spread.fourth)) return spread;
   for (std::size_t k = 0; k < values.size(); ++k) {
-    sum += weights[k] * values[k];
-    total += weights[k];
+    if (weights[k] == 0.0 || (!std::isfinite(values[k]) && std::abs(weights[k]) < 1e-12))
+      values[k] = 0.0;
   }
-  if (std::isfinite(sum)) return sum / total;
-  sum = total = 0.0;
-  for (std::size_t k = 0; k < values.size(); ++k) {
-    if (!std::isfinite(values[k]) && std::abs(weights[k]) < 1e-12) continue;
-    sum += weights[k] * values[k];
-    total += weights[k];
-  }
-  return sum / total;
+  return finite_spread(values, weights);
 }
 
 std::vector<double> first_rows(const Matrix& matrix, std::size_t rows) {
@@ -98,6 +91,14 @@ void histogram(const Cloud& cloud, const std::vector<Rule>& axes, std::span<doub
 
 }  // namespace
 
+std::vector<Expr> measured_formulas(const FilterProblem& problem) {
+  std::vector<Expr> formulas;
+  for (const Expectation& wanted : problem.signal.expectations)
+    formulas.push_back(wanted.formula.expr);
+  std::ranges::copy(problem.observation.sensor, std::back_inserter(formulas));
+  return formulas;
+}
+
 Summary Estimates::summary(std::size_t row) const {
   const std::size_t d = means.columns();
   Summary result{times[row], 1.0, {{means.row(row).begin(), means.row(row).end()}, Matrix(d, d)}};
@@ -106,11 +107,25 @@ Summary Estimates::summary(std::size_t row) const {
   return result;
 }
 
-Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs)
+Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs, double tolerance)
     : problem_(problem),
       outputs_(std::move(outputs)),
       states_(problem.signal.model.dimension()),
-      formulas_(formulas_of(problem)) {
+      formulas_(measured_formulas(problem)) {
+  const auto with_margins = [=](double p) {
+    const double step =
+        std::min(margin_share * tolerance * std::sqrt(p * (1.0 - p)), 0.5 * std::min(p, 1.0 - p));
+    return std::array{p - step, p, p + step};
+  };
+  for (const double p : outputs_.levels)
+    std::ranges::copy(with_margins(p), std::back_inserter(all_levels_));
+  std::ranges::sort(all_levels_);
+  for (const double p : outputs_.levels) {
+    std::ranges::transform(
+        with_margins(p), level_places_.emplace_back().begin(), [&](double level) {
+          return std::ranges::lower_bound(all_levels_, level) - all_levels_.begin();
+        });
+  }
   for (const Expectation& wanted : problem.signal.expectations) {
     has_kinks_.push_back(
         std::ranges::any_of(switches(wanted.formula.expr), &Expr::depends_on_variables));
@@ -125,11 +140,12 @@ Estimator::Estimator(const FilterProblem& problem, FilterOutputs outputs)
   }
 }
 
-Estimates Estimator::blank(std::vector<double> times) const {
+Estimates Estimator::blank(std::vector<double> times, EstimateParts parts) const {
   const auto rows = [count = times.size()](std::size_t columns) {
     return Matrix(count, columns, std::numeric_limits<double>::quiet_NaN());
   };
   const std::size_t sensors = problem_.observation.sensor.size();
+  const std::size_t points = parts.density ? outputs_.density_points : 0;
   return {std::move(times),
           rows(states_),
           rows(states_ * states_),
@@ -137,8 +153,10 @@ Estimates Estimator::blank(std::vector<double> times) const {
           rows(has_kinks_.size()),
           rows(sensors),
           rows(sensors),
-          rows(states_ * outputs_.density_points),
-          rows(static_cast<std::size_t>(std::pow(outputs_.density_points, states_)))};
+          rows(states_ * points),
+          rows(static_cast<std::size_t>(std::pow(points, states_))),
+          rows(has_kinks_.size() + sensors),
+          rows(parts.margins ? 2 * states_ * outputs_.levels.size() : 0)};
 }
 
 void Estimator::measure_moments(const Posterior& posterior, std::size_t row, Estimates& all) {
@@ -152,30 +170,49 @@ void Estimator::measure_moments(const Posterior& posterior, std::size_t row, Est
   std::ranges::copy(covariance, all.covariances.row(row).begin());
 }
 
+void Estimator::measure_quantiles(const Posterior& posterior, std::size_t row,
+                                  Estimates& all) const {
+  if (all.quantile_margins.columns() == 0) {
+    std::ranges::copy(posterior.quantiles(outputs_.levels).values(),
+                      all.quantiles.row(row).begin());
+    return;
+  }
+  const Matrix found = posterior.quantiles(all_levels_);
+  for (std::size_t i = 0, k = 0; i < states_; ++i) {
+    for (const auto& [lower, own, upper] : level_places_) {
+      all.quantile_margins(row, 2 * k) = found(i, own) - found(i, lower);
+      all.quantile_margins(row, 2 * k + 1) = found(i, upper) - found(i, own);
+      all.quantiles(row, k++) = found(i, own);
+    }
+  }
+}
+
 void Estimator::measure(const Posterior& posterior, std::size_t row, Estimates& all) {
   const double t = all.times[row];
   measure_moments(posterior, row, all);
-  if (!outputs_.levels.empty()) {
-    std::ranges::copy(posterior.quantiles(outputs_.levels).values(),
-                      all.quantiles.row(row).begin());
-  }
+  if (!outputs_.levels.empty()) measure_quantiles(posterior, row, all);
   if (tangents_) return measure_affine_sensors(row, all);
 
-  posterior.fill_cloud(cloud_);
+  const bool tabulates = all.densities.columns() > 0;
+  const bool needs_density = tabulates || std::ranges::any_of(has_kinks_, std::identity());
+  needs_density ? posterior.fill_cloud(cloud_) : posterior.fill_nodes(cloud_);
   formulas_.evaluate(t, cloud_.points, values_);
   for (std::size_t j = 0; j < has_kinks_.size(); ++j) {
     const Expr& formula = problem_.signal.expectations[j].formula.expr;
     const bool splits = has_kinks_[j] && !cloud_.log_density.empty() &&
                         (states_ <= 3 || std::has_single_bit(formula.node().variables));
-    all.expectations(row, j) =
-        splits ? kinked_mean(posterior, formula, t) : weighted_mean(values_.row(j), cloud_.weights);
+    const FormulaSpread spread = splits ? kinked_spread(posterior, formula, t)
+                                        : weighted_spread(values_.row(j), cloud_.weights);
+    all.expectations(row, j) = spread.mean;
+    all.spreads(row, j) = std::sqrt(spread.second);
   }
   measure_sensors(row, all);
-  if (outputs_.density_points > 0) tabulate(posterior, row, all);
+  if (tabulates) tabulate(posterior, row, all);
 }
 
 /// A cloud integrates only smooth formulas well, so this one gets panels that end at its kinks.
-double Estimator::kinked_mean(const Posterior& posterior, const Expr& formula, double t) const {
+FormulaSpread Estimator::kinked_spread(const Posterior& posterior, const Expr& formula,
+                                       double t) const {
   Rule rule;
   Expr integrand = formula;
   if (const std::uint64_t used = formula.node().variables; std::has_single_bit(used)) {
@@ -195,7 +232,7 @@ double Estimator::kinked_mean(const Posterior& posterior, const Expr& formula, d
   }
   Matrix values;
   Program({integrand}).evaluate(t, rule.nodes, values);
-  return weighted_mean(values.values(), rule.weights);
+  return weighted_spread(values.values(), rule.weights);
 }
 
 void Estimator::measure_affine_sensors(std::size_t row, Estimates& all) {
@@ -214,6 +251,8 @@ void Estimator::measure_affine_sensors(std::size_t row, Estimates& all) {
     }
     all.sensor_means(row, j) = values_(j, 0);
     all.sensor_deviations(row, j) = std::sqrt(std::max(variance, 0.0));
+    all.spreads(row, j) =
+        0.0;  // It would take a cloud; without it the sensor is measured as a state is.
   }
 }
 
@@ -225,9 +264,10 @@ void Estimator::measure_sensors(std::size_t row, Estimates& all) {
           values[std::ranges::max_element(cloud_.weights) - cloud_.weights.begin()];
       for (double& value : values) value -= period * std::rint((value - centre) / period);
     }
-    const double mean = all.sensor_means(row, j) = weighted_mean(values, cloud_.weights);
-    for (double& value : values) value = (value - mean) * (value - mean);
-    all.sensor_deviations(row, j) = std::sqrt(weighted_mean(values, cloud_.weights));
+    const auto [mean, second, fourth] = weighted_spread(values, cloud_.weights);
+    all.sensor_means(row, j) = mean;
+    all.sensor_deviations(row, j) = std::sqrt(second);
+    all.spreads(row, has_kinks_.size() + j) = std::sqrt(std::abs(fourth - second * second));
   }
 }
 

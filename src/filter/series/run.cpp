@@ -1,9 +1,9 @@
 #include "filter/series/run.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
-#include "filter/smoothing/smoothers.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 
@@ -17,15 +17,23 @@ constexpr std::size_t longest_batch = 32;
 /// A pass that took longer is kept, as another may follow it before the method is done.
 constexpr double seconds_worth_keeping = 1.0;
 
+/// The error of the log-likelihood may grow by one tolerance with each so many data.
+constexpr double data_per_tolerance = 100.0;
+
 }  // namespace
 
 SeriesRun::SeriesRun(const Series& series, FilterMethod method,
-                     std::optional<FilterOutputs> outputs)
+                     std::optional<FilterOutputs> outputs, RunRole role)
     : series_(series),
       method_(std::move(method)),
       outputs_(std::move(outputs)),
-      estimator_(series.problem, outputs_.value_or(FilterOutputs{})),
-      filtered_(estimator_.blank(series.data.times)) {}
+      role_(role),
+      estimator_(series.problem, outputs_.value_or(FilterOutputs{}), series.tolerance),
+      filtered_(estimator_.blank(series.data.times, parts())) {}
+
+EstimateParts SeriesRun::parts() const {
+  return {.margins = role_ != RunRole::answer, .density = role_ != RunRole::witness};
+}
 
 template <class Work>
 void SeriesRun::attempt(const std::string& stage, const Work& work) {
@@ -39,8 +47,8 @@ void SeriesRun::attempt(const std::string& stage, const Work& work) {
   seconds_ += watch_.seconds();
 }
 
-void SeriesRun::filter(const Checkpoint& checkpoint) {
-  attempt("", [&] { take_data(checkpoint); });
+void SeriesRun::filter(const Checkpoint& checkpoint, const Watcher& goes_on) {
+  attempt("", [&] { take_data(checkpoint, goes_on); });
   attempt("in the forecast, ", [&] { forecast(); });
 }
 
@@ -49,23 +57,32 @@ void SeriesRun::measure(std::size_t row, Estimates& all) {
   estimator_.measure(*filter_, row, all);
 }
 
-void SeriesRun::take_data(const Checkpoint& checkpoint) {
+void SeriesRun::take_data(const Checkpoint& checkpoint, const Watcher& goes_on) {
   const Observations& data = series_.data;
   filter_ = make_filter(series_.problem, method_);
+  settler_ = dynamic_cast<const Settler*>(filter_.get());
   std::optional<std::string> saved = checkpoint.find("finished");
   const bool was_finished = saved.has_value();
   if (!was_finished) saved = checkpoint.find("state");
   if (saved) {
     std::string state;
-    unpack_bytes(*saved, state, filtered_, log_likelihoods_, residuals_, flags_, seconds_);
+    // The states of versions up to 0.2 end before the spreads.
+    saved->append(pack_bytes(filtered_.spreads, filtered_.quantile_margins));
+    unpack_bytes(*saved, state, filtered_, log_likelihoods_, residuals_, flags_, seconds_,
+                 filtered_.spreads, filtered_.quantile_margins);
     filter_->load(state);
   }
   const Communicator self = Communicator::self();
   const Checkpoint::Bytes state = [&] {
     return pack_bytes(filter_->save(), filtered_, log_likelihoods_, residuals_, flags_,
-                      seconds_ + watch_.seconds());
+                      seconds_ + watch_.seconds(), filtered_.spreads, filtered_.quantile_margins);
   };
-  const std::string stage = method_name(method_) + (!outputs_ ? ", as a check" : "");
+  const std::string stage = method_name(method_) + (role_ == RunRole::answer ? "" : ", as a check");
+  const bool has_residuals =
+      method_.kind == FilterKind::grid || (outputs_ && role_ != RunRole::witness);
+  log_likelihoods_.reserve(data.size());
+  residuals_.reserve(data.size());
+  flags_.reserve(data.size());
   for (std::size_t batch = 1; flags_.size() < data.size();) {
     checkpoint.offer(self, "state", state);
     series_.progress(stage, static_cast<double>(flags_.size()) / static_cast<double>(data.size()));
@@ -75,9 +92,9 @@ void SeriesRun::take_data(const Checkpoint& checkpoint) {
       const Correction correction = filter_->correct(data[k]);
       measure(k, filtered_);
       log_likelihoods_.push_back((k > 0 ? log_likelihoods_.back() : 0.0) + correction.log_evidence);
-      residuals_.push_back(!outputs_ && method_.kind != FilterKind::grid ? 0.0
-                                                                         : filter_->residual());
+      residuals_.push_back(has_residuals ? filter_->residual() : 0.0);
       flags_.push_back(correction.flags);
+      if (goes_on && !goes_on(*this)) throw NumericalError("it was given up");
     }
     batch = watch.seconds() < batch_seconds ? std::min(2 * batch, longest_batch) : 1;
   }
@@ -92,7 +109,7 @@ void SeriesRun::forecast() {
   const double last = series_.data.size() > 0 ? series_.data.times.back() : times.front();
   // An output time that misses the last datum's by rounding is no forecast.
   const double first = last + 1e-12 * (times.back() - times.front());
-  forecast_ = estimator_.blank({std::ranges::upper_bound(times, first), times.end()});
+  forecast_ = estimator_.blank({std::ranges::upper_bound(times, first), times.end()}, parts());
   const std::vector<double> nothing(series_.problem.observation.channels(),
                                     std::numeric_limits<double>::quiet_NaN());
   for (const double t : forecast_.times) {
@@ -103,31 +120,39 @@ void SeriesRun::forecast() {
   }
 }
 
-void SeriesRun::smooth() {
+void SeriesRun::draft_smoothing() {
   attempt("in smoothing, ", [&] {
-    const Observations& data = series_.data;
-    Estimates smoothed = estimator_.blank(data.times);
-    const std::string stage = method_name(method_) + ", smoothing";
-    double done = 0.0;
-    smooth_series(series_.problem, data, *filter_, [&](std::size_t k, const Posterior& posterior) {
-      estimator_.measure(posterior, k, smoothed);
-      series_.progress(stage, ++done / static_cast<double>(data.size()));
-    });
-    smoothed_ = std::move(smoothed);
+    if (!smoothing_) smoothing_.emplace(series_, method_, *filter_, estimator_, filtered_, parts());
+    smoothing_->draft();
   });
+}
+
+std::vector<double> SeriesRun::smoothed_errors(SeriesRun& judge, double factor) {
+  if (!outputs_ || !outputs_->smooth) return {};
+  draft_smoothing();
+  if (!failure_.empty()) return {};
+  if (smoothing_->knows_whole_error()) return smoothing_->errors();
+  judge.draft_smoothing();
+  if (!judge.failure_.empty()) return {};
+  return series_.distance.rows(*smoothing_->estimates(), *judge.smoothing_->estimates(), factor);
+}
+
+std::vector<double> SeriesRun::smooth() {
+  draft_smoothing();
+  attempt("in smoothing, ", [&] { smoothing_->finish(); });
+  return failure_.empty() ? smoothing_->errors() : std::vector<double>{};
+}
+
+double SeriesRun::distance(const SeriesRun& judge, std::size_t row) const {
+  const std::size_t data = series_.data.size();
+  if (row >= data) return series_.distance(forecast_, judge.forecast_, row - data);
+  return std::max(series_.distance(filtered_, judge.filtered_, row),
+                  std::abs(log_likelihoods_[row] - judge.log_likelihoods_[row]) /
+                      (1.0 + static_cast<double>(row) / data_per_tolerance));
 }
 
 double SeriesRun::time(std::size_t row) const {
   return row < flags_.size() ? filtered_.times[row] : forecast_.times[row - flags_.size()];
-}
-
-std::span<const double> SeriesRun::mean(std::size_t row) const {
-  return row < flags_.size() ? filtered_.means.row(row) : forecast_.means.row(row - flags_.size());
-}
-
-std::span<const double> SeriesRun::covariance(std::size_t row) const {
-  return row < flags_.size() ? filtered_.covariances.row(row)
-                             : forecast_.covariances.row(row - flags_.size());
 }
 
 std::int64_t& SeriesRun::flags(std::size_t row) {
@@ -156,7 +181,10 @@ FilteredSeries SeriesRun::result() const {
   }
   result.record.datasets.push_back({"log_likelihood", {{"time", done}}, log_likelihoods_});
   result.record.datasets.push_back({"flags", {{"time", done}}, flags_});
-  if (smoothed_) result.record.groups.push_back(estimator_.record("smoothed", *smoothed_, done));
+  if (smoothing_ && failure_.empty()) {
+    result.record.groups.push_back(
+        estimator_.record("smoothed", smoothing_->estimates().value(), done));
+  }
   if (const std::size_t rows = forecast_flags_.size(); rows > 0) {
     result.forecast = estimator_.record(name, forecast_, rows);
     result.forecast.datasets.push_back({"flags", {{"time", rows}}, forecast_flags_});

@@ -9,8 +9,7 @@
 
 #include "filter/series/checking.hpp"
 #include "filter/traits.hpp"
-#include "fisherflow/core/bytes.hpp"
-#include "fisherflow/core/task_pool.hpp"
+
 #include "fisherflow/filter/predictor.hpp"
 #include "fisherflow/model/likelihood.hpp"
 
@@ -43,24 +42,28 @@ double largest_of(const std::vector<double>& values) {
 }
 
 /// Flags the rows that miss the tolerance.
-/// @return why the run cannot be said to meet it; empty if it can
+/// @return a description of the worst; empty if there is none
+std::string flag_misses(const std::vector<double>& errors, double tolerance, SeriesRun& run) {
+  for (std::size_t row = 0; row < std::min(run.rows(), errors.size()); ++row) {
+    if (errors[row] > tolerance) run.flags(row) |= bit(FilterFlag::coarse);
+  }
+  const auto worst = std::ranges::max_element(errors);
+  if (worst == errors.end() || *worst <= tolerance) return {};
+  return fmt::format("its error reaches {:.2g} at t = {:g}, and filter.tolerance is {:g}", *worst,
+                     run.time(worst - errors.begin()), tolerance);
+}
+
+/// @return why the run cannot be said to meet the tolerance; empty if it can
 std::string apply_verdict(const AccuracyVerdict& verdict, double tolerance, SeriesRun& run) {
-  for (std::size_t row = 0; row < run.rows(); ++row) {
-    // The grid's flags mark errors far below a tolerance that it has met.
-    if (verdict.is_met && run.method().kind == FilterKind::grid) run.flags(row) = 0;
-    if (row < verdict.errors.size() && verdict.errors[row] > tolerance) {
-      run.flags(row) |= bit(FilterFlag::coarse);
-    }
+  // The grid's flags mark errors far below a tolerance that it has met.
+  if (verdict.is_met && run.method().kind == FilterKind::grid) {
+    for (std::size_t row = 0; row < run.rows(); ++row) run.flags(row) = 0;
   }
+  const std::string miss = flag_misses(verdict.errors, tolerance, run);
   if (verdict.is_met) return {};
-  const auto worst = std::ranges::max_element(verdict.errors);
-  if (worst == verdict.errors.end() || *worst <= tolerance) {
-    return "no other filter could confirm its accuracy";
-  }
-  return fmt::format(
-      "judged by {}, its error reaches {:.2g} at t = {:g}, and filter.tolerance is {:g}{}",
-      verdict.judge, *worst, run.time(worst - verdict.errors.begin()), tolerance,
-      verdict.judge == "grid" ? "; use the grid filter" : "");
+  if (miss.empty()) return "no other filter could confirm its accuracy";
+  return fmt::format("judged by {}, {}{}", verdict.judge, miss,
+                     verdict.judge == "grid" ? "; use the grid filter" : "");
 }
 
 /// Adds what the run's method has beside the estimates.
@@ -101,51 +104,28 @@ void complete(FilteredSeries& result, const Series& series, const SeriesRun& run
   record.attributes.push_back({"predictor", predictor_name(chosen_predictor(problem, method))});
 }
 
-/// The run that answers for a method.
-struct CheckedRun {
-  std::shared_ptr<SeriesRun> run;
-  std::optional<AccuracyVerdict> verdict{};  ///< Unset if there is no check.
-  double other_seconds = 0.0;                ///< Of all the other runs.
-};
-
-CheckedRun checked_run(const Series& series, const FilterMethod& method,
-                       const FilterOutputs& outputs, const Checkpoint& checkpoint) {
-  auto run = std::make_shared<SeriesRun>(series, method, outputs);
-  // Each kind of filter saves its state in its own form.
-  run->filter(reduces_to_kalman(series.problem, method) ? checkpoint.within("kalman") : checkpoint);
-  const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
-  if (witnesses.empty()) return {run};
-
-  AccuracyVerdict verdict = check_member(series, *run, checkpoint.within("check"));
-  double seconds = verdict.seconds;
-  if (verdict.substitute) {
-    seconds += run->seconds();
-    run = verdict.substitute_run;
-  }
-  if (!run) {
-    run = std::make_shared<SeriesRun>(series, witnesses[verdict.substitute.value()], outputs);
-    run->filter(checkpoint.within("substitute"));
-  }
-  return {run, std::move(verdict), seconds};
-}
-
 }  // namespace
 
 FilteredSeries filter_series(const FilterProblem& problem, const FilterMethod& method,
                              const Observations& data, const FilterOutputs& outputs,
                              const Progress& progress, const Checkpoint& checkpoint) {
   const FilterProblem conditioned = condition_on(problem, data);
-  const Series series{conditioned, data, progress};
+  const double tolerance = method.check.tolerance;
+  const Series series{conditioned, data, progress, tolerance};
   auto [run, verdict, other_seconds] = checked_run(series, method, outputs, checkpoint);
-  const std::string shortfall =
-      verdict ? apply_verdict(*verdict, method.check.tolerance, *run) : "";
-  if (outputs.smooth) run->smooth();
+  std::string shortfall = verdict ? apply_verdict(*verdict, tolerance, *run) : "";
+  if (outputs.smooth) {
+    const std::vector<double> errors = run->smooth();
+    const std::string miss = flag_misses(errors, tolerance, *run);
+    if (shortfall.empty() && !miss.empty()) shortfall = "in smoothing, " + miss;
+    if (verdict) take_larger(verdict->errors, errors);
+  }
 
   FilteredSeries result = run->result();
   result.report.compute_seconds = run->seconds() + other_seconds;
   if (result.report.failure.empty() && method.check.is_binding) result.report.failure = shortfall;
   complete(result, series, *run, verdict);
-  if (verdict) result.record.attributes.push_back({"tolerance", method.check.tolerance});
+  if (verdict) result.record.attributes.push_back({"tolerance", tolerance});
   return result;
 }
 
@@ -153,19 +133,8 @@ FilterMethod answering_method(const Communicator& comm, const FilterProblem& pro
                               const FilterMethod& method, const Observations& data,
                               const Progress& progress, const Checkpoint& checkpoint) {
   const FilterProblem conditioned = condition_on(problem, data);
-  const Series series{conditioned, data, progress};
-  const std::vector<FilterMethod> witnesses = witnesses_of(series, method);
-  if (witnesses.empty() || method.check.substitutes == Substitutes::none) return method;
-  const auto check = [&](std::size_t /*task*/) {
-    SeriesRun member(series, method, {});
-    member.filter(checkpoint.within("member"));
-    const AccuracyVerdict verdict = check_member(series, member, checkpoint.within("check"));
-    return pack_bytes(verdict.substitute.value_or(witnesses.size()));
-  };
-  std::size_t number = 0;
-  unpack_bytes(share_tasks(comm, std::vector{1.0}, check, checkpoint.within("verdict")).front(),
-               number);
-  return number < witnesses.size() ? witnesses[number] : method;
+  return checked_method(comm, {conditioned, data, progress, method.check.tolerance}, method,
+                        checkpoint);
 }
 
 }  // namespace fisherflow

@@ -79,7 +79,7 @@ std::vector<double> with_long_tails(const Filter& filter, std::span<const Range>
 
 class DensitySmoother final : public Posterior {
  public:
-  DensitySmoother(const FilterProblem& problem, const Filter& filter)
+  DensitySmoother(const FilterProblem& problem, const Filter& filter, int effort)
       : model_(problem.signal.model),
         d_(model_.dimension()),
         filter_(filter),
@@ -90,7 +90,9 @@ class DensitySmoother final : public Posterior {
         drift_(model_.drift),
         diffusion_(entries_of({model_.diffusion})),
         noise_(noise_rule(model_.noise[0].size(), stepper_.channels())),
-        widening_(stepper_.channels() <= 2 ? 0.25 : 0.15) {}
+        widening_(stepper_.channels() <= 2 ? 0.25 : 0.15),
+        cell_share_(std::pow(d_ <= 2 ? 0.7 : 0.8, effort)),
+        step_share_(std::pow(0.5, effort)) {}
 
   /// Starts from the filter's present posterior, with no later data.
   void start(double t) {
@@ -102,7 +104,8 @@ class DensitySmoother final : public Posterior {
     information_.assign(d_, std::exp(2.0 * entropy_gap(cloud)));
     spread_ = 0.0;
     for (int round = 0; round < 3; ++round) {
-      table_ = NodeTable(model_.domain, cloud.points, cloud.weights, Matrix(d_, d_), information_);
+      table_ = NodeTable(model_.domain, cloud.points, cloud.weights, Matrix(d_, d_), information_,
+                         cell_share_);
       weigh();
     }
   }
@@ -144,7 +147,8 @@ class DensitySmoother final : public Posterior {
     const double pace = pace_.rate(inside, timeline_.next(stop, gap_end) - stop, typical);
     const double rate =
         std::max(blurring / widening_, pace * std::max(slack / paces.at(d_ - 1), 3.0));
-    const double steps = std::ceil(left * rate);
+    const double steps = std::ceil(
+        std::max(left * rate, left / (timeline_.next(stop, gap_end) - stop)) / step_share_ - 1e-6);
     const double next = steps > 1.0 ? time_ - left / steps : stop;
     if (!(next < time_))
       throw NumericalError(fmt::format("the steps shrink to nothing at t = {:g}", time_));
@@ -162,7 +166,7 @@ class DensitySmoother final : public Posterior {
     }
     Matrix spread = diffusion_at(step.middle);
     for (double& entry : spread.values()) entry *= step.length;
-    NodeTable earlier(model_.domain, origins, weights_, spread, information_);
+    NodeTable earlier(model_.domain, origins, weights_, spread, information_, cell_share_);
     average(step, earlier);
     table_ = std::move(earlier);
     time_ = t;
@@ -179,6 +183,8 @@ class DensitySmoother final : public Posterior {
     table_.add_interpolated(points, logs);
     return logs;
   }
+
+  [[nodiscard]] std::span<const Range> domain() const override { return model_.domain; }
 
  private:
   [[nodiscard]] Matrix folded(Matrix points) const {
@@ -239,12 +245,10 @@ class DensitySmoother final : public Posterior {
   void weigh() {
     logs_ = filter_logs(folded(table_.nodes()));
     std::ranges::transform(logs_, table_.values, logs_.begin(), std::plus());
-    weights_.assign(logs_.size(), table_.cell_volume());
+    weights_ = table_.volumes();
     std::vector<double> scratch = logs_;
     const double log_mass = reweigh(scratch, weights_);
-    if (!std::isfinite(log_mass)) {
-      throw NumericalError(fmt::format("the later data contradict the filter at t = {:g}", time_));
-    }
+    if (!std::isfinite(log_mass)) reject_later_data(time_);
     for (double& value : table_.values) value -= log_mass;
     for (double& value : logs_) value -= log_mass;
     information_ = table_.information(weights_);
@@ -281,7 +285,9 @@ class DensitySmoother final : public Posterior {
   Program drift_;
   Program diffusion_;
   Rule noise_;
-  double widening_;  ///< The most variance that a step may add, over that of q's finest detail.
+  double widening_;    ///< The most variance that a step may add, over that of q's finest detail.
+  double cell_share_;  ///< Of the usual size.
+  double step_share_;
 
   double time_ = 0.0;
   double spread_ = 0.0;          ///< The standard deviation of log b under q.
@@ -317,10 +323,10 @@ void cross_gap(DensitySmoother& smoother, Filter& filter, double t) {
 }  // namespace
 
 void smooth_densities(const FilterProblem& problem, const Observations& data, Filter& filter,
-                      const SmoothedVisitor& visit) {
+                      int effort, const SmoothedVisitor& visit) {
   const Model& model = problem.signal.model;
   FilterHistory history(filter, data);
-  DensitySmoother smoother(problem, filter);
+  DensitySmoother smoother(problem, filter, effort);
   for (std::size_t end = data.size(); end > 0;) {
     const double t = data.times[end - 1];
     const bool is_last = end == data.size();

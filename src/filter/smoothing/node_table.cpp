@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+
 #include <cmath>
 #include <xsimd/xsimd.hpp>
 
@@ -106,13 +107,10 @@ void interpolate_on(std::span<const Rule> axes, const Matrix& z, const double* v
 
 /// A bounded state keeps an axis of its own, so that its nodes can end on the bounds.
 Whitening frame_of(std::span<const Range> domain, Moments moments, const Matrix& blur) {
-  const auto is_bounded = [&](std::size_t i) {
-    return std::isfinite(domain[i].lower.at) || std::isfinite(domain[i].upper.at);
-  };
   for (std::size_t i = 0; i < domain.size(); ++i) {
     for (std::size_t j = 0; j < domain.size(); ++j) {
       double& entry = moments.covariance(i, j);
-      entry = i != j && (is_bounded(i) || is_bounded(j)) ? 0.0 : entry + blur(i, j);
+      entry = i != j && (is_bounded(domain[i]) || is_bounded(domain[j])) ? 0.0 : entry + blur(i, j);
     }
   }
   return {moments.mean, covariance_root(moments.covariance)};
@@ -148,7 +146,7 @@ std::vector<double> Whitening::variances(const Matrix& covariance) const {
 }
 
 NodeTable::NodeTable(std::span<const Range> domain, Matrix points, std::span<const double> weights,
-                     const Matrix& blur, std::span<const double> information)
+                     const Matrix& blur, std::span<const double> information, double cell_share)
     : domain_(domain) {
   const std::size_t d = domain.size();
   const Effort& effort = efforts.at(d - 1);
@@ -169,11 +167,12 @@ NodeTable::NodeTable(std::span<const Range> domain, Matrix points, std::span<con
       lower = std::min(lower, points(i, k));
       upper = std::max(upper, points(i, k));
     }
-    const double cell = effort.cell / std::sqrt(std::max(information[i], 1.0));
+    const double cell = cell_share * effort.cell / std::sqrt(std::max(information[i], 1.0));
     const auto widened = [&](double end) {
       return std::sqrt(end * end + 2.0 * effort.depth * variances[i]) + 1.5 * cell;
     };
-    axes_.push_back(lay_axis(i, -widened(lower), widened(upper), cell));
+    axes_.push_back(lay_axis(i, -widened(lower), widened(upper), cell,
+                             std::ceil(effort.most_nodes / cell_share)));
   }
   const Matrix z = tensor_product(axes_).nodes;
   nodes_ = Matrix(d, z.columns());
@@ -186,7 +185,8 @@ NodeTable::NodeTable(std::span<const Range> domain, Matrix points, std::span<con
   values.assign(z.columns(), 0.0);
 }
 
-Rule NodeTable::lay_axis(std::size_t state, double lower, double upper, double cell) const {
+Rule NodeTable::lay_axis(std::size_t state, double lower, double upper, double cell,
+                         double most_nodes) const {
   const Range& range = domain_[state];
   const double scale = frame_.root(state, state);
   const double bottom = (range.lower.at - frame_.centre[state]) / scale;
@@ -194,8 +194,7 @@ Rule NodeTable::lay_axis(std::size_t state, double lower, double upper, double c
   lower = std::max(lower, range.is_periodic() ? 0.5 * (bottom - top) : bottom);
   upper = std::min(upper, range.is_periodic() ? 0.5 * (top - bottom) : top);
   if (!(scale > 0.0 && upper > lower)) throw NumericalError("the density has no width");
-  const double count =
-      std::clamp(std::ceil((upper - lower) / cell), 8.0, efforts.at(domain_.size() - 1).most_nodes);
+  const double count = std::clamp(std::ceil((upper - lower) / cell), 8.0, most_nodes);
   cell = (upper - lower) / count;
   // A periodic state jumps at its seam, which should therefore lie between two cells.
   if (range.is_periodic())
@@ -204,10 +203,20 @@ Rule NodeTable::lay_axis(std::size_t state, double lower, double upper, double c
                      static_cast<std::size_t>(count));
 }
 
-double NodeTable::cell_volume() const {
-  double volume = 1.0;
-  for (std::size_t i = 0; i < axes_.size(); ++i) volume *= frame_.root(i, i) * axes_[i].weights[0];
-  return volume;
+std::vector<double> NodeTable::volumes() const {
+  std::vector<double> volumes{1.0};
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    const double scale = frame_.root(i, i);
+    std::vector<double> own = axes_[i].weights;
+    correct_ends(domain_[i], frame_.centre[i], scale, axes_[i].nodes.row(0), own);
+    std::vector<double> product;
+    product.reserve(volumes.size() * own.size());
+    for (const double volume : volumes) {
+      for (const double weight : own) product.push_back(volume * scale * weight);
+    }
+    volumes = std::move(product);
+  }
+  return volumes;
 }
 
 /// It is 4 times the integral of (d sqrt(p) / dz)^2.

@@ -30,15 +30,18 @@ class NodeTable {
   ///
   /// @param blur         the covariance of that Gaussian
   /// @param information  Fisher's, of the cloud's density along each z
+  /// @param cell_share   of the usual size
   /// @throws NumericalError if the cloud has no width.
   NodeTable(std::span<const Range> domain, Matrix points, std::span<const double> weights,
-            const Matrix& blur, std::span<const double> information);
+            const Matrix& blur, std::span<const double> information, double cell_share);
 
   [[nodiscard]] const Whitening& frame() const { return frame_; }
 
   /// Periodic states are not wrapped.
   [[nodiscard]] const Matrix& nodes() const { return nodes_; }
-  [[nodiscard]] double cell_volume() const;
+
+  /// The weights of the nodes in an integral of a density, which may have a power law at a bound.
+  [[nodiscard]] std::vector<double> volumes() const;
 
   /// Of the density that has these weights on the nodes, along each z.
   [[nodiscard]] std::vector<double> information(std::span<const double> weights) const;
@@ -50,7 +53,8 @@ class NodeTable {
 
  private:
   /// Equal cells from `lower` to `upper` in z, within the domain.
-  [[nodiscard]] Rule lay_axis(std::size_t state, double lower, double upper, double cell) const;
+  [[nodiscard]] Rule lay_axis(std::size_t state, double lower, double upper, double cell,
+                              double most_nodes) const;
 
   std::span<const Range> domain_;
   Whitening frame_;

@@ -136,15 +136,19 @@ void FilterHistory::go_to(std::size_t k) {
   filter_.load(states_[k % length_]);
 }
 
+bool smooths_densities(const Filter& filter) {
+  return dynamic_cast<const GaussianPredictor*>(&filter) == nullptr &&
+         dynamic_cast<const Lineage*>(&filter) == nullptr;
+}
+
 void smooth_series(const FilterProblem& problem, const Observations& data, Filter& filter,
-                   const SmoothedVisitor& visit) {
+                   int effort, const SmoothedVisitor& visit) {
   if (auto* predictor = dynamic_cast<GaussianPredictor*>(&filter)) {
     smooth_gaussians(problem.signal.model, data, filter, *predictor, visit);
   } else if (const auto* lineage = dynamic_cast<const Lineage*>(&filter)) {
     smooth_particles(data, filter, *lineage, visit);
   } else {
-    if (auto* follower = dynamic_cast<TailFollower*>(&filter)) follower->keep_most_care();
-    smooth_densities(problem, data, filter, visit);
+    smooth_densities(problem, data, filter, effort, visit);
   }
 }
 

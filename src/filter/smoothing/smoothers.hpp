@@ -13,9 +13,13 @@ namespace fisherflow {
 using SmoothedVisitor = std::function<void(std::size_t k, const Posterior& posterior)>;
 
 /// Runs the filter again, with the smoother that suits it, and visits each datum once.
+/// @param effort  of a smoother of densities: 0 is usual, and each step up about halves its error
 /// @throws NumericalError
 void smooth_series(const FilterProblem& problem, const Observations& data, Filter& filter,
-                   const SmoothedVisitor& visit);
+                   int effort, const SmoothedVisitor& visit);
+
+/// Whether that smoother is `smooth_densities`.
+[[nodiscard]] bool smooths_densities(const Filter& filter);
 
 /// Puts a filter back to where it stood after any datum. It keeps about twice the root of the
 /// number of data as states, and is fast if they are asked for in decreasing order.
@@ -39,6 +43,6 @@ class FilterHistory {
 
 /// For any filter that has a density. See docs/filter.md.
 void smooth_densities(const FilterProblem& problem, const Observations& data, Filter& filter,
-                      const SmoothedVisitor& visit);
+                      int effort, const SmoothedVisitor& visit);
 
 }  // namespace fisherflow

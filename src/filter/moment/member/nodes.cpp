@@ -42,9 +42,10 @@ void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std
 
 }  // namespace
 
-double NodeSet::z_at(double cells) const {
+Lanes NodeSet::z_at(const Lanes& cells) const {
   const double stretch = stretch_of(1);
-  const double growth = std::exp((cells - 0.5 * static_cast<double>(count)) * spacing / stretch);
+  const Lanes growth =
+      bounded_exp((cells - 0.5 * static_cast<double>(count)) * (spacing / stretch));
   return 0.5 * stretch * (growth - 1.0 / growth);
 }
 

@@ -30,7 +30,7 @@ struct NodeSet {
   std::vector<std::vector<NodeRun>> runs;
 
   /// With one state: the z that lies so many cells from the lower end.
-  [[nodiscard]] double z_at(double cells) const;
+  [[nodiscard]] Lanes z_at(const Lanes& cells) const;
 };
 
 /// Ever finer sets of nodes, each built when first asked for.

@@ -1,0 +1,97 @@
+#include "filter/series/smoothing.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "filter/smoothing/line_smoother.hpp"
+#include "filter/smoothing/smoothable.hpp"
+#include "filter/smoothing/smoothers.hpp"
+
+namespace fisherflow {
+namespace {
+
+constexpr int draft_effort = -1;
+
+/// By the number of states. Each step costs three to five times the last.
+constexpr std::array<int, max_filter_dimension> most_effort{5, 2, 1, 1};
+
+/// Progress reads the clock, so it is told of every so many data of a long series.
+constexpr std::size_t data_per_report = 16;
+
+}  // namespace
+
+SeriesSmoothing::SeriesSmoothing(const Series& series, const FilterMethod& method, Filter& filter,
+                                 Estimator& estimator, const Estimates& filtered,
+                                 EstimateParts parts)
+    : series_(series),
+      method_(method),
+      filter_(filter),
+      estimator_(estimator),
+      filtered_(filtered),
+      parts_(parts),
+      stage_(method_name(method) + ", smoothing") {
+  if (auto* follower = dynamic_cast<TailFollower*>(&filter)) follower->keep_most_care();
+}
+
+void SeriesSmoothing::report(std::size_t done) const {
+  const std::size_t count = series_.data.size();
+  if (count > data_per_report * data_per_report && done % data_per_report != 0) return;
+  series_.progress(stage_, static_cast<double>(done) / static_cast<double>(count));
+}
+
+bool SeriesSmoothing::try_line() {
+  const bool is_grid = method_.kind == FilterKind::grid;
+  const bool is_judged = !is_grid && std::isfinite(series_.tolerance);
+  Estimates own = estimator_.blank(series_.data.times, parts_);
+  Estimates judge = estimator_.blank(is_judged ? series_.data.times : std::vector<double>{},
+                                     {.margins = true, .density = false});
+  const auto visit = [&](std::size_t k, const Posterior& smoothed, const Posterior& exact) {
+    estimator_.measure(smoothed, k, own);
+    if (is_judged) estimator_.measure(exact, k, judge);
+    report(k);
+  };
+  if (!smooth_on_line(series_.problem, series_.data, filtered_.means.values(),
+                      filtered_.covariances.values(), series_.tolerance, filter_, is_grid, visit)) {
+    return false;
+  }
+  if (is_judged) errors_ = series_.distance.rows(own, judge, 1.0);
+  estimates_ = std::move(own);
+  knows_whole_error_ = true;
+  return true;
+}
+
+Estimates SeriesSmoothing::smoothed(int effort) {
+  EstimateParts parts = parts_;
+  parts.margins |= smooths_densities(filter_) && std::isfinite(series_.tolerance);
+  Estimates all = estimator_.blank(series_.data.times, parts);
+  std::size_t done = 0;
+  smooth_series(series_.problem, series_.data, filter_, effort,
+                [&](std::size_t k, const Posterior& posterior) {
+                  estimator_.measure(posterior, k, all);
+                  report(++done);
+                });
+  return all;
+}
+
+void SeriesSmoothing::draft() {
+  if (estimates_) return;
+  is_final_ = true;
+  if (smooths_densities(filter_) && try_line()) return;
+  is_final_ = !smooths_densities(filter_) || std::isinf(series_.tolerance);
+  estimates_ = smoothed(is_final_ ? 0 : draft_effort);
+}
+
+void SeriesSmoothing::finish() {
+  draft();
+  for (int effort = draft_effort + 1; !is_final_; ++effort) {
+    Estimates finer = smoothed(effort);
+    errors_ = series_.distance.rows(estimates_.value(), finer, error_per_distance);
+    estimates_ = std::move(finer);
+    is_final_ =
+        effort == most_effort.at(series_.problem.signal.model.dimension() - 1) ||
+        std::ranges::all_of(errors_, [&](double error) { return error <= series_.tolerance; });
+  }
+}
+
+}  // namespace fisherflow

@@ -1,0 +1,93 @@
+#include "filter/series/witnesses.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "filter/bounded/filter.hpp"
+#include "filter/traits.hpp"
+#include "fisherflow/filter/moment_filter.hpp"
+#include "fisherflow/filter/predictor.hpp"
+
+namespace fisherflow {
+namespace {
+
+/// The grid's tolerance is this share of ours, by the number of states. It goes back with more care
+/// at ten times its own.
+constexpr std::array grid_share{1e-3, 1e-2, 1e-2};
+
+/// The first particle filter has a standard error of a tenth of the tolerance, were its particles
+/// independent, and each later one has half that of the last. The limits keep a hopeless case to
+/// minutes.
+constexpr double first_particles = 100.0;
+constexpr double most_particles = 4.1e6;
+constexpr double most_particle_steps = 1e9;
+constexpr int most_particle_filters = 4;
+
+void add_members(const FilterProblem& problem, const FilterMethod& method,
+                 std::vector<FilterMethod>& witnesses) {
+  if (chosen_predictor(problem, method) != PredictorKind::moments) return;
+  // With one state a higher degree costs little; with more, the lower one is worth a try. In four
+  // states, degree 8 costs more than a million particles.
+  const std::size_t states = problem.signal.model.dimension();
+  const std::size_t own = method.family.degree;
+  const std::size_t stride = states == 1 ? 4 : 2;
+  std::vector<std::size_t> degrees{own + stride};
+  if (method.check.substitutes != Substitutes::none) degrees.push_back(own + 2 * stride);
+  if (states > 1) degrees.insert(degrees.begin(), own - 2);
+  for (const std::size_t degree : degrees) {
+    // Two members with the same substeps would share an error, and not see it.
+    const double strides =
+        (static_cast<double>(degree) - static_cast<double>(own)) / static_cast<double>(stride);
+    const FilterMethod member{
+        .family = {.degree = degree},
+        .predictor = PredictorKind::moments,
+        .step_tolerance = moment_step_tolerance(own) * std::pow(0.25, strides)};
+    if (states == max_filter_dimension && degree > 6) continue;
+    if (matches_on_mesh(problem, member) || !moment_filter_obstacle(problem, member))
+      witnesses.push_back(member);
+  }
+}
+
+void add_particles(const Series& series, double tolerance, std::vector<FilterMethod>& witnesses) {
+  const double most =
+      std::min(most_particles, most_particle_steps / static_cast<double>(series.data.size() + 1));
+  double count = std::round(std::min(first_particles / (tolerance * tolerance), most / 4.0));
+  count = std::max(count, 1000.0);
+  for (int k = 1; k <= most_particle_filters && count <= most + 4.0; ++k, count *= 4.0) {
+    witnesses.push_back({.kind = FilterKind::particle,
+                         .particles = static_cast<std::size_t>(count),
+                         .seed = static_cast<std::uint64_t>(k)});
+  }
+}
+
+}  // namespace
+
+std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod& method) {
+  const FilterProblem& problem = series.problem;
+  const double tolerance = method.check.tolerance;
+  const bool may_substitute = method.check.substitutes != Substitutes::none;
+  std::vector<FilterMethod> witnesses;
+  if (method.kind != FilterKind::projection || std::isinf(tolerance) ||
+      !method.family.theta.empty() || !method.family.eta.empty() ||
+      (method.family.kind == FamilyKind::tamed && stays_gaussian(problem))) {
+    return witnesses;
+  }
+
+  const std::size_t states = problem.signal.model.dimension();
+  const auto add_grid = [&] {
+    witnesses.push_back(
+        {.kind = FilterKind::grid, .tolerance = grid_share.at(states - 1) * tolerance});
+  };
+  // A member on a mesh costs as much as the grid, which needs no other filter to confirm it.
+  const bool grid_leads = matches_on_mesh(problem, method);
+  if (grid_leads) add_grid();
+  add_members(problem, method, witnesses);
+  if (!witnesses.empty() && !may_substitute) return witnesses;
+  if (!grid_leads && states < max_grid_filter_dimension) add_grid();
+  if (may_substitute) add_particles(series, tolerance, witnesses);
+  if (may_substitute && states == max_grid_filter_dimension) add_grid();
+  return witnesses;
+}
+
+}  // namespace fisherflow
