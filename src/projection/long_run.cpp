@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "family/affine_frame.hpp"
 #include "fisherflow/formula/program.hpp"
-#include "fisherflow/numerics/cvode.hpp"
+#include "fisherflow/model/attractors.hpp"
 #include "projection/guards.hpp"
 
 namespace fisherflow {
@@ -22,59 +21,16 @@ constexpr double safe_mixings = 1e5;
 
 constexpr double least_survivors = 1e-12;
 
-bool is_inside(const Model& model, std::span<const double> x) {
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    const Range& range = model.domain[i];
-    if (!range.is_periodic() && !(x[i] > range.lower.at && x[i] < range.upper.at)) return false;
-  }
-  return true;
-}
-
-/// Where the drift alone, as it is at the state's time, brings `from` to rest. Unset if it does
-/// not, or if `from` was at rest already.
-std::optional<Point> resting_place(const Model& model, const Program& drift, const FlowState& state,
-                                   const Point& from, const VectorXd& widths) {
-  const OdeSystem system{
-      .rate = [&](double /*t*/, std::span<const double> x, std::span<double> rate) {
-        std::ranges::copy(drift.at(state.time, x), rate.begin());
-        return is_inside(model, x);
-      }};
-  try {
-    OdeSolver solver(system, 0.0, from,
-                     {.relative_tolerance = 1e-6,
-                      .absolute_tolerance = to_vector(1e-3 * widths),
-                      .max_evaluations = 1000});
-    solver.advance_to(0.5 * safe_mixings * state.mixing_time);
-    const VectorXd halfway = as_vector(solver.state());
-    solver.advance_to(safe_mixings * state.mixing_time);
-    const VectorXd end = as_vector(solver.state());
-    const auto distance = [&](const VectorXd& other) {
-      return (end - other).cwiseQuotient(widths).norm();
-    };
-    if (distance(halfway) < 0.1 && distance(as_vector(from)) > 0.1) return to_vector(end);
-  } catch (const NumericalError&) {
-    return std::nullopt;  // It leaves the domain, or goes round for ever.
-  }
-  return std::nullopt;
-}
-
-/// The wells of the drift that the density is cut off from, sought along each axis from its mean.
+/// A point of each well or cycle of the drift that the density is cut off from.
 std::vector<Point> cut_off_wells(const Model& model, const FlowState& state) {
   constexpr double empty = -18.0;  // The log of a density that is not seen, in units of its widths.
   const Moments moments = moments_of(state.density->quadrature());
   const VectorXd widths = as_matrix(moments.covariance).diagonal().cwiseSqrt();
   const double least = empty + std::log(state.density->mass()) - widths.array().log().sum();
-  const Program drift(model.drift);
   std::vector<Point> wells;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    for (const double deviations : {-300.0, -70.0, -25.0, -8.0, 8.0, 25.0, 70.0, 300.0}) {
-      Point from = moments.mean;
-      from[i] += deviations * widths[i];
-      if (!is_inside(model, from)) continue;
-      if (const auto well = resting_place(model, drift, state, from, widths))
-        wells.push_back(*well);
-    }
-  }
+  for (const Attractor& attractor : find_attractors(
+           model, {state.time, moments.mean, to_vector(widths), safe_mixings * state.mixing_time}))
+    wells.push_back(attractor.point);
   const auto is_seen = [&](const MatrixXd& points) {
     return std::ranges::min(state.density->log_density(to_matrix(points))) >= least;
   };

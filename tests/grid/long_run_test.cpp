@@ -36,6 +36,14 @@ TEST(LongRun, SaysWhenThereIsNoLimit) {
   const GridSolution free(Communicator::self(),
                           problem_from_toml(sde("'0'", "[1]", "point = [0]", "end = inf")), {});
   EXPECT_THAT(free.failure(), testing::HasSubstr("no single limit"));
+  const GridSolution pushed(Communicator::self(),
+                            problem_from_toml(sde("'tanh(x)'", "[1]", "point = [0]", "end = inf")),
+                            {});
+  EXPECT_THAT(pushed.failure(), testing::HasSubstr("no single limit"));
+  const GridSolution track(
+      Communicator::self(),
+      problem_from_toml(sde("'y', '-y'", "[0], [1]", "point = [0, 0]", "end = inf")), {});
+  EXPECT_THAT(track.failure(), testing::HasSubstr("nothing holds x back"));
 }
 
 // The forecast of the second state never comes to rest, on a circle or against a wall.
@@ -47,6 +55,23 @@ TEST(LongRun, FindsAFarWellBesideAStateThatNeverRests) {
                      {.tolerance = 1e-2});
     EXPECT_NEAR(run.grid.reports().back().summary.moments.mean[0], 10.0, 0.2);
   }
+}
+
+// The start is a well, but nearly all the mass ends on a cycle of radius 2 around it.
+TEST(LongRun, FindsACycleAroundAWell) {
+  const std::string growth = "(1 - x^2 - y^2)*(x^2 + y^2 - 4)/2";
+  const Solved run(sde("'x*" + growth + " - y', 'y*" + growth + " + x'", "[0.3, 0], [0, 0.3]",
+                       "point = [0, 0]", "end = inf"),
+                   {.tolerance = 3e-2});
+  const Matrix& covariance = run.grid.reports().back().summary.moments.covariance;
+  EXPECT_NEAR(covariance(0, 0) + covariance(1, 1), 4.0, 0.05);
+}
+
+TEST(LongRun, FindsAWellOffTheAxes) {
+  const Solved run(sde("'-y - (x - y)^3/8', '-x + (x - y)^3/8'", "[0.3, 0], [0, 0.3]",
+                       "point = [1, -1]", "end = inf"),
+                   {.tolerance = 3e-2});
+  EXPECT_NEAR(run.grid.reports().back().summary.moments.mean[0], 0.0, 0.05);
 }
 
 TEST(LongRun, SaysWhenRoundingHidesTheWeightsOfWells) {

@@ -72,6 +72,11 @@ def test_the_last_few_survivors_do_not_fail_a_run(tmp_path):
 
 
 WELLS = 'state = ["x", "y"], drift = ["1.5 - 80*x*(x^2 - 1)", "-y"], noise = [[1.4, 0], [0, 1]]'
+GROWTH = "(1 - x^2 - y^2)*(x^2 + y^2 - 4)/2"
+RINGED = (
+    f'state = ["x", "y"], drift = ["x*{GROWTH} - y", "y*{GROWTH} + x"], '
+    "noise = [[0.15, 0], [0, 0.15]]"
+)
 
 
 @pytest.mark.parametrize(
@@ -81,8 +86,9 @@ WELLS = 'state = ["x", "y"], drift = ["1.5 - 80*x*(x^2 - 1)", "-y"], noise = [[1
         (scalar("-x + 20*sin(20*x)"), [0], "inf", "the error is unknown"),
         (scalar("1.5 - 80*x*(x^2 - 1)"), [-1], 1e9, "another well at x = 1.009"),
         (WELLS, [-1, 0], "inf", "another well at x, y = 1.009"),
+        (RINGED, [0, 0], "inf", "another well"),
     ],
-    ids=["cusp", "fine detail", "long time", "barrier in the plane"],
+    ids=["cusp", "fine detail", "long time", "barrier in the plane", "cycle"],
 )
 def test_a_miss_is_a_failure(tmp_path, model, point, end, cause):
     assert cause in projected(tmp_path, model, point, end, status=3).attrs["status"]

@@ -32,7 +32,9 @@ Limit settle_by_factors(GridSolver& solver) {
   double relaxation = 0.0;
   check(EPSGetEigenvalue(eps.get(), order[0], &leak, nullptr));
   check(EPSGetEigenvalue(eps.get(), order[1], &relaxation, nullptr));
-  return {.leak = std::abs(leak / relaxation), .relaxation = std::abs(relaxation)};
+  // A ripple that grows comes first, and then the second mode is the stationary one.
+  return {.leak = std::abs(leak / relaxation),
+          .relaxation = std::max(std::abs(leak), std::abs(relaxation))};
 }
 
 /// About the time that the slowest mode takes, if the density fills the box and has one well.

@@ -40,7 +40,8 @@ class Planner {
     bool futile = false;  ///< A moment's tail does not fall off.
   };
 
-  /// Along one state's coordinate: where the forecast puts the mass at any time, and at the start.
+  /// Along one state's coordinate: where the forecast puts the mass at any time; and at the start
+  /// or in the limit, which no barrier can cut off.
   struct Extent {
     std::array<double, 2> box{INFINITY, -INFINITY};
     std::array<double, 2> start = box;

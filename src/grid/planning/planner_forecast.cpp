@@ -140,6 +140,7 @@ Planner::Extent Planner::extent(std::size_t state, double cell, double leak) con
     cover(extent.box, below, above);
     const double reach = forgets_start ? 1.0 : deviations;
     if (seen.time <= sightings_[state].front().time) cover(extent.start, reach, reach);
+    if (std::isinf(seen.time) && model.dimension() > 1) cover(extent.start, 0.0, 0.0);
   }
   const Coordinate coordinate(model.domain[state]);
   extent.box = {within_range(coordinate, extent.box[0]), within_range(coordinate, extent.box[1])};

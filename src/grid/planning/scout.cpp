@@ -5,6 +5,7 @@
 #include <span>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/model/attractors.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/model/time_spans.hpp"
 #include "fisherflow/numerics/cvode.hpp"
@@ -191,12 +192,46 @@ class Scout {
         note_well(home, start);
       }
     }
+    if (d_ > 1) note_attractors(home);
+  }
+
+  /// The drift alone also shows cycles, on which no closure rests.
+  void note_attractors(const State& home) {
+    Moments moments{{}, Matrix(d_, d_)};
+    std::vector<double> widths;
+    for (std::size_t i = 0; i < d_; ++i) {
+      const Coordinate coordinate(model_.domain[i]);
+      const Jet x = coordinate.is_logarithmic() ? coordinate.state(home[i]) : Jet{home[i], 1.0};
+      moments.mean.push_back(x[0]);
+      moments.covariance(i, i) = x[1] * x[1] * std::abs(home[d_ + i * d_ + i]);
+      widths.push_back(std::sqrt(moments.covariance(i, i)));
+    }
+    const std::vector<double> centre = moments.mean;
+    for (const Attractor& set :
+         find_attractors(model_, {model_.start, centre, widths, std::pow(10.0, decades)})) {
+      for (std::size_t i = 0; i < d_; ++i) {
+        for (const double end : {set.lower[i], set.upper[i]}) {
+          if (model_.domain[i].is_periodic() || std::abs(end - centre[i]) < 3.0 * widths[i])
+            continue;
+          moments.mean = set.point;
+          moments.mean[i] = end;
+          note_rest(home, closure_.state_of(moments), i);
+        }
+      }
+    }
+  }
+
+  void note_rest(const State& home, const State& rest, std::size_t i) {
+    Sighting seen = closure_.sighting(problem_.times.back(), rest, i);
+    seen.previous = closure_.sighting(model_.start, home, i).centre;
+    seen_[i].push_back(seen);
   }
 
   /// The closure knows no walls, so a state that is pushed against one never rests.
-  void note_well(const State& home, State start) {
-    for (std::size_t i = 0; i < d_; ++i) start[i] = inside_walls(start[i], i);
-    const std::vector<State> states = long_run(start);
+  void note_well(const State& home, const State& start) {
+    State inside = start;
+    for (std::size_t i = 0; i < d_; ++i) inside[i] = inside_walls(start[i], i);
+    const std::vector<State> states = long_run(inside);
     if (states.size() <= 2 * decades) return;
     State rest = home;
     std::vector<std::size_t> settled;
@@ -209,10 +244,8 @@ class Scout {
     if (comes_to_rest(states)) std::ranges::copy(std::span(states.back()).subspan(d_), &rest[d_]);
     for (const std::size_t i : settled) {
       const bool is_at_wall = rest[i] != states.back()[i];
-      if (!is_at_wall && std::abs(rest[i] - home[i]) > 0.9 * std::abs(start[i] - home[i])) continue;
-      Sighting seen = closure_.sighting(problem_.times.back(), rest, i);
-      seen.previous = closure_.sighting(model_.start, home, i).centre;
-      seen_[i].push_back(seen);
+      if (is_at_wall || std::abs(rest[i] - home[i]) <= 0.9 * std::abs(start[i] - home[i]))
+        note_rest(home, rest, i);
     }
   }
 

@@ -134,17 +134,42 @@ std::vector<Mode> judged_modes(std::vector<Mode> modes, const std::vector<Mode>&
   return modes;
 }
 
-/// Rounding moves mass between wells at about 1e-17 of the fastest rate. Empty unless that rules
-/// their weights.
-std::string describe_rare_exchange(GridSolver& solver, double relaxation, double tolerance) {
-  const Generator* generator = solver.generator();
+/// Whether nothing holds a state anywhere: it is unbounded, and no coefficient depends on it.
+bool wanders(const Model& model, std::size_t state) {
+  const auto feels = [&](const Expr& formula) { return formula.depends_on(state); };
+  const auto any_feels = [&](const std::vector<Expr>& row) {
+    return std::ranges::any_of(row, feels);
+  };
+  return std::isinf(model.domain[state].lower.at) && std::isinf(model.domain[state].upper.at) &&
+         !any_feels(model.drift) && std::ranges::none_of(model.diffusion, any_feels);
+}
+
+/// Why no finer grid would find the stationary density; or empty.
+std::string find_dead_end(GridSolver& solver, double relaxation, double error, double tolerance) {
+  constexpr double rounding =
+      1e-17;  // It moves mass between wells at this share of the fastest rate.
+  constexpr std::size_t most_futile_points = 150'000;
+  const Model& model = solver.model();
+  const Layout& layout = solver.layout();
+  const std::string& place = model.sources.front().place;
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    const auto is_endless = [&](int side) { return has_endless_tail(model, layout.axis(0), side); };
+    if (!wanders(model, i) && !(model.dimension() == 1 && (is_endless(0) || is_endless(1))))
+      continue;
+    return fmt::format(
+        "{}: the model has no single limit as t goes to infinity: nothing holds {} back", place,
+        model.state[i]);
+  }
   const double radius =
-      solver.layout().comm().max(generator != nullptr ? generator->radius() : 0.0);
-  if (relaxation == 0.0 || relaxation * std::max(tolerance, 1e-8) > 1e-17 * radius) return "";
+      layout.comm().max(solver.generator() != nullptr ? solver.generator()->radius() : 0.0);
+  const bool is_hidden = relaxation * std::max(tolerance, 1e-8) < rounding * radius;
+  const bool is_swamped =
+      relaxation < 1e-8 * radius && error > 0.2 && layout.whole().size() > most_futile_points;
+  if (relaxation == 0.0 || !(is_hidden || is_swamped)) return "";
   return fmt::format(
       "{}: the model has no single limit that the grid can find to this tolerance: mass passes "
-      "between its wells at a rate of {:.1g} or less, which rounding hides; give a finite time.end",
-      solver.model().sources.front().place, relaxation);
+      "between its wells at a rate of {:.1g} or less, which {}; give a finite time.end",
+      place, relaxation, is_hidden ? "rounding hides" : "the grid's own errors swamp");
 }
 
 Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSettings& settings,
@@ -156,7 +181,6 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
     grids.fine.masses() = spread_masses(grids.fine.layout(), {0.48, 0.48, 0.48}, 9.0);
   const auto [coarse, coarse_modes] = settle_with_modes(grids.coarse, settings.modes, {accuracy});
   auto [fine, modes] = settle_with_modes(grids.fine, settings.modes, {accuracy, coarse.relaxation});
-  trial.dead_end = describe_rare_exchange(grids.fine, fine.relaxation, settings.tolerance);
   const double coarse_leak = 3.0 * coarse.leak;
   const double leak = 3.0 * fine.leak;
   // Ripples leak too, and so do nodes where the model is not valid. But only the box leaks alike
@@ -171,6 +195,8 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
     note_barriers(grids.fine, inspector.survey());
   }
   Finding finding = inspector.inspect(forever, errors);
+  trial.dead_end =
+      find_dead_end(grids.fine, fine.relaxation, finding.report.error_estimate, settings.tolerance);
   if (settings.modes > 0) {
     trial.modes = judged_modes(std::move(modes), coarse_modes, grids.fine.layout(),
                                grids.fine.masses(), settings, inspector.survey());

@@ -74,6 +74,19 @@ double mass_outside(const Model& model, const Axis& axis, int side, int node) {
   return integrate_ray(model, axis, side, axis.node(node)[0], 1.0, 1.0).outside;
 }
 
+bool has_endless_tail(const Model& model, const Axis& axis, int side) {
+  if (std::isfinite(side_of(model.domain[0], side).at)) return false;
+  const Expr x = Expr::variable(0);
+  const Expr& noise = model.diffusion[0][0];
+  const double size = std::abs(axis.node(0)[0]) + std::abs(axis.node(axis.size() - 1)[0]);
+  std::vector<double> places;
+  for (int octave = octaves / 2; octave < octaves; ++octave)
+    places.push_back(std::ldexp(side == 0 ? -size : size, octave));
+  const Program power({x * (2.0 * model.drift[0] - derivative(noise, x)) / noise});
+  return std::ranges::all_of(values_along(power, {{0.0}, 0, model.start}, places),
+                             [](double value) { return value >= -1.0; });
+}
+
 double return_probability(const Model& model, const Axis& axis, int side) {
   if (std::isfinite(Coordinate(model.domain[0]).end(side))) return 1.0;
   const auto [inside, outside] =

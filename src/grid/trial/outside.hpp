@@ -13,4 +13,7 @@ namespace fisherflow {
 /// The probability that a path from an end ever comes back to the initial mean.
 [[nodiscard]] double return_probability(const Model& model, const Axis& axis, int side);
 
+/// Whether the density without flux falls no faster than 1/x on a side, and so has no finite mass.
+[[nodiscard]] bool has_endless_tail(const Model& model, const Axis& axis, int side);
+
 }  // namespace fisherflow
