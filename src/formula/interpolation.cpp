@@ -12,24 +12,44 @@
 namespace fisherflow {
 namespace {
 
-/// The slopes at the knots `x` of the not-a-knot spline through `y`: a tridiagonal system whose
-/// inner rows make the second derivative continuous, and whose end rows do so for the third.
-std::vector<double> spline_slopes(std::span<const double> x, std::span<const double> y) {
+/// `y`, with the slopes of the not-a-knot splines down its columns below each row. They solve a
+/// tridiagonal system whose inner rows make the second derivative continuous at the knots `x`, and
+/// whose end rows do so for the third.
+Matrix with_slopes(std::span<const double> x, const Matrix& y) {
   const std::size_t n = x.size();
-  if (n == 1) return {0.0};
+  Matrix result(2 * n, y.columns());
+  for (std::size_t i = 0; i < n; ++i) std::ranges::copy(y.row(i), result.row(2 * i).begin());
+  if (n == 1) return result;
   const auto width = [&](std::size_t i) { return x[i + 1] - x[i]; };
-  const auto chord = [&](std::size_t i) { return (y[i + 1] - y[i]) / width(i); };
-  if (n == 2) return {chord(0), chord(0)};
+  // Makes the slopes of a row `own` times themselves plus `times` those of another.
+  const auto mix = [&](std::size_t row, double own, std::size_t other, double times) {
+    double* const to = result.row(2 * row + 1).data();
+    const double* const from = result.row(2 * other + 1).data();
+#pragma omp simd
+    for (std::size_t j = 0; j < y.columns(); ++j) to[j] = own * to[j] + times * from[j];
+  };
+  const auto add_chord = [&](std::size_t row, std::size_t i, double times) {
+    double* const to = result.row(2 * row + 1).data();
+    const double* const first = y.row(i).data();
+    const double* const second = y.row(i + 1).data();
+    const double factor = times / width(i);
+#pragma omp simd
+    for (std::size_t j = 0; j < y.columns(); ++j) to[j] += factor * (second[j] - first[j]);
+  };
+  if (n == 2) {
+    for (const std::size_t row : {0, 1}) add_chord(row, 0, 1.0);
+    return result;
+  }
 
   std::vector<double> below(n);
   std::vector<double> diagonal(n);
   std::vector<double> above(n);
-  std::vector<double> slope(n);
   for (std::size_t i = 1; i + 1 < n; ++i) {
     below[i] = width(i);
     above[i] = width(i - 1);
     diagonal[i] = 2.0 * (below[i] + above[i]);
-    slope[i] = 3.0 * (width(i) * chord(i - 1) + width(i - 1) * chord(i));
+    add_chord(i, i - 1, 3.0 * width(i));
+    add_chord(i, i, 3.0 * width(i - 1));
   }
   const auto close = [&](std::size_t row, std::size_t outer, std::size_t inner, double& neighbour) {
     const double a = width(outer);
@@ -37,8 +57,8 @@ std::vector<double> spline_slopes(std::span<const double> x, std::span<const dou
     // Three knots give a parabola, whose slopes at the ends of an interval average to its chord.
     diagonal[row] = b;
     neighbour = n == 3 ? b : a + b;
-    slope[row] = n == 3 ? 2.0 * b * chord(outer)
-                        : ((3.0 * a + 2.0 * b) * b * chord(outer) + a * a * chord(inner)) / (a + b);
+    add_chord(row, outer, n == 3 ? 2.0 * b : (3.0 * a + 2.0 * b) * b / (a + b));
+    if (n > 3) add_chord(row, inner, a * a / (a + b));
   };
   close(0, 0, 1, above[0]);
   close(n - 1, n - 2, n - 3, below[n - 1]);
@@ -46,23 +66,17 @@ std::vector<double> spline_slopes(std::span<const double> x, std::span<const dou
   for (std::size_t i = 1; i < n; ++i) {
     const double factor = below[i] / diagonal[i - 1];
     diagonal[i] -= factor * above[i - 1];
-    slope[i] -= factor * slope[i - 1];
+    mix(i, 1.0, i - 1, -factor);
   }
-  slope[n - 1] /= diagonal[n - 1];
-  for (std::size_t i = n - 1; i-- > 0;)
-    slope[i] = (slope[i] - above[i] * slope[i + 1]) / diagonal[i];
-  return slope;
+  mix(n - 1, 1.0 / diagonal[n - 1], n - 1, 0.0);
+  for (std::size_t i = n - 1; i-- > 0;) mix(i, 1.0 / diagonal[i], i + 1, -above[i] / diagonal[i]);
+  return result;
 }
 
-/// Transposes `values`, whose rows run along `axis`, and puts each entry's spline slope below it.
-Matrix transpose_with_slopes(const Matrix& values, std::span<const double> axis) {
-  Matrix result(2 * axis.size(), values.rows());
-  for (std::size_t i = 0; i < values.rows(); ++i) {
-    const std::vector<double> slopes = spline_slopes(axis, values.row(i));
-    for (std::size_t j = 0; j < axis.size(); ++j) {
-      result(2 * j, i) = values(i, j);
-      result(2 * j + 1, i) = slopes[j];
-    }
+Matrix transposed(const Matrix& values) {
+  Matrix result(values.columns(), values.rows());
+  for (std::size_t j = 0; j < values.columns(); ++j) {
+    for (std::size_t i = 0; i < values.rows(); ++i) result(j, i) = values(i, j);
   }
   return result;
 }
@@ -77,16 +91,30 @@ struct Stencil {
 /// Hermite's basis for value, slope, next value and next slope, or a derivative of it, at the
 /// fraction `u` of an interval.
 std::array<double, 4> hermite_weights(double u, double width, int order) {
-  const std::array<std::array<double, 4>, 4> derivatives_of_powers{{{1.0, u, u * u, u * u * u},
-                                                                    {0.0, 1.0, 2 * u, 3 * u * u},
-                                                                    {0.0, 0.0, 2.0, 6 * u},
-                                                                    {0.0, 0.0, 0.0, 6.0}}};
-  std::array<double, 4> p = derivatives_of_powers.at(static_cast<std::size_t>(order));
-  for (int k = 0; k < order; ++k) {
-    for (double& power : p) power /= width;
+  const double v = 1.0 - u;
+  const double rate = 1.0 / width;
+  const auto weights = [](double rise, double first, double second) {
+    return std::array{-rise, first, rise, second};
+  };
+  if (order == 0) {
+    const double rise = u * u * (3.0 - 2.0 * u);
+    return {1.0 - rise, width * u * v * v, rise, -width * u * u * v};
   }
-  const double rise = 3.0 * p[2] - 2.0 * p[3];
-  return {p[0] - rise, width * (p[1] - 2.0 * p[2] + p[3]), rise, width * (p[3] - p[2])};
+  if (order == 1) return weights(6.0 * u * v * rate, v * (v - 2.0 * u), u * (u - 2.0 * v));
+  if (order == 2)
+    return weights(6.0 * (v - u) * rate * rate, (6.0 * u - 4.0) * rate, (6.0 * u - 2.0) * rate);
+  return weights(-12.0 * rate * rate * rate, 6.0 * rate * rate, 6.0 * rate * rate);
+}
+
+/// The last knot that is not beyond x, which is not before the first. `near` is a guess.
+std::size_t knot_before(const std::vector<double>& axis, double x, std::size_t near) {
+  // Points mostly come in order, a few knots apart.
+  constexpr std::size_t few = 4;
+  if (near + few < axis.size() && axis[near] <= x && x < axis[near + few]) {
+    for (std::size_t k = near + 1, end = near + few; k < end; ++k) near += axis[k] <= x ? 1 : 0;
+    return near;
+  }
+  return static_cast<std::size_t>(std::ranges::upper_bound(axis, x) - axis.begin()) - 1;
 }
 
 struct Data {
@@ -110,6 +138,7 @@ class Interpolant final : public Table {
   [[nodiscard]] std::size_t arity() const override { return data_->axes.size(); }
 
   void evaluate(std::span<const double* const> arguments, std::span<double> values) const override {
+    std::array<std::size_t, 2> knots{};
     // On a grid an argument is often the same along a whole row, and time always is.
     Stencil rows;
     Stencil columns;
@@ -117,20 +146,9 @@ class Interpolant final : public Table {
       const auto is_new = [&](std::size_t i) {
         return i < arity() && (k == 0 || arguments[i][k] != arguments[i][k - 1]);
       };
-      if (is_new(0)) rows = stencil(0, arguments[0][k]);
-      if (is_new(1)) columns = stencil(1, arguments[1][k]);
-      if (!is_new(0) && !is_new(1)) {
-        values[k] = values[k - 1];
-        continue;
-      }
-      double sum = 0.0;
-      for (std::size_t i = 0; i < rows.size; ++i) {
-        for (std::size_t j = 0; j < columns.size; ++j) {
-          sum += rows.weights[i] * columns.weights[j] *
-                 data_->coefficients(rows.first + i, columns.first + j);
-        }
-      }
-      values[k] = sum;
+      if (is_new(0)) rows = stencil(0, arguments[0][k], knots[0]);
+      if (is_new(1)) columns = stencil(1, arguments[1][k], knots[1]);
+      values[k] = is_new(0) || is_new(1) ? weighted_sum(rows, columns) : values[k - 1];
     }
   }
 
@@ -170,13 +188,32 @@ class Interpolant final : public Table {
     return false;
   }
 
-  [[nodiscard]] Stencil stencil(std::size_t argument, double x) const {
+  [[nodiscard]] double weighted_sum(const Stencil& rows, const Stencil& columns) const {
+    const auto over = [&](std::size_t height, std::size_t width) {
+      double sum = 0.0;
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < height; ++i) {
+        double along = 0.0;
+#pragma GCC unroll 4
+        for (std::size_t j = 0; j < width; ++j)
+          along += columns.weights[j] * data_->coefficients(rows.first + i, columns.first + j);
+        sum += rows.weights[i] * along;
+      }
+      return sum;
+    };
+    // With its sizes known, the compiler lays out the sum of a bicubic in full.
+    return rows.size == 4 && columns.size == 4 ? over(4, 4) : over(rows.size, columns.size);
+  }
+
+  /// @param knot  that of the last point, and then that of this one
+  [[nodiscard, gnu::always_inline]] Stencil stencil(std::size_t argument, double x,
+                                                    std::size_t& knot) const {
     const std::vector<double>& axis = data_->axes[argument];
     const int order = orders_[argument];
     if (std::isnan(x)) return {.weights = {x}};
     if (order > 0 && (x < axis.front() || x > axis.back())) return {.size = 0};
     x = std::clamp(x, axis.front(), axis.back());
-    auto knot = static_cast<std::size_t>(std::ranges::upper_bound(axis, x) - axis.begin()) - 1;
+    knot = knot_before(axis, x, knot);
     if (degree() == 0 || axis.size() == 1) return {.first = knot};
 
     knot = std::min(knot, axis.size() - 2);
@@ -200,7 +237,7 @@ std::shared_ptr<const Table> interpolate(std::string name, std::vector<std::vect
   Matrix coefficients(axes[0].size(), columns.size());
   std::ranges::copy(values, coefficients.values().begin());
   if (interpolation == Interpolation::cubic) {
-    coefficients = transpose_with_slopes(transpose_with_slopes(coefficients, columns), axes[0]);
+    coefficients = with_slopes(axes[0], transposed(with_slopes(columns, transposed(coefficients))));
   }
   auto data = std::make_shared<const Data>(
       Data{std::move(name), std::move(axes), interpolation, std::move(coefficients)});

@@ -261,6 +261,40 @@ TEST(Eigenfunctions, ErrorInTheMomentsDecaysAtTheEigenvalues) {
   }
 }
 
+// The modes of a linear model are polynomials, with sums of the drift's eigenvalues as their rates.
+TEST(Eigenfunctions, OfALinearModelInThePlaneHaveItsRatesAndMoments) {
+  const auto member = [](const std::string& drift) {
+    return projected(Flowing("state = ['x', 'y']\nnoise = [[1, 0], [0, 1]]\ndrift = " + drift,
+                             "mean = [0.5, 0]\ncovariance = [[0.2, 0], [0, 0.2]]",
+                             "kind = 'eigenfunctions'\ndegree = 5"));
+  };
+  const Projected round = member("['-x', '-y']");
+  EXPECT_THAT(round.dataset("decay_rate"), Pointwise(DoubleNear(1e-6), {1.0, 1.0, 2.0, 2.0, 2.0}));
+  EXPECT_NEAR(round.summaries.back().moments.mean[0], 0.5 * std::exp(-1.0), 1e-6);
+  EXPECT_NEAR(round.summaries.back().moments.covariance(1, 1), 0.5 - 0.3 * std::exp(-2.0), 1e-6);
+
+  const Projected turning = member("['y - x', '-x - y']");
+  EXPECT_THAT(turning.dataset("decay_rate"),
+              Pointwise(DoubleNear(1e-6), {1.0, 1.0, 2.0, 2.0, 2.0}));
+  EXPECT_NEAR(std::abs(turning.dataset("frequency")[0]), 1.0, 1e-6);
+  EXPECT_NEAR(turning.summaries.back().moments.mean[1], -0.5 * std::exp(-1.0) * std::sin(1.0),
+              1e-6);
+}
+
+TEST(Eigenfunctions, OfHighOrderHaveTheirRatesWhenTheStartIsFarOut) {
+  const Projected member = projected(Flowing(
+      "state = ['x', 'y']\nnoise = [[1, 0], [0, 1]]\ndrift = ['0.3*y - x', '0.3*x - 2*y']",
+      "mean = [3, 1]\ncovariance = [[0.2, 0], [0, 0.2]]", "kind = 'eigenfunctions'\ndegree = 14"));
+  std::vector<double> rates;
+  for (double slow = 0.0; slow < 8.0; ++slow) {
+    for (double fast = 0.0; fast < 4.0; ++fast)
+      rates.push_back(1.5 * (slow + fast) + std::sqrt(0.34) * (fast - slow));
+  }
+  std::ranges::sort(rates);
+  EXPECT_THAT(member.dataset("decay_rate"),
+              Pointwise(DoubleNear(1e-5), std::vector(rates.begin() + 1, rates.begin() + 15)));
+}
+
 TEST(Eigenfunctions, ComeInPairsOnACircleWithDrift) {
   const Projected member = projected(Flowing(scalar("2", "1"), "mean = [1]\ncovariance = [[0.5]]",
                                              "kind = 'eigenfunctions'\ndegree = 4",

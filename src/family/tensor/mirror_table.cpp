@@ -82,9 +82,13 @@ bool MirrorTable::mix(const MatrixXd& mixing) {
 }
 
 Index MirrorTable::extent(const VectorXd& field) const {
-  const auto is_seen = [&](Index node) { return field[node] != 0.0; };
+  const auto is_empty = [&](const auto& at) {
+    return std::abs(field[at[0]]) + std::abs(field[at[1]]) + std::abs(field[at[2]]) +
+               std::abs(field[at[3]]) ==
+           0.0;
+  };
   Index count = std::ssize(images_);
-  while (count > 1 && std::ranges::none_of(images_[count - 1], is_seen)) --count;
+  while (count > 1 && is_empty(images_[count - 1])) --count;
   return std::min(whole_lines(count), std::ssize(images_));
 }
 

@@ -18,29 +18,6 @@ std::vector<double> values_of(const Layout& layout, Vec vector) {
   return values;
 }
 
-/// Scales a mode to mean square 1, and turns it so that it correlates positively with a ramp.
-void normalise(Mode& mode, const Layout& layout, const Field& weight) {
-  std::array<double, 4> sums{};
-  layout.owned().for_each([&](const Index& node) {
-    const std::size_t k = layout.owned().place(node);
-    const double w = std::abs(weight[layout.address()(node)]);
-    const double ramp = std::exp((1.0 * node[0] + 1.3 * node[1] + 1.7 * node[2]) /
-                                 std::ranges::max(layout.whole().upper));
-    sums[0] += w;
-    sums[1] += w * (mode.real[k] * mode.real[k] + mode.imaginary[k] * mode.imaginary[k]);
-    sums[2] += w * ramp * mode.real[k];
-    sums[3] += w * ramp * mode.imaginary[k];
-  });
-  layout.workers().value().sum_in_place(sums);
-  const std::complex<double> factor =
-      std::polar(std::sqrt(sums[0] / sums[1]), -std::atan2(sums[3], sums[2]));
-  for (std::size_t k = 0; k < mode.real.size(); ++k) {
-    const std::complex<double> value = factor * std::complex(mode.real[k], mode.imaginary[k]);
-    mode.real[k] = value.real();
-    mode.imaginary[k] = mode.rate.imag() == 0.0 ? 0.0 : value.imag();
-  }
-}
-
 /// The backward generator's slowest eigenpairs. Only the workers may make one.
 class BackwardSpectrum {
  public:
@@ -64,7 +41,9 @@ class BackwardSpectrum {
                           imaginary.get()));
     Mode found{
         {-growth, -frequency}, values_of(layout, real.get()), values_of(layout, imaginary.get())};
-    normalise(found, layout, weight);
+    std::vector<double> weights(layout.owned().size());
+    layout.pack(weight, weights);
+    normalise(found, weights, layout.owned(), layout.whole(), layout.workers().value());
     return found;
   }
 
@@ -133,6 +112,29 @@ std::vector<Mode> gather_modes(const std::optional<BackwardSpectrum>& spectrum,
 }
 
 }  // namespace
+
+void normalise(Mode& mode, std::span<const double> weights, const Box& owned, const Box& whole,
+               const Communicator& comm) {
+  std::array<double, 4> sums{};
+  owned.for_each([&](const Index& node) {
+    const std::size_t k = owned.place(node);
+    const double w = std::abs(weights[k]);
+    const double ramp =
+        std::exp((1.0 * node[0] + 1.3 * node[1] + 1.7 * node[2]) / std::ranges::max(whole.upper));
+    sums[0] += w;
+    sums[1] += w * (mode.real[k] * mode.real[k] + mode.imaginary[k] * mode.imaginary[k]);
+    sums[2] += w * ramp * mode.real[k];
+    sums[3] += w * ramp * mode.imaginary[k];
+  });
+  comm.sum_in_place(sums);
+  const std::complex<double> factor =
+      std::polar(std::sqrt(sums[0] / sums[1]), -std::atan2(sums[3], sums[2]));
+  for (std::size_t k = 0; k < mode.real.size(); ++k) {
+    const std::complex<double> value = factor * std::complex(mode.real[k], mode.imaginary[k]);
+    mode.real[k] = value.real();
+    mode.imaginary[k] = mode.rate.imag() == 0.0 ? 0.0 : value.imag();
+  }
+}
 
 std::vector<Mode> slowest_modes(GridSolver& solver, std::size_t count, const Field& weight) {
   return gather_modes(find_spectrum(solver, count), solver.layout(), count, weight);

@@ -2,6 +2,7 @@
 
 #include <complex>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "grid/limit/stationary.hpp"
@@ -15,6 +16,11 @@ struct Mode {
   std::vector<double> real;  ///< u at this rank's nodes, row-major.
   std::vector<double> imaginary;
 };
+
+/// Scales a mode to mean square 1, and turns it so that it correlates positively with a ramp.
+/// @param weights  at the nodes `owned`, which are this rank's among the `whole`
+void normalise(Mode& mode, std::span<const double> weights, const Box& owned, const Box& whole,
+               const Communicator& comm);
 
 /// The generator's slowest modes, by SLEPc, with mean square 1 under `weight`. Without absorption
 /// the constant function is left out.

@@ -4,11 +4,14 @@
 #include <limits>
 #include <map>
 #include <numeric>
+#include <ranges>
 
+#include "family/affine_frame.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/family/density.hpp"
 #include "fisherflow/grid/solve.hpp"
 #include "grid/limit/modes.hpp"
+#include "projection/fixed/collocation.hpp"
 #include "projection/fixed/eigenfamily.hpp"
 
 namespace fisherflow {
@@ -269,6 +272,74 @@ Numbers better_logs(Numbers balanced, Numbers settled, const Numbers& masses) {
   return agree ? std::move(balanced) : std::move(settled);
 }
 
+/// Whether `balanced_gradient` is one on the tables, in two states: its curl vanishes.
+bool is_balanced(const Model& model, const std::vector<Numbers>& axes) {
+  constexpr double rounding = 1e-10;
+  constexpr std::size_t stride = 7;
+  const std::vector<Expr> gradient = balanced_gradient(model);
+  const Program slopes({derivative(gradient[0], Expr::variable(1)),
+                        derivative(gradient[1], Expr::variable(0)), gradient[0], gradient[1]});
+  for (std::size_t i = 0; i < axes[0].size(); i += stride) {
+    for (std::size_t j = 0; j < axes[1].size(); j += stride) {
+      const Numbers at = slopes.at(0.0, Numbers{axes[0][i], axes[1][j]});
+      const double size = std::abs(at[0]) + std::abs(at[2] * at[3]);
+      if (!(std::abs(at[0] - at[1]) <= rounding * size)) return false;
+    }
+  }
+  return true;
+}
+
+/// Whether the model has two states, and no edge or kink that polynomials could not follow.
+bool may_collocate(const Model& model) {
+  const auto is_open = [](const Range& range) {
+    return std::isinf(range.lower.at) && std::isinf(range.upper.at);
+  };
+  const auto is_smooth = [](const Expr& formula) { return switches(formula).empty(); };
+  return model.dimension() == 2 && std::ranges::all_of(model.domain, is_open) &&
+         std::ranges::all_of(model.drift, is_smooth) &&
+         std::ranges::all_of(model.diffusion | std::views::join, is_smooth);
+}
+
+void add_modes(EigenTables& tables, const std::vector<Mode>& modes) {
+  bool is_second = false;  // Of a complex pair.
+  for (const Mode& mode : modes) {
+    tables.statistics.push_back(is_second ? mode.imaginary : mode.real);
+    tables.rates.push_back(mode.rate);
+    is_second = !is_second && mode.rate.imag() != 0.0;
+  }
+}
+
+/// Even axes over the box of a plan whose coordinates are the states.
+std::vector<Numbers> even_axes(const GridPlan& plan) {
+  std::vector<Numbers> axes;
+  for (const AxisPlan& axis : plan) {
+    axes.push_back(to_vector(VectorXd::LinSpaced(static_cast<Eigen::Index>(axis.points),
+                                                 axis.knots.front(), axis.knots.back())));
+  }
+  return axes;
+}
+
+void add_collocated(EigenTables& tables, const CollocatedModes& found, const Numbers& masses) {
+  const Box whole{
+      {}, {1, static_cast<int>(tables.axes[0].size()), static_cast<int>(tables.axes[1].size())}};
+  std::vector<Mode> modes = found(tables.axes);
+  for (Mode& mode : modes) normalise(mode, masses, whole, whole, Communicator::self());
+  add_modes(tables, modes);
+}
+
+/// A model in detailed balance whose modes are known needs no grid at all.
+EigenTables balanced_tables(const Model& model, const std::vector<Numbers>& axes,
+                            const CollocatedModes& modes) {
+  Eigen::ArrayXd logs = as_vector(balanced_logs(model, axes));
+  logs -= logs.maxCoeff();
+  const Eigen::ArrayXd heights = logs.max(-300.0).exp();
+  const double cell = (axes[0][1] - axes[0][0]) * (axes[1][1] - axes[1][0]);
+  EigenTables tables{.axes = axes,
+                     .log_background = to_vector(logs - std::log(cell * heights.sum()))};
+  add_collocated(tables, modes, to_vector(heights));
+  return tables;
+}
+
 }  // namespace
 
 EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
@@ -279,9 +350,15 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   for (const Interval& box : survey(problem, effort.tail)) {
     plan.push_back(plan_axis(boxed, plan.size(), box, effort));
   }
+  CollocatedModes collocated;
+  if (may_collocate(model)) {
+    const std::vector<Numbers> axes = even_axes(plan);
+    collocated = collocate_modes(model, axes, 1.0 / effort.widening, count);
+    if (collocated && is_balanced(model, axes)) return balanced_tables(model, axes, collocated);
+  }
   const Communicator self = Communicator::self();
   GridSolver solver(self, boxed, plan, {});
-  const std::vector<Mode> modes = settle_with_modes(solver, count).modes;
+  std::vector<Mode> modes = settle_with_modes(solver, collocated ? 0 : count).modes;
   Numbers masses(solver.layout().owned().size());
   solver.layout().pack(solver.masses(), masses);
 
@@ -290,12 +367,9 @@ EigenTables compute_eigentables(const Problem& problem, std::size_t count) {
   tables.log_background =
       better_logs(balanced_logs(model, tables.axes),
                   mesh.table(settled_logs(model, solver, masses)), mesh.table(masses));
-  bool is_second = false;  // Of a complex pair.
-  for (const Mode& mode : modes) {
-    tables.statistics.push_back(mesh.table(is_second ? mode.imaginary : mode.real));
-    tables.rates.push_back(mode.rate);
-    is_second = !is_second && mode.rate.imag() != 0.0;
-  }
+  for (Mode& mode : modes) mode = {mode.rate, mesh.table(mode.real), mesh.table(mode.imaginary)};
+  add_modes(tables, modes);
+  if (collocated) add_collocated(tables, collocated, mesh.table(masses));
   return tables;
 }
 

@@ -229,17 +229,35 @@ void TensorEquation::move_frame() {
   if (motions_.empty()) return;
   VectorXd rates(motions_.size());
   MatrixXd response(motions_.size(), motions_.size());
-  Eigen::ArrayXd slope;
   rates.setZero();
   response.setZero();
   for (std::size_t k = 0; k < motions_.size(); ++k) {
     const auto& [axis, with, statistic] = motions_[k];
     // One term of the product rule, along the axis of the factor that is differentiated.
     const auto add = [&](std::size_t along, std::optional<std::size_t> other, double times) {
-      slope = times * masses().array() * linear_slopes_.col(along) * linear(other);
-      rates[k] += (slope * velocities_.col(along)).sum();
+      const double* const mass = masses().data();
+      const double* const slope = linear_slopes_.col(along).data();
+      const double* const factor = linear(other).data();
+      const double* const velocity = velocities_.col(along).data();
+      const double* const first = lever(0).data();
+      const double* const second = lever(1).data();
+      double rate = 0.0;
+      double by_first = 0.0;
+      double by_second = 0.0;
+      double by_none = 0.0;
+#pragma omp simd reduction(+ : rate, by_first, by_second, by_none) simdlen(8)
+      for (Eigen::Index n = 0; n < levers_.rows(); ++n) {
+        const double term = mass[n] * slope[n] * factor[n];
+        rate += term * velocity[n];
+        by_first += term * first[n];
+        by_second += term * second[n];
+        by_none += term;
+      }
+      rates[k] += times * rate;
       for (std::size_t l = 0; l < motions_.size(); ++l) {
-        if (motions_[l].axis == along) response(k, l) += (slope * lever(motions_[l].with)).sum();
+        if (motions_[l].axis == along)
+          response(k, l) +=
+              times * std::array{by_first, by_second, by_none}[motions_[l].with.value_or(2)];
       }
     };
     add(axis, with, with == axis ? 2.0 : 1.0);
