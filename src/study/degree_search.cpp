@@ -110,6 +110,9 @@ bool misses_fine_detail(const Model& model, const Record& member) {
 struct Trial {
   Record record;
   double error = INFINITY;
+  bool is_blind = false;  ///< The error is then only a lower bound.
+
+  [[nodiscard]] double vouched_error() const { return is_blind ? INFINITY : error; }
 };
 
 class Search {
@@ -135,10 +138,11 @@ class Search {
       const bool has_failed = !failure_of(*record).empty();
       trials_.push_back(has_failed ? Trial{*record} : judge(k, *record));
       if (!has_failed && !truth_) allow_for_slow_gain();
-      const bool is_blind =
-          std::isinf(trials_.back().error) && ladder_[k].degree >= least_sighted_degree;
+      const double error = trials_.back().vouched_error();
+      const bool is_blind = std::isinf(error) && ladder_[k].degree >= least_sighted_degree;
       failures = has_failed || is_blind ? failures + 1 : 0;
-      if (trials_.back().error <= tolerance_ || failures == most_failures || is_hopeless(k)) break;
+      if (error <= tolerance_ || failures == most_failures || is_hopeless(k) || is_too_dear())
+        break;
     }
     return verdict();
   }
@@ -162,8 +166,27 @@ class Search {
   void allow_for_slow_gain() {
     constexpr double highest_ratio = 0.75;
     if (trials_.size() < 2 || std::isinf(trials_.back().error)) return;
-    const double ratio = std::fmin(trials_.back().error / trials_.rbegin()[1].error, highest_ratio);
+    const double ratio =
+        std::fmin(trials_.back().error / trials_.rbegin()[1].vouched_error(), highest_ratio);
     trials_.back().error /= std::sqrt(1.0 - ratio * ratio);
+  }
+
+  /// Whether a rich member in two states has taken many times the work of the first that was
+  /// tried. It has then fought a fault of the family, on which a higher degree would spend minutes.
+  [[nodiscard]] bool is_dear(const Record& member) const {
+    constexpr std::int64_t least_evaluations = 5000;
+    constexpr std::int64_t many = 15;
+    constexpr std::int64_t least_degree = 8;
+    const auto work = [](const Record& of) { return attribute<std::int64_t>(of, "evaluations"); };
+    return problem_.model.dimension() == 2 && family_.kind == FamilyKind::tamed &&
+           !trials_.empty() && attribute<std::int64_t>(member, "degree") >= least_degree &&
+           work(member) > std::max(least_evaluations, many * work(trials_.front().record));
+  }
+
+  /// Whether a member was dear, and the error is still far from the tolerance.
+  [[nodiscard]] bool is_too_dear() const {
+    constexpr double far = 10.0;
+    return has_met_dear_ && trials_.back().error > far * tolerance_;
   }
 
   /// Whether, in the dear half of the ladder, the best recent gain would still miss by far.
@@ -183,7 +206,9 @@ class Search {
   const Record* next_complete(std::size_t& k) {
     for (int failures = 0; failures < most_failures && ++k < ladder_.size(); ++failures) {
       const Record* record = pool_.first_of(std::span(ladder_).subspan(k));
+      has_met_dear_ |= record != nullptr && is_dear(*record);
       if (record != nullptr && failure_of(*record).empty()) return record;
+      if (record != nullptr && is_dear(*record)) break;
     }
     return nullptr;
   }
@@ -224,7 +249,7 @@ class Search {
       trial = against(record, richest);
       if (gains(*richest)) return trial;
     }
-    if (misses_fine_detail(problem_.model, record)) trial.error = INFINITY;
+    trial.is_blind = misses_fine_detail(problem_.model, record);
     return trial;
   }
 
@@ -250,7 +275,7 @@ class Search {
         *std::min_element(trials_.rbegin(), trials_.rend(), [](const Trial& a, const Trial& b) {
           const std::size_t first = values_of(a.record, "time").size();
           const std::size_t second = values_of(b.record, "time").size();
-          return first != second ? first > second : a.error < 0.9 * b.error;
+          return first != second ? first > second : a.vouched_error() < 0.9 * b.vouched_error();
         });
     const bool has_failed = !failure_of(best.record).empty();
     Record record = has_failed ? with_error_estimate(problem_, best.record, nullptr) : best.record;
@@ -258,13 +283,14 @@ class Search {
     std::vector<double> errors;
     for (const Trial& trial : trials_) {
       degrees.push_back(attribute<std::int64_t>(trial.record, "degree"));
-      errors.push_back(std::isinf(trial.error) ? NAN : trial.error);
+      errors.push_back(std::isinf(trial.vouched_error()) ? NAN : trial.error);
     }
     const Dimension tried{"tried_degree", trials_.size()};
     record.datasets.push_back({tried.name, {tried}, degrees});
     record.datasets.push_back({"tried_error", {tried}, errors});
     record.attributes.push_back({"tolerance", tolerance_});
-    if (!has_failed && best.error > tolerance_) admit_miss(record, best.error, degrees.back());
+    if (!has_failed && best.vouched_error() > tolerance_)
+      admit_miss(record, best.vouched_error(), degrees.back());
     return record;
   }
 
@@ -278,6 +304,7 @@ class Search {
     if (const std::string failure = failure_of(trials_.back().record); !failure.empty()) {
       cause += fmt::format(", and degree {} failed: {}", highest, failure);
     }
+    if (is_too_dear()) cause += ", while higher degrees can hardly follow this model";
     std::ranges::find(record.attributes, "status", &Attribute::name)->value =
         "failed: " + cause + "; a larger family.tolerance accepts that, and " +
         (problem_.model.dimension() <= 3 ? "solve" : "sample") + " needs no family";
@@ -290,6 +317,7 @@ class Search {
   std::vector<FamilyOptions> ladder_;
   std::optional<Record> truth_;
   std::vector<Trial> trials_;
+  bool has_met_dear_ = false;
 };
 
 }  // namespace

@@ -15,6 +15,14 @@ model = {state = ["x"], drift = ["-x"], noise = [["sqrt(2)"]]}
 initial = {density = "exp(-2*(x + 1)^2) + exp(-2*(x - 1)^2)"}
 time = {end = 1, outputs = 2}
 """
+THREE_ALLELES = """
+initial.point = [0.3, 0.4]
+time.end = 1
+[model]
+state = ["x", "y"]
+drift = ["0.4*(1 - 3*x)", "0.4*(1 - 3*y)"]
+noise = [["sqrt(x*y)", "sqrt(x*(1 - x - y))", 0], ["-sqrt(x*y)", 0, "sqrt(y*(1 - x - y))"]]
+"""
 
 
 def only_member(tree):
@@ -65,6 +73,15 @@ def test_a_tolerance_out_of_reach_fails_and_keeps_the_best(tmp_path):
     tree = result(tmp_path, "project", DOUBLE_WELL, AUTO, "family.tolerance=1e-14", status=3)
     assert "meets the tolerance 1e-14" in tree.attrs["status"]
     assert only_member(tree)["error_estimate"][-1] < 1e-5
+
+
+def test_the_search_ends_early_where_mass_lies_on_the_edge_of_a_simplex(tmp_path):
+    tree = result(tmp_path, "project", written(tmp_path, THREE_ALLELES), status=3)
+    assert "meets the tolerance 0.001" in tree.attrs["status"]
+    member = only_member(tree)
+    assert member["tried_degree"].max() <= 12
+    exact = 1 / 3 + (np.array([0.3, 0.4]) - 1 / 3) * np.exp(-1.2)
+    np.testing.assert_allclose(member["mean"][-1], exact, atol=1e-3)
 
 
 def test_a_gaussian_in_many_states_passes_only_if_it_is_near_the_truth(tmp_path):
