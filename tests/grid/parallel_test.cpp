@@ -68,6 +68,16 @@ TEST(ParallelGrid, TheStationaryDensity) {
                           {.points = {70, 61}}, 1e-9);
 }
 
+// So stiff that the steps come from LU factors.
+TEST(ParallelGrid, RatesAHundredMillionApart) {
+  const Solved run(
+      sde("'-x', '-1e8*y'", "[1, 0], [0, 1e4]",
+          "mean = [1, 0.3]\ncovariance = [[0.5, 0], [0, 0.5]]", "end = 1\noutputs = 2"),
+      {.tolerance = 1e-5}, Communicator::world());
+  run.expect_density(normal("x", "exp(-t)", "0.5") + "*" + normal("y", "0.3*exp(-1e8*t)", "0.5"),
+                     1e-5);
+}
+
 // From the centre of a cube, by the series of its eigenfunctions.
 TEST(ParallelGrid, TheExitTimeOfThreeStates) {
   double exact = 0.0;

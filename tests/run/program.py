@@ -41,7 +41,7 @@ def run(folder: Path, *arguments: str | Path, ranks: int = 1, file_limit: int | 
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=3000 if "ASAN_OPTIONS" in os.environ else 300,
         check=False,
     )
     return Run(done.returncode, done.stdout, done.stderr)

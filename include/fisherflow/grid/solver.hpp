@@ -74,6 +74,7 @@ class GridSolver {
   Field masses_;
   std::unique_ptr<Generator> generator_;
   std::unique_ptr<TimeStepper> stepper_;
+  bool is_explicit_ = true;  ///< Whether that is.
 };
 
 }  // namespace fisherflow

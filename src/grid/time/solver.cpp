@@ -1,10 +1,11 @@
 #include "fisherflow/grid/solver.hpp"
 
-#include <petscsys.h>
+#include <utility>
 
 #include "fisherflow/model/time_spans.hpp"
 #include "grid/mesh/cardinal.hpp"
 #include "grid/mesh/profiles.hpp"
+#include "grid/operator/assembly.hpp"
 #include "grid/time/stepper.hpp"
 
 namespace fisherflow {
@@ -67,15 +68,15 @@ void GridSolver::advance_smoothly(double t, const std::function<void(double)>& o
     stepper_.reset();
   }
   if (!stepper_) {
-    PetscBool asked = PETSC_FALSE;
-    check(PetscOptionsHasName(nullptr, nullptr, "-ts_type", &asked));
-    stepper_ = (asked == PETSC_TRUE ? implicit_stepper : explicit_stepper)(*generator_, autonomous,
-                                                                           budget_);
+    is_explicit_ = !has_option("-ts_type");
+    stepper_ =
+        (is_explicit_ ? explicit_stepper : implicit_stepper)(*generator_, autonomous, budget_);
   }
-  time_ = stepper_->advance(masses_, time_, t, on_step);
-  if (time_ == t) return;
-  stepper_ = implicit_stepper(*generator_, autonomous, budget_);
-  time_ = stepper_->advance(masses_, time_, t, on_step);
+  while ((time_ = stepper_->advance(masses_, time_, t, on_step)) != t) {
+    stepper_ = std::exchange(is_explicit_, false) && autonomous && layout_.dimension() == 2
+                   ? rational_stepper(*generator_, budget_)
+                   : implicit_stepper(*generator_, autonomous, budget_);
+  }
 }
 
 double GridSolver::speed() { return total(magnitude_profiles(layout_, rate()).front()); }

@@ -15,7 +15,7 @@ class TimeStepper {
 
   /// @param on_step  is told the time of the masses after each step, and `from` during a long
   ///                 one. If it throws Stopped, the masses are those of the last whole step.
-  /// @return the time reached: `to`, or less once an implicit method would be cheaper
+  /// @return the time reached: `to`, or less once the next method below would be cheaper
   /// @throws NumericalError if the masses do not stay bounded.
   virtual double advance(Field& masses, double from, double to,
                          const std::function<void(double)>& on_step) = 0;
@@ -23,6 +23,10 @@ class TimeStepper {
 
 /// Chebyshev exponentials, inside Magnus steps of order 4 if the coefficients depend on time.
 [[nodiscard]] std::unique_ptr<TimeStepper> explicit_stepper(Generator& generator, bool autonomous,
+                                                            const TimeBudget& budget);
+
+/// Exponentials from the LU factors of the operator, which must not depend on time.
+[[nodiscard]] std::unique_ptr<TimeStepper> rational_stepper(Generator& generator,
                                                             const TimeBudget& budget);
 
 /// PETSc's TS with the assembled operator. It honours PETSc's options.
