@@ -28,8 +28,6 @@ Series legendre_values(double u) {
 /// The factors on the first two weights of the midpoint rule, for s^power f(s) with a smooth f. The
 /// plain rule, on unit cells, errs by zeta(-power, 1/2) f(0) + zeta(-power - 1, 1/2) f'(0) + ...
 std::array<double, 2> end_factors(double power) {
-  constexpr double harmless_power = 2.0;
-  if (!(power > -1.0 && power < harmless_power)) return {1.0, 1.0};
   const auto zeta = [](double s) { return (std::exp2(s) - 1.0) * boost::math::zeta(s); };
   const double value = zeta(-power);
   // No weight may become negative, so under a strong pole the slope's term is only partly removed.
@@ -168,7 +166,7 @@ std::vector<Marginal::Panel> Marginal::first_panels(const MarginalSource& source
   constexpr double shrink = 0.25;
   for (const bool is_upper : {false, true}) {
     const Side& side = is_upper ? range.upper : range.lower;
-    if (side.boundary != Boundary::reflecting || side.noise_power >= 2.0 || side.shape >= 1.0 ||
+    if (!has_rough_law(side) || side.shape >= 1.0 ||
         (is_upper ? edges.back() : edges.front()) != side.at) {
       continue;
     }
@@ -364,13 +362,19 @@ bool is_bounded(const Range& range) {
   return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
 }
 
+bool has_rough_law(const Side& side) {
+  constexpr double harmless_shape = 3.0;
+  return side.boundary == Boundary::reflecting && side.noise_power < 2.0 && side.shape > 0.0 &&
+         side.shape < harmless_shape;
+}
+
 void correct_ends(const Range& range, double centre, double scale, std::span<const double> z,
                   std::span<double> weights) {
   const double cell = scale * (z[1] - z[0]);
   for (const bool is_upper : {false, true}) {
     const Side& side = is_upper ? range.upper : range.lower;
     const auto from_end = [&](std::size_t k) { return is_upper ? z.size() - 1 - k : k; };
-    if (side.boundary != Boundary::reflecting || side.noise_power >= 2.0 ||
+    if (!has_rough_law(side) ||
         std::abs(centre + scale * z[from_end(0)] - side.at) > 0.501 * cell) {
       continue;
     }

@@ -64,6 +64,9 @@ class Marginal {
 
 [[nodiscard]] bool is_bounded(const Range& range);
 
+/// Whether a bound reflects, and the density is not flat enough there for a plain midpoint rule.
+[[nodiscard]] bool has_rough_law(const Side& side);
+
 /// Corrects the `weights` of a midpoint rule for a density, where its cells end on a reflecting
 /// bound. The density may have a power law there. The state is `centre + scale z`.
 void correct_ends(const Range& range, double centre, double scale, std::span<const double> z,

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <numbers>
 #include <utility>
 #include <xsimd/xsimd.hpp>
@@ -161,8 +163,14 @@ void call_function(Function function, const Slots& slots) {
     default: break;
   }
   // clang-format on
+  // Padding repeats a point, and these functions are dear.
+  const auto repeats = [](const double* values, std::size_t i) {
+    return std::bit_cast<std::uint64_t>(values[i]) == std::bit_cast<std::uint64_t>(values[i - 1]);
+  };
   for (std::size_t i = 0; i < slots.count; ++i) {
-    slots.result[i] = evaluate(function, slots.x[i], slots.y[i]);
+    slots.result[i] = i > 0 && repeats(slots.x, i) && repeats(slots.y, i)
+                          ? slots.result[i - 1]
+                          : evaluate(function, slots.x[i], slots.y[i]);
   }
 }
 

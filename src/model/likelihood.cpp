@@ -8,6 +8,7 @@
 #include <random>
 
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/affine.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/node.hpp"
 
@@ -23,6 +24,15 @@ Expr log_of(const Expr& x) { return call(Function::log, {x}); }
 /// infinity for a negative one.
 Expr log_of_spread(const Expr& spread) {
   return expanded_log(spread) + (1.0 / call(Function::step, {spread}) - 1.0);
+}
+
+/// The logarithm of a Poisson law's rate. One such as 2 exp(x) needs no call.
+Expr log_of_rate(const Expr& rate, std::size_t states) {
+  const Expr plain = expanded_log(rate);
+  const bool is_positive =
+      substitute(rate, std::vector<Expr>(states)).constant().value_or(0.0) > 0.0;
+  if (is_positive && !rate.depends_on_time() && is_affine(plain, states)) return plain;
+  return log_of(rate + std::numeric_limits<double>::min());  // That keeps 0 log 0 at 0.
 }
 
 /// Builds the log-likelihood as a sum, and keeps apart the terms that are free of the state.
@@ -126,8 +136,7 @@ class LikelihoodBuilder {
     if (law.kind == LawKind::normal) add_gaussian({j});
     if (law.kind == LawKind::bernoulli) add_bernoulli(value(j), location);
     if (law.kind == LawKind::poisson) {
-      // The least number keeps 0 log 0 at 0.
-      add(value(j) * log_of(location + std::numeric_limits<double>::min()) - location);
+      add(value(j) * log_of_rate(location, observation_.states) - location);
       add(-call(Function::lgamma, {value(j) + 1.0}));
     }
     if (law.kind == LawKind::student) {

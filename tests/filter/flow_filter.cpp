@@ -167,6 +167,7 @@ TEST(FlowFilter, FollowsTheGridInOtherKindsOfFamily) {
   }
 }
 
+// With two parameters, both miss the grid's mean by over 0.1 on these data.
 TEST(FlowFilter, StudentsFilterTendsToTheGaussianOne) {
   const auto last = [](const std::string& family) {
     return feed(*Sensed{.drift = "x - x^3", .noise = 0.7, .family = family}.cvode(),
@@ -192,14 +193,79 @@ TEST(FlowFilter, FollowsTheGridAtWallsAndOnACircle) {
   }
 }
 
-TEST(FlowFilter, KeepsBothPeaksOfASharpSensor) {
-  const Sensed setup{.drift = "x - x^3",
+std::vector<double> wavy_data(std::size_t count) {
+  std::vector<double> data(count);
+  for (std::size_t k = 0; k < count; ++k)
+    data[k] = 0.5 + 0.6 * std::sin(0.01 * static_cast<double>(k * k));
+  return data;
+}
+
+TEST(BoundedFilter, ConvergesToTheGridAtEveryKindOfBound) {
+  const std::vector data = wavy_data(70);
+  for (const char* bounds :
+       {"lower = 0\nboundary = 'reflecting'", "upper = 1\nboundary = 'reflecting'",
+        "lower = 0\nboundary = 'absorbing'",
+        "lower = 0\nupper = 2\nboundary = ['absorbing', 'reflecting']",
+        "lower = -2\nupper = 2\nboundary = 'periodic'"}) {
+    SCOPED_TRACE(bounds);
+    Sensed setup{.drift = "0.3*cos(pi*x/2)",
+                 .noise = 0.7,
+                 .sensor = std::string_view(bounds).ends_with("'periodic'") ? "sin(pi*x/2)" : "x",
+                 .more = std::string("[domain.x]\n") + bounds};
+    const Estimate exact = feed(*make_filter(setup.problem(), {.kind = FilterKind::grid}), data);
+    const auto at_degree = [&](int degree) {
+      setup.family = fmt::format("degree = {}", degree);
+      return feed(*make_filter(setup.problem(), setup.method(PredictorKind::moments)), data);
+    };
+    expect_near(at_degree(16), exact, 1e-3);
+    EXPECT_GT(std::abs(at_degree(2).log_likelihood - exact.log_likelihood), 1e-2);
+  }
+}
+
+TEST(BoundedFilter, HasTheResidualOfTheOtherPredictorOnACircle) {
+  const Sensed setup{.drift = "0.5 + sin(pi*x)",
                      .noise = 0.7,
-                     .sensor = "x^2",
-                     .sensor_noise = 0.02,
-                     .family = "degree = 24"};
+                     .family = "degree = 4",
+                     .initial = "density = 'exp(cos(pi*x))'",
+                     .more = "[domain.x]\nlower = -1\nupper = 1\nboundary = 'periodic'"};
+  const auto on_mesh = make_filter(setup.problem(), setup.method(PredictorKind::moments));
+  const auto by_cvode = setup.cvode();
+  on_mesh->predict(0.05);
+  by_cvode->predict(0.05);
+  EXPECT_NEAR(on_mesh->residual() / by_cvode->residual(), 1.0, 0.02);
+}
+
+TEST(SettledFilters, GoOnBitForBitFromASavedStateAndAfterOtherPaths) {
+  const Sensed setup{.drift = "-0.5", .more = "[domain.x]\nlower = 0\nboundary = 'reflecting'"};
+  const std::vector data = wavy_data(60);
+  for (const FilterMethod& method : {setup.method(PredictorKind::automatic),
+                                     FilterMethod{.kind = FilterKind::grid, .tolerance = 1e-4}}) {
+    const auto first = make_filter(setup.problem(), method);
+    const auto second = make_filter(setup.problem(), method);
+    feed(*second, std::vector(60, 2.0));
+    second->restart(1);
+    EXPECT_EQ(feed(*first, data).log_likelihood, feed(*second, data).log_likelihood);
+    const auto resumed = make_filter(setup.problem(), method);
+    resumed->load(first->save());
+    EXPECT_EQ(first->residual(), resumed->residual());
+    EXPECT_EQ(feed(*first, data, 0.5, 61.0).log_likelihood,
+              feed(*resumed, data, 0.5, 61.0).log_likelihood);
+  }
+}
+
+// The weights of two narrow peaks ask much of a family, so the error falls slowly with the degree.
+TEST(FlowFilter, KeepsBothPeaksOfASharpSensor) {
+  Sensed setup{.drift = "x - x^3", .noise = 0.7, .sensor = "x^2", .sensor_noise = 0.02};
   const std::vector data{0.5, 1.1, 0.05, 1.6};
-  expect_near(feed(*setup.cvode(), data), feed(*setup.grid(), data), 1e-2);
+  const Estimate exact = feed(*setup.grid(), data);
+  Estimate found{.mean = exact.mean + 1.0};
+  for (const int degree : {8, 16, 24}) {
+    setup.family = fmt::format("degree = {}", degree);
+    const double before = std::abs(found.mean - exact.mean);
+    found = feed(*setup.cvode(), data);
+    EXPECT_LT(std::abs(found.mean - exact.mean), before / 4.0) << degree;
+  }
+  expect_near(found, exact, 1e-2);
 }
 
 TEST(FlowFilter, TempersADatumFarInTheTail) {

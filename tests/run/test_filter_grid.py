@@ -140,3 +140,31 @@ def test_smoothing_at_a_wall_equals_the_method_of_images(tmp_path, boundary, ima
     weights = np.exp(-(x**2) / 4 - 2 * (0.2 - x) ** 2) * (move @ np.exp(-2 * (0.3 + x) ** 2))
     found = values(tree["grid"], "smoothed/mean")[0, 0]
     assert found == pytest.approx(weights @ x / weights.sum(), abs=1e-3)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.2])
+def test_a_settled_grid_and_its_smoother_equal_kalmans(tmp_path, jitter):
+    """With gaps that are equal or not, a long one, rows of equal times, and missing data."""
+    random = np.random.default_rng(2)
+    gaps = 0.3 + jitter * random.uniform(-1, 1, 400)
+    gaps[[150, 200, 201]] = 7.5, 0, 0
+    data = random.normal(0, 0.6, (400, 1))
+    data[250:260] = np.nan
+    times = gaps.cumsum()
+    changes = "filter.methods=grid", "filter.smooth=true"
+    group = filtered(tmp_path, DECAY + SENSOR, times, data, *changes)["grid"]
+    exact = kalman(DECAY_MODEL, times, data)
+    assert_kalman(group, exact, 1e-5)
+    assert_follows(group["smoothed"], exact.smoothed_mean, exact.smoothed_covariance, 1e-4)
+
+
+def test_moments_count_a_tail_that_crosses_the_seam_of_a_circle(tmp_path):
+    changes = "model.drift=0", "model.noise=0.1", "initial.mean=2.6", "initial.covariance=0.01"
+    circle = '[domain.x]\nlower = "-pi"\nupper = "pi"\nboundary = "periodic"'
+    case = DECAY + SENSOR + circle, [1], [np.nan], "filter.methods=grid", "grid.tolerance=1e-4"
+    group = filtered(tmp_path, *case, *changes)["grid"]
+    z = (math.pi - 2.6) / math.sqrt(0.02)
+    beyond = math.erfc(z / math.sqrt(2)) / 2
+    lean = math.sqrt(0.02 / (2 * math.pi)) * math.exp(-(z**2) / 2)
+    variance = 0.02 - 4 * math.pi * lean + 4 * math.pi**2 * beyond * (1 - beyond)
+    assert values(group, "covariance")[0, 0, 0] == pytest.approx(variance, rel=5e-4)

@@ -73,11 +73,18 @@ void MeshDensity::fill_cloud(Cloud& cloud) const {
 }
 
 void MeshDensity::fill_nodes(Cloud& cloud) const {
-  cloud.points = mesh_.points();
-  cloud.weights.resize(weights_.size());
+  std::size_t first = 0;
+  std::size_t end = weights_.size();
+  while (first + 1 < end && !(weights_[first] > least_weight)) ++first;
+  while (first + 1 < end && !(weights_[end - 1] > least_weight)) --end;
+  cloud.points.reshape(mesh_.points().rows(), end - first);
+  for (std::size_t i = 0; i < cloud.points.rows(); ++i) {
+    std::copy_n(&mesh_.points().row(i)[first], end - first, cloud.points.row(i).begin());
+  }
+  cloud.weights.resize(end - first);
 #pragma omp simd
-  for (std::size_t k = 0; k < weights_.size(); ++k) {
-    cloud.weights[k] = weights_[k] > least_weight ? weights_[k] : 0.0;
+  for (std::size_t k = first; k < end; ++k) {
+    cloud.weights[k - first] = weights_[k] > least_weight ? weights_[k] : 0.0;
   }
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
+#include <utility>
 
 #include "filter/smoothing/line_smoother.hpp"
 #include "filter/smoothing/smoothable.hpp"
@@ -14,7 +16,11 @@ namespace {
 constexpr int draft_effort = -1;
 
 /// By the number of states. Each step costs three to five times the last.
-constexpr std::array<int, max_filter_dimension> most_effort{5, 2, 1, 1};
+constexpr std::array<int, max_filter_dimension> most_effort{6, 3, 1, 1};
+
+/// Of the error that one step of effort leaves.
+constexpr double usual_share = 0.55;
+constexpr double largest_share = 0.8;
 
 /// Progress reads the clock, so it is told of every so many data of a long series.
 constexpr std::size_t data_per_report = 16;
@@ -84,13 +90,20 @@ void SeriesSmoothing::draft() {
 
 void SeriesSmoothing::finish() {
   draft();
+  const std::size_t states = series_.problem.signal.model.dimension();
+  double before = std::numeric_limits<double>::infinity();
   for (int effort = draft_effort + 1; !is_final_; ++effort) {
     Estimates finer = smoothed(effort);
-    errors_ = series_.distance.rows(estimates_.value(), finer, error_per_distance);
+    errors_ = series_.distance.rows(estimates_.value(), finer, 1.0);
     estimates_ = std::move(finer);
-    is_final_ =
-        effort == most_effort.at(series_.problem.signal.model.dimension() - 1) ||
-        std::ranges::all_of(errors_, [&](double error) { return error <= series_.tolerance; });
+    // If each effort leaves the share r of the error, r / (1 - r) times the last change remains.
+    const double change = std::ranges::max(errors_);
+    const double share = std::clamp(change / before, usual_share, largest_share);
+    for (double& error : errors_) error *= share / (1.0 - share);
+    // Past a jump the changes fall only on the whole, which one state can afford to wait for.
+    is_final_ = std::ranges::max(errors_) <= series_.tolerance || (change > before && states > 1) ||
+                effort == most_effort.at(states - 1);
+    before = change;
   }
 }
 

@@ -16,6 +16,9 @@ namespace {
 /// at ten times its own.
 constexpr std::array grid_share{1e-3, 1e-2, 1e-2};
 
+/// With one bounded state, where more digits need far more cells.
+constexpr double bounded_share = 1e-2;
+
 /// The first particle filter has a standard error of a tenth of the tolerance, were its particles
 /// independent, and each later one has half that of the last. The limits keep a hopeless case to
 /// minutes.
@@ -75,18 +78,17 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   }
 
   const std::size_t states = problem.signal.model.dimension();
-  const auto add_grid = [&] {
-    witnesses.push_back(
-        {.kind = FilterKind::grid, .tolerance = grid_share.at(states - 1) * tolerance});
+  const auto add_grid = [&](double share) {
+    witnesses.push_back({.kind = FilterKind::grid, .tolerance = share * tolerance});
   };
   // A member on a mesh costs as much as the grid, which needs no other filter to confirm it.
   const bool grid_leads = matches_on_mesh(problem, method);
-  if (grid_leads) add_grid();
+  if (grid_leads) add_grid(bounded_share);
   add_members(problem, method, witnesses);
   if (!witnesses.empty() && !may_substitute) return witnesses;
-  if (!grid_leads && states < max_grid_filter_dimension) add_grid();
+  if (!grid_leads && states < max_grid_filter_dimension) add_grid(grid_share.at(states - 1));
   if (may_substitute) add_particles(series, tolerance, witnesses);
-  if (may_substitute && states == max_grid_filter_dimension) add_grid();
+  if (may_substitute && states == max_grid_filter_dimension) add_grid(grid_share.at(states - 1));
   return witnesses;
 }
 

@@ -216,6 +216,13 @@ class DensitySmoother final : public Posterior {
     stepper_.advance(step, increments, points, logs);
     for (const Datum& datum : passed_) {
       likelihood_.evaluate(datum, points, part);
+      // A step may end just beyond a square-root edge, where a sensor need have no value.
+      if (!std::isfinite(sum_of(part))) {
+        std::vector<double> inside(part.size());
+        likelihood_.evaluate(datum, folded(points), inside);
+        for (std::size_t k = 0; k < part.size(); ++k)
+          part[k] = std::isfinite(part[k]) ? part[k] : inside[k];
+      }
       std::ranges::transform(logs, part, logs.begin(), std::plus());
     }
     table_.add_interpolated(std::move(points), logs);

@@ -21,16 +21,34 @@ std::vector<double> plain_variances(const Model& model) {
   return variances;
 }
 
-/// Beyond a wall, where they may have no value, the coefficients keep the one that they have on it.
+bool is_root_edge(const Side& side) {
+  return side.boundary == Boundary::reflecting && side.noise_power == 1.0;
+}
+
+/// The domain without its reflecting square-root edges.
+std::vector<Range> without_root_edges(std::vector<Range> domain) {
+  for (Range& range : domain) {
+    if (is_root_edge(range.lower)) range.lower = Range{}.lower;
+    if (is_root_edge(range.upper)) range.upper = Range{}.upper;
+  }
+  return domain;
+}
+
+/// Beyond a wall or an edge, where they may have no value, the coefficients keep the one that they
+/// have on it.
 Model without_walls(Model model, const std::vector<double>& variances) {
   std::vector<Expr> inside;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     Expr& x = inside.emplace_back(Expr::variable(i));
-    if (variances[i] == 0.0) continue;
-    const auto [lower, upper] = std::exchange(model.domain[i], {});
-    if (lower.is_wall()) x = call(Function::max, {x, lower.at});
-    if (upper.is_wall()) x = call(Function::min, {x, upper.at});
+    const auto [lower, upper] = model.domain[i];
+    const bool is_plain = variances[i] != 0.0;
+    if (is_plain) model.domain[i] = {};
+    if ((is_plain && lower.is_wall()) || is_root_edge(lower))
+      x = call(Function::max, {x, lower.at});
+    if ((is_plain && upper.is_wall()) || is_root_edge(upper))
+      x = call(Function::min, {x, upper.at});
   }
+  model.domain = without_root_edges(std::move(model.domain));
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     model.drift[i] = substitute(model.drift[i], inside);
     for (Expr& entry : model.noise[i]) entry = substitute(entry, inside);
@@ -41,7 +59,7 @@ Model without_walls(Model model, const std::vector<double>& variances) {
 }  // namespace
 
 EvenStepper::EvenStepper(const Model& model)
-    : domain_(model.domain),
+    : domain_(without_root_edges(model.domain)),
       variances_(plain_variances(model)),
       rest_(without_walls(model, variances_)),
       stepper_(rest_) {}

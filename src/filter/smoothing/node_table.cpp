@@ -27,6 +27,10 @@ struct Effort {
 constexpr std::array<Effort, max_filter_dimension> efforts{
     {{25.0, 0.25, 4000.0, 6}, {18.0, 0.55, 128.0, 4}, {13.0, 0.9, 32.0, 4}, {11.0, 1.15, 16.0, 4}}};
 
+/// Towards a reflecting bound the polynomial serves for so many cells past the last node. A kink at
+/// that node would act as a drift, and much of the mass may lie there.
+constexpr double bound_slack = 1.0;
+
 /// Points are interpolated in blocks of this many, so that their weights are found with SIMD.
 constexpr std::size_t block = 64;
 
@@ -37,9 +41,11 @@ struct Stencils {
   std::array<std::array<double, block>, most_taps> weights;
 };
 
-/// Lagrange's weights. Beyond the nodes they are those of the line through the outermost two.
+/// Lagrange's weights. Further than `slack` cells beyond the nodes, they go on with the slope of
+/// the outermost two.
 template <int Taps>
-void place_stencils(const Rule& axis, std::span<const double> z, Stencils& stencils) {
+void place_stencils(const Rule& axis, std::array<double, 2> slack, std::span<const double> z,
+                    Stencils& stencils) {
   constexpr std::array<double, most_taps> over_factorial{1,       1,        1 / 2.0,
                                                          1 / 6.0, 1 / 24.0, 1 / 120.0};
   constexpr int lead = (Taps - 1) / 2;  // Of the nodes before a point's cell.
@@ -52,12 +58,14 @@ void place_stencils(const Rule& axis, std::span<const double> z, Stencils& stenc
   const Batch zero(0.0);
   for (std::size_t n = 0; n < z.size(); n += Batch::size) {
     const Batch position = (Batch::load_unaligned(&padded[n]) - origin) * scale;
-    const Batch inside = xsimd::min(xsimd::select(position > zero, position, zero), Batch(last));
+    const Batch lowest(-slack[0]);
+    const Batch inside =
+        xsimd::min(xsimd::select(position > lowest, position, lowest), Batch(last + slack[1]));
     const Batch first =
         xsimd::clip(xsimd::floor(inside) - Batch(lead), zero, Batch(last + 1 - Taps));
     first.store_unaligned(&stencils.first[n]);
     const Batch u = inside - first;
-    const Batch below = xsimd::select(position < zero, position, zero);
+    const Batch below = xsimd::select(position < lowest, position - lowest, zero);
     const Batch beyond = position - inside - below;
 #pragma GCC unroll 6
     for (int k = 0; k < Taps; ++k) {
@@ -90,8 +98,8 @@ double sum_over(const Stencils* stencils, std::size_t n, const double* values) {
 }
 
 template <std::size_t Axes>
-void interpolate_on(std::span<const Rule> axes, const Matrix& z, const double* values,
-                    std::span<double> sums) {
+void interpolate_on(std::span<const Rule> axes, std::span<const std::array<double, 2>> slacks,
+                    const Matrix& z, const double* values, std::span<double> sums) {
   constexpr int taps = efforts[Axes - 1].taps;
   std::array<Stencils, Axes> stencils;
   for (std::size_t i = Axes - 1; i > 0; --i)
@@ -99,7 +107,7 @@ void interpolate_on(std::span<const Rule> axes, const Matrix& z, const double* v
   for (std::size_t first = 0; first < sums.size(); first += block) {
     const std::size_t count = std::min(block, sums.size() - first);
     for (std::size_t i = 0; i < Axes; ++i)
-      place_stencils<taps>(axes[i], z.row(i).subspan(first, count), stencils[i]);
+      place_stencils<taps>(axes[i], slacks[i], z.row(i).subspan(first, count), stencils[i]);
     for (std::size_t n = 0; n < count; ++n)
       sums[first + n] += sum_over<Axes, taps>(stencils.data(), n, values);
   }
@@ -173,6 +181,14 @@ NodeTable::NodeTable(std::span<const Range> domain, Matrix points, std::span<con
     };
     axes_.push_back(lay_axis(i, -widened(lower), widened(upper), cell,
                              std::ceil(effort.most_nodes / cell_share)));
+    const Rule& axis = axes_.back();
+    const auto slack = [&](const Side& side, double z) {
+      const double distance = std::abs((side.at - frame_.centre[i]) / frame_.root(i, i) - z);
+      return side.boundary == Boundary::reflecting && distance < axis.weights[0] ? bound_slack
+                                                                                 : 0.0;
+    };
+    slacks_.push_back({slack(domain[i].lower, axis.nodes.row(0).front()),
+                       slack(domain[i].upper, axis.nodes.row(0).back())});
   }
   const Matrix z = tensor_product(axes_).nodes;
   nodes_ = Matrix(d, z.columns());
@@ -219,15 +235,34 @@ std::vector<double> NodeTable::volumes() const {
   return volumes;
 }
 
-/// It is 4 times the integral of (d sqrt(p) / dz)^2.
+/// It is 4 times the integral of M (d sqrt(p / M) / dz)^2. M is the power law of a reflecting
+/// bound, which the weights of the nodes allow for, and whose own information may be infinite.
 std::vector<double> NodeTable::information(std::span<const double> weights) const {
   std::vector<double> roots;
   for (const double weight : weights) roots.push_back(std::sqrt(weight));
   std::vector<double> sums(axes_.size());
   for (std::size_t i = axes_.size(), stride = 1; i-- > 0; stride *= axes_[i].weights.size()) {
     const std::vector<double>& cells = axes_[i].weights;
-    for (std::size_t k = 0; k < roots.size(); ++k) {
-      if (k / stride % cells.size() > 0) sums[i] += std::pow(roots[k] - roots[k - stride], 2);
+    // By how much the root of a weight grows from the node before, if p / M does not.
+    std::vector<double> growth(cells.size(), 1.0);
+    correct_ends(domain_[i], frame_.centre[i], frame_.root(i, i), axes_[i].nodes.row(0), growth);
+    for (const Side& side : {domain_[i].lower, domain_[i].upper}) {
+      for (std::size_t k = 0; has_rough_law(side) && k < cells.size(); ++k) {
+        const double x = frame_.centre[i] + frame_.root(i, i) * axes_[i].nodes(0, k);
+        growth[k] *= std::pow(std::abs(x - side.at), side.shape - 1.0);
+      }
+    }
+    for (std::size_t k = cells.size(); --k > 0;)
+      growth[k] = growth[k] == growth[k - 1] ? 1.0 : std::sqrt(growth[k] / growth[k - 1]);
+    for (std::size_t first = 0; first < roots.size(); first += stride * cells.size()) {
+      for (std::size_t place = 1; place < cells.size(); ++place) {
+        const double* const own = &roots[first + place * stride];
+        const double* const before = own - stride;
+        const double factor = growth[place];
+        double sum = 0.0;
+        for (std::size_t k = 0; k < stride; ++k) sum += std::pow(own[k] - factor * before[k], 2);
+        sums[i] += sum / std::max(factor * factor, 1.0);
+      }
     }
     sums[i] *= 4.0 / (cells[0] * cells[0]);
   }
@@ -238,7 +273,7 @@ void NodeTable::add_interpolated(Matrix points, std::span<double> sums) const {
   constexpr std::array by_states{interpolate_on<1>, interpolate_on<2>, interpolate_on<3>,
                                  interpolate_on<4>};
   frame_.apply(domain_, points);
-  by_states.at(axes_.size() - 1)(axes_, points, values.data(), sums);
+  by_states.at(axes_.size() - 1)(axes_, slacks_, points, values.data(), sums);
 }
 
 }  // namespace fisherflow

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -59,6 +60,7 @@ class NodeTable {
   std::span<const Range> domain_;
   Whitening frame_;
   std::vector<Rule> axes_;
+  std::vector<std::array<double, 2>> slacks_;  ///< In cells, at the ends of each axis.
   Matrix nodes_;
 };
 
