@@ -12,7 +12,7 @@ namespace {
 
 /// Strikes that one quadrature rule is split at, with two states and with any other number. In a
 /// plane the cost goes as the square of those in one panel. Beyond it no rule is split.
-constexpr std::size_t strikes_in_plane = 1;
+constexpr std::size_t strikes_in_plane = 4;
 constexpr std::size_t strikes_elsewhere = 16;
 
 /// The distribution function is found at every so many levels, and a spline gives its slope.
@@ -36,11 +36,16 @@ class ProjectedLaw final : public AssetLaw {
   [[nodiscard]] double mass() const override { return density_.mass() + absorbed_; }
   [[nodiscard]] double integral() const override { return integral_; }
 
+  // Neighbouring strikes go to different rules, so that few share a panel.
   [[nodiscard]] std::vector<Claims> claims(std::span<const double> strikes) const override {
-    std::vector<Claims> result;
-    for (std::size_t first = 0; first < strikes.size(); first += strikes_at_once_)
-      add_claims(strikes.subspan(first, std::min(strikes_at_once_, strikes.size() - first)),
-                 result);
+    const std::size_t rules = (strikes.size() + strikes_at_once_ - 1) / strikes_at_once_;
+    std::vector<Claims> result(strikes.size());
+    for (std::size_t first = 0; first < rules; ++first) {
+      std::vector<double> some;
+      for (std::size_t k = first; k < strikes.size(); k += rules) some.push_back(strikes[k]);
+      const std::vector<Claims> found = on_one_rule(some);
+      for (std::size_t k = 0; k < found.size(); ++k) result[first + k * rules] = found[k];
+    }
     return result;
   }
 
@@ -65,7 +70,7 @@ class ProjectedLaw final : public AssetLaw {
   }
 
  private:
-  void add_claims(std::span<const double> strikes, std::vector<Claims>& result) const {
+  [[nodiscard]] std::vector<Claims> on_one_rule(std::span<const double> strikes) const {
     Matrix prices;
     const Surfaces kinks = [&](const Matrix& points, Matrix& values) {
       asset_.evaluate(time_, points, prices);
@@ -77,6 +82,7 @@ class ProjectedLaw final : public AssetLaw {
     const Rule rule = density_.quadrature(kinks, 1.0);
     asset_.evaluate(time_, rule.nodes, prices);
     const double survivors = density_.mass();
+    std::vector<Claims> result;
     for (const double strike : strikes) {
       Claims& claims = result.emplace_back(Claims{.put = absorbed_ * strike, .below = absorbed_});
       for (std::size_t n = 0; n < rule.weights.size(); ++n) {
@@ -87,6 +93,7 @@ class ProjectedLaw final : public AssetLaw {
         (gain > 0.0 ? claims.above : claims.below) += mass;
       }
     }
+    return result;
   }
 
   const Density& density_;

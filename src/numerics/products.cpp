@@ -81,32 +81,28 @@ bool suits_tiles(const MatrixView& a, const MatrixView& b, Index columns) {
   return a.rows() >= lanes && columns > 1 && std::max(a.size(), b.size()) <= most_entries;
 }
 
-using Columns = std::array<const double*, side>;
+/// The left columns of a tile of dot products. With its sums they take 28 of 32 registers, or 15
+/// of 16.
+constexpr int height = lanes == 8 ? 6 : 4;
 
 /// Column after column, and then as many zeros as fill the last batch.
-using Tile = std::array<double, (side * side + lanes - 1) / lanes * lanes>;
+using Tile = std::array<double, (height * side + lanes - 1) / lanes * lanes>;
 
-Columns columns_from(const MatrixView& matrix, Index first) {
-  Columns columns{};
-  for (int k = 0; k < side; ++k)
-    columns[k] = matrix.data() + std::min(first + k, matrix.cols() - 1) * matrix.outerStride();
-  return columns;
-}
-
-Tile weighted_dots(const Columns& a, const double* weights, const Columns& b, Index count) {
+/// @param b  `count` rows of `side` columns, with a batch of each in turn
+Tile dots(const std::array<const double*, height>& a, const double* b, Index count) {
   std::array<Batch, Tile().size()> sums;
-#pragma GCC unroll 16
+#pragma GCC unroll 24
   for (Batch& sum : sums) sum = 0.0;
   for (Index n = 0; n < count; n += lanes) {
-    const Batch weight = Batch::load_unaligned(weights + n);
-    std::array<Batch, side> left;
+    std::array<Batch, side> right;
 #pragma GCC unroll 4
-    for (int i = 0; i < side; ++i) left[i] = hold(a[i] + n);
+    for (int j = 0; j < side; ++j) right[j] = hold(b + side * n + j * lanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < height; ++i) {
+      const Batch left = hold(a[i] + n);
 #pragma GCC unroll 4
-    for (int j = 0; j < side; ++j) {
-      const Batch right = weight * Batch::load_unaligned(b[j] + n);
-#pragma GCC unroll 4
-      for (int i = 0; i < side; ++i) sums[side * j + i] = fma(left[i], right, sums[side * j + i]);
+      for (int j = 0; j < side; ++j)
+        sums[height * j + i] = fma(left, right[j], sums[height * j + i]);
     }
   }
   Tile tile{};
@@ -114,6 +110,39 @@ Tile weighted_dots(const Columns& a, const double* weights, const Columns& b, In
   for (std::size_t k = 0; k < tile.size(); k += lanes)
     xsimd::haddp(&sums[k]).store_unaligned(&tile[k]);
   return tile;
+}
+
+const double* column_or_last(const MatrixView& matrix, Index column) {
+  return matrix.data() + std::min(column, matrix.cols() - 1) * matrix.outerStride();
+}
+
+/// `weighted_product` of factors that fit in the cache together.
+MatrixXd weighted_block(const MatrixView& a, std::span<const double> weights, const MatrixView& b) {
+  const bool is_symmetric = a.data() == b.data() && a.cols() == b.cols();
+  const Index whole = a.rows() / lanes * lanes;
+  MatrixXd result(a.cols(), b.cols());
+  VectorXd weighted(side * whole);
+  for (Index left = 0; left < b.cols(); left += side) {
+    for (Index j = 0; j < side; ++j) {
+      const double* const column = column_or_last(b, left + j);
+      for (Index n = 0; n < whole; n += lanes) {
+        (Batch::load_unaligned(&weights[n]) * Batch::load_unaligned(column + n))
+            .store_unaligned(&weighted[side * n + j * lanes]);
+      }
+    }
+    for (Index top = is_symmetric ? left : 0; top < a.cols(); top += height) {
+      std::array<const double*, height> columns{};
+      for (int i = 0; i < height; ++i) columns[i] = column_or_last(a, top + i);
+      const Tile tile = dots(columns, weighted.data(), whole);
+      for (Index j = 0; j < std::min<Index>(side, b.cols() - left); ++j)
+        std::copy_n(&tile[height * j], std::min<Index>(height, a.cols() - top),
+                    &result(top, left + j));
+    }
+  }
+  for (Index n = whole; n < a.rows(); ++n)
+    result.noalias() += a.row(n).transpose() * (weights[n] * b.row(n));
+  if (is_symmetric) result.triangularView<Eigen::StrictlyUpper>() = result.transpose();
+  return result;
 }
 
 }  // namespace
@@ -130,20 +159,13 @@ MatrixXd outer(const MatrixView& a, const MatrixView& b) {
 
 MatrixXd weighted_product(const MatrixView& a, std::span<const double> weights,
                           const MatrixView& b) {
-  const bool is_symmetric = a.data() == b.data() && a.cols() == b.cols();
-  const Index whole = a.rows() / lanes * lanes;
-  MatrixXd result(a.cols(), b.cols());
-  for (Index left = 0; left < b.cols(); left += side) {
-    for (Index top = is_symmetric ? left : 0; top < a.cols(); top += side) {
-      const Tile tile =
-          weighted_dots(columns_from(a, top), weights.data(), columns_from(b, left), whole);
-      for (Index j = 0; j < std::min<Index>(side, b.cols() - left); ++j)
-        std::copy_n(&tile[side * j], std::min<Index>(side, a.cols() - top), &result(top, left + j));
-    }
+  const Index rows = std::max<Index>(most_entries / (a.cols() + b.cols() + 1) / lanes, 1) * lanes;
+  MatrixXd result = MatrixXd::Zero(a.cols(), b.cols());
+  for (Index first = 0; first < a.rows(); first += rows) {
+    const Index count = std::min(rows, a.rows() - first);
+    result += weighted_block(a.middleRows(first, count), weights.subspan(first),
+                             b.middleRows(first, count));
   }
-  for (Index n = whole; n < a.rows(); ++n)
-    result.noalias() += a.row(n).transpose() * (weights[n] * b.row(n));
-  if (is_symmetric) result.triangularView<Eigen::StrictlyUpper>() = result.transpose();
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "family/affine_frame.hpp"
+#include "family/lattice/member.hpp"
 #include "family/tensor/fixed_statistics.hpp"
 #include "fisherflow/formula/program.hpp"
 
@@ -33,8 +34,12 @@ Surfaces in_frame(Surfaces surfaces, const MovingFrame& frame) {
 
 TensorMember::TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
                            std::vector<double> theta, double mass)
-    : setting_(std::move(setting)), frame_(frame), theta_(std::move(theta)), mass_(mass) {
-  log_normaliser_ = normalise(setting_->rule(), setting_->exponent(theta_), masses_);
+    : setting_(std::move(setting)), frame_(frame), theta_(std::move(theta)), mass_(mass) {}
+
+double TensorMember::log_normaliser() const {
+  if (!log_normaliser_)
+    log_normaliser_ = normalise(setting_->rule(), setting_->exponent(theta_), masses_);
+  return *log_normaliser_;
 }
 
 double TensorMember::normalise(const Rule& rule, const std::vector<double>& exponent,
@@ -50,7 +55,10 @@ double TensorMember::normalise(const Rule& rule, const std::vector<double>& expo
 }
 
 Rule TensorMember::rule(const Surfaces& surfaces, double refinement) const {
-  if (!surfaces && refinement == 1.0) return {setting_->rule().nodes, masses_};
+  if (!surfaces && refinement == 1.0) {
+    static_cast<void>(log_normaliser());
+    return {setting_->rule().nodes, masses_};
+  }
   const auto nodes = static_cast<std::size_t>(refinement * static_cast<double>(setting_->nodes()));
   const Basis& basis = setting_->basis();
   Rule split = basis.with_background(basis.rule(nodes, in_frame(surfaces, frame_)));
@@ -59,6 +67,11 @@ Rule TensorMember::rule(const Surfaces& surfaces, double refinement) const {
 }
 
 Rule TensorMember::quadrature(const Surfaces& surfaces, double refinement) const {
+  if (is_identity(setting_->chart())) {
+    Rule law = rule(surfaces, refinement);
+    law.nodes = frame_.to_chart(law.nodes);
+    return law;
+  }
   const Program state(setting_->chart().state);
   const Surfaces in_chart = [&](const Matrix& y, Matrix& values) {
     Matrix x;
@@ -115,12 +128,17 @@ std::vector<double> TensorMember::log_density(const Matrix& points) const {
   const Matrix y = coordinates(points);
   const Matrix z = place(y, frame_, basis);
   std::vector<double> logs = basis.exponent(theta_, z);
-  const double shift = std::log(mass_) - std::log(frame_.volume()) - log_normaliser_;
+  const double shift = std::log(mass_) - std::log(frame_.volume()) - log_normaliser();
   for (std::size_t n = 0; n < logs.size(); ++n) {
-    double factor = basis.background(z, n);
-    for (std::size_t i = 0; i < y.rows(); ++i) factor /= setting_->chart().maps[i].slope(y(i, n));
-    logs[n] = basis.contains(z, n) ? logs[n] + shift + std::log(factor)
-                                   : -std::numeric_limits<double>::infinity();
+    logs[n] = basis.contains(z, n) ? logs[n] + shift : -std::numeric_limits<double>::infinity();
+  }
+  for (std::size_t i = 0; i < y.rows(); ++i) {
+    const AxisMap& map = setting_->chart().maps[i];
+    if (map.kind == AxisMap::Kind::identity && !basis.axes[i].has_background()) continue;
+    for (std::size_t n = 0; n < logs.size(); ++n) {
+      if (basis.contains(z, n))
+        logs[n] += std::log(basis.axes[i].background(z(i, n)) / map.slope(y(i, n)));
+    }
   }
   return logs;
 }

@@ -58,14 +58,14 @@ struct MemberRates {
 /// One density: mass * background(z) * exp(theta . c(z) - log_normaliser) in its frame.
 class TensorMember final : public Density {
  public:
-  /// The normaliser is computed on the setting's nodes.
+  /// The normaliser is computed on the setting's nodes, when it is first needed.
   TensorMember(std::shared_ptr<const TensorSetting> setting, const MovingFrame& frame,
                std::vector<double> theta, double mass);
 
   [[nodiscard]] const TensorSetting& setting() const { return *setting_; }
   [[nodiscard]] const MovingFrame& frame() const { return frame_; }
   [[nodiscard]] const std::vector<double>& theta() const { return theta_; }
-  [[nodiscard]] double log_normaliser() const { return log_normaliser_; }
+  [[nodiscard]] double log_normaliser() const;
 
   /// Nodes in the frame, with probabilities that sum to 1 as their weights.
   /// @param surfaces  in chart coordinates: the nodes are split along them
@@ -104,8 +104,8 @@ class TensorMember final : public Density {
   MovingFrame frame_;
   std::vector<double> theta_;
   double mass_;
-  double log_normaliser_ = 0.0;
-  std::vector<double> masses_;  ///< On the setting's rule.
+  mutable std::optional<double> log_normaliser_;
+  mutable std::vector<double> masses_;  ///< On the setting's rule, once the normaliser is known.
 };
 
 }  // namespace fisherflow

@@ -60,6 +60,17 @@ void add_offsets(Nodes& nodes, const FixedStatistics& fixed) {
   }
 }
 
+void set_upright(Nodes& nodes) {
+  constexpr Index most_statistics = 16;
+  nodes.upright.clear();
+  if (nodes.compact || nodes.values().rows() > most_statistics) return;
+  for (const MatrixXd& table : nodes.tables) nodes.upright.emplace_back(table.transpose());
+}
+
+const MatrixXd& upright_of(const Nodes& nodes, TablePart part) {
+  return nodes.upright[static_cast<std::size_t>(part)];
+}
+
 }  // namespace
 
 Nodes::Nodes(const Basis& basis, std::size_t count, const Surfaces& surfaces, bool is_compact) {
@@ -81,6 +92,7 @@ Nodes::Nodes(const Basis& basis, std::size_t count, const Surfaces& surfaces, bo
   const Matrix rest = is_compact ? to_matrix(as_matrix(z).rightCols(std::ssize(exits))) : z;
   for (const Matrix& part : basis.values_and_slopes(rest)) tables.emplace_back(as_matrix(part));
   if (basis.fixed) add_offsets(*this, *basis.fixed);
+  set_upright(*this);
 }
 
 Weighing Nodes::weigh(const VectorXd& theta) const {
@@ -103,10 +115,12 @@ Weighing Nodes::weigh(const VectorXd& theta) const {
 bool Nodes::mix(const MatrixXd& mixing) {
   if (compact && !compact->mix(mixing)) return false;
   for (MatrixXd& part : tables) part = product(mixing, part);
+  set_upright(*this);
   return true;
 }
 
 VectorXd Nodes::combine(TablePart part, const VectorXd& theta, const VectorXd& wanted) const {
+  if (!upright.empty()) return upright_of(*this, part) * theta;
   VectorXd result(weights.size());
   if (compact) compact->combine(part, theta, wanted, result);
   if (compact && part == TablePart::value)
@@ -116,6 +130,7 @@ VectorXd Nodes::combine(TablePart part, const VectorXd& theta, const VectorXd& w
 }
 
 VectorXd Nodes::sums(TablePart part, const VectorXd& field) const {
+  if (!upright.empty()) return upright_of(*this, part).transpose() * field;
   VectorXd result = table(part) * field.tail(values().cols());
   if (compact) result += compact->sums(part, field);
   if (compact && part == TablePart::value)
@@ -140,6 +155,12 @@ MatrixXd Nodes::products(TablePart left, TablePart right, const VectorXd& field,
   }
   const VectorXd from = only_for_values(left, centre);
   const VectorXd to = only_for_values(right, centre);
+  if (!upright.empty()) {
+    const MatrixXd lefts = upright_of(*this, left).rowwise() - from.transpose();
+    const std::span view(field.data(), field.data() + field.size());
+    if (left == right) return weighted_product(lefts, view, lefts);
+    return weighted_product(lefts, view, upright_of(*this, right).rowwise() - to.transpose());
+  }
   constexpr Index block_size = 128;  // Stays in cache between filling and multiplying.
   const auto weighting = field.tail(values().cols());
   MatrixXd lefts(centre.size(), std::min(block_size, weighting.size()));
@@ -157,6 +178,7 @@ MatrixXd Nodes::products(TablePart left, TablePart right, const VectorXd& field,
 }
 
 MatrixXd Nodes::covariance(const VectorXd& masses, const VectorXd& means) const {
+  if (!upright.empty()) return products(TablePart::value, TablePart::value, masses, means);
   if (!compact) return gram(values(), means, masses);
   MatrixXd result = compact->products(TablePart::value, TablePart::value, masses);
   const VectorXd centre = means - compact->origin();

@@ -68,6 +68,9 @@ struct Nodes {
   std::unique_ptr<CompactTable> compact;  ///< For the nodes of the rule.
   std::vector<MatrixXd> tables;           ///< By part, with a column for each other node.
 
+  /// Their transposes, if the statistics are too few to fill registers. Sums then run along nodes.
+  std::vector<MatrixXd> upright;
+
   // Empty for tamed statistics.
   VectorXd offsets;
   std::vector<VectorXd> offset_slopes;

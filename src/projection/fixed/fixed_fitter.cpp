@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "family/affine_frame.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "model/bumps.hpp"
 #include "projection/fixed/far_field.hpp"
@@ -148,17 +149,16 @@ class FixedFitter final : public Fitter {
                                            false),
             std::make_shared<TensorSetting>(chart_, basis, resolution.fine_nodes()), frame};
     far_.emplace(family(), *chart_, frame);
+    const Matrix& z = family().nodes().z;
+    rim_ = VectorXd::NullaryExpr(family().nodes().weights.size(),
+                                 [&](Eigen::Index n) { return basis.on_rim(z, n) ? 1.0 : 0.0; });
   }
 
   [[nodiscard]] Shape shape_of(const VectorXd& theta) const {
     const Nodes& nodes = family().nodes();
     const Weighing weighing = nodes.weigh(theta);
-    Shape shape{moments_of({nodes.z, {weighing.masses.begin(), weighing.masses.end()}}), 0.0,
-                weighing.log_normaliser};
-    for (std::size_t n = 0; n < nodes.z.columns(); ++n) {
-      if (family().basis().on_rim(nodes.z, n)) shape.rim += weighing.masses[n];
-    }
-    return shape;
+    return {moments_of({nodes.z, to_vector(weighing.masses)}), rim_.dot(weighing.masses),
+            weighing.log_normaliser};
   }
 
   [[nodiscard]] Moments chart_moments(const VectorXd& theta) const {
@@ -311,7 +311,8 @@ class FixedFitter final : public Fitter {
   FamilyOptions options_;
   Placement now_;
   std::optional<FarField> far_;
-  Shape first_;  ///< Of the present placement's own member.
+  VectorXd rim_;  ///< 1 at the nodes on the rim of the box, and 0 at the others.
+  Shape first_;   ///< Of the present placement's own member.
 };
 
 }  // namespace
