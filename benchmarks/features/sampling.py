@@ -38,7 +38,7 @@ drift = ["-v/2", "0.3*(0.04 - v)"]
 noise = [["sqrt(v)", 0], [0, "0.9*sqrt(v)"]]
 correlation = [[1, -0.5], [-0.5, 1]]
 """
-HESTON_PUT = 0.16649223  # By Fourier inversion.
+HESTON_PUT, FIRST_HESTON_PUT = 0.16649223, 0.04662406  # At 15 and 0.75, by Fourier inversion.
 
 BEADS = 12
 
@@ -76,9 +76,9 @@ def neuron_loop(random: Generator, paths: int, steps: int) -> Values:
 
 
 @numba.njit(fastmath=True)
-def heston_loop(random: Generator, paths: int, steps: int) -> Values:
+def heston_loop(random: Generator, paths: int, steps: int, end: float = 15.0) -> Values:
     """Andersen's quadratic-exponential scheme, which only Heston's model has."""
-    kappa, theta, eta, rho, h = 0.3, 0.04, 0.9, -0.5, 15.0 / steps
+    kappa, theta, eta, rho, h = 0.3, 0.04, 0.9, -0.5, end / steps
     kept = math.exp(-kappa * h)
     puts = np.empty(paths)
     for path in range(paths):
@@ -153,6 +153,20 @@ def compare(
     return Comparison(feature, size, run.cost, name, bench.time(lambda: draw(steps)))
 
 
+def heston_at_all_times(bench: Bench, paths: int) -> Comparison:
+    """Here the loop must also keep the bias of the first of 20 outputs within a standard error."""
+    run = bench.run("sample", HESTON, f"sample.paths={paths}")
+    value, error = (run[f"sample/{part}expectations/put"][1] for part in ("", "standard_error/"))
+    require(abs(value - FIRST_HESTON_PUT) < 4 * error, "the first put is wrong")
+    random, steps = np.random.Generator(np.random.SFC64(1)), 1
+    while not abs(heston_loop(random, 30 * paths, steps, 0.75).mean() - FIRST_HESTON_PUT) < error:
+        steps *= 2
+        require(steps < 500, "Andersen's scheme does not converge")
+    seconds = bench.time(lambda: heston_loop(random, paths, 20 * steps, 15.0))
+    name = f"Andersen's scheme, in {20 * steps} steps"
+    return Comparison("sample, Feller ratio 0.03, at all times", "large", run.cost, name, seconds)
+
+
 def measure(bench: Bench) -> Iterator[Row]:
     exit_time = ("mean_exit_time", NEURON_EXIT_TIME)
     put = ("expectations/put", HESTON_PUT)
@@ -162,6 +176,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     yield compare(bench, "sample, exit time", "large", NEURON, 500_000, exit_time, bridge)
     yield compare(bench, "sample, Feller ratio 0.03", "small", HESTON, 10_000, put, andersen)
     yield compare(bench, "sample, Feller ratio 0.03", "large", HESTON, 200_000, put, andersen)
+    yield heston_at_all_times(bench, 200_000)
     # At rest, Ito's formula for |x|^2 gives the mean of x . f.
     virial = ("expectations/virial", -BEADS / 2)
     heun = ("Numba, Heun", chain_loop)

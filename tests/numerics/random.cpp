@@ -17,6 +17,16 @@ TEST(Random, ThreefryGivesItsPublishedValues) {
             (RandomWords{0x4aa71d8f, 0x734738c2, 0x431fc6a8, 0xae6debf1}));
 }
 
+TEST(Random, FillingGivesTheGeneratorsWords) {
+  constexpr std::uint32_t calls = 37;
+  std::vector<std::uint32_t> words(std::size_t{4} * calls);
+  RandomStream({1, 2, 3}, 4).fill(words);
+  for (std::uint32_t k = 0; k < calls; ++k) {
+    EXPECT_EQ((RandomWords{words[k], words[calls + k], words[2 * calls + k], words[3 * calls + k]}),
+              threefry({2, 0, 4, k}, {1, 0, 3, 0}));
+  }
+}
+
 TEST(Random, NormalsAreNormalAndUncorrelated) {
   constexpr std::size_t count = 100'000;
   const double error = 1.0 / std::sqrt(count);
