@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 INPUTS = Path(__file__).resolve().parents[2] / "inputs"
 DOUBLE_WELL = INPUTS / "double_well.toml"
+# A run that takes minutes has hung, unless the sanitizers slow it down.
+SLOWNESS = 10 if "ASAN_OPTIONS" in os.environ else 1
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def run(folder: Path, *arguments: str | Path, ranks: int = 1, file_limit: int | 
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=3000 if "ASAN_OPTIONS" in os.environ else 300,
+        timeout=300 * SLOWNESS,
         check=False,
     )
     return Run(done.returncode, done.stdout, done.stderr)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from program import DOUBLE_WELL, INPUTS, Run, command_line, overrides
+from program import DOUBLE_WELL, INPUTS, SLOWNESS, Run, command_line, overrides
 
 # Each takes some tenths of a second of work, in many steps.
 WORK = {
@@ -29,7 +29,7 @@ OFTEN = "--checkpoint-interval=0.02"
 
 
 def wait_until(condition: Callable[[], object], seconds: float = 120, pause: float = 0.005) -> None:
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWNESS
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(pause)
@@ -65,7 +65,7 @@ class Running:
     def finish(self, signal: int | None = None) -> Run:
         if signal is not None:
             self.process.send_signal(signal)
-        output, errors = self.process.communicate(timeout=120)
+        output, errors = self.process.communicate(timeout=120 * SLOWNESS)
         return Run(self.process.returncode, output, errors)
 
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from program import DOUBLE_WELL, INPUTS, Run, command_line, overrides, run
+from program import DOUBLE_WELL, INPUTS, SLOWNESS, Run, command_line, overrides, run
 from running import OFTEN, WORK, assert_same, datasets, saved_work, start
 
 # A resumed grid takes other time steps.
@@ -207,7 +207,7 @@ def test_a_failure_of_one_rank_ends_a_busy_other(tmp_path: Path) -> None:
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        timeout=60,
+        timeout=60 * SLOWNESS,
         check=False,
     )
     assert done.returncode == 1
