@@ -160,7 +160,8 @@ std::vector<FamilyOptions> default_members(FamilyOptions shared, std::size_t sta
     return {with_degree(shared, n)};
   }
   shared.has_default_degree = true;
-  const std::size_t most = states <= 4 ? highest : std::min<std::size_t>(6, max_degree(states));
+  const std::size_t most =
+      std::min(states <= 4 ? highest : 6, admissible_degrees(shared, states).back());
   for (std::size_t n = 2; n <= most; n += 2) members.push_back(with_degree(shared, n));
   return members;
 }
