@@ -362,6 +362,10 @@ bool is_bounded(const Range& range) {
   return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
 }
 
+bool is_root_edge(const Side& side) {
+  return side.boundary == Boundary::reflecting && side.noise_power == 1.0;
+}
+
 bool has_rough_law(const Side& side) {
   constexpr double harmless_shape = 3.0;
   return side.boundary == Boundary::reflecting && side.noise_power < 2.0 && side.shape > 0.0 &&

@@ -64,6 +64,9 @@ class Marginal {
 
 [[nodiscard]] bool is_bounded(const Range& range);
 
+/// Whether a bound reflects, and the squared noise goes as the distance from it.
+[[nodiscard]] bool is_root_edge(const Side& side);
+
 /// Whether a bound reflects, and the density is not flat enough there for a plain midpoint rule.
 [[nodiscard]] bool has_rough_law(const Side& side);
 

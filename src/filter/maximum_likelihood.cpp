@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "filter/bounded/filter.hpp"
 #include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/stopwatch.hpp"
@@ -164,11 +165,14 @@ double ParameterEstimate::standard_error(std::size_t i) const {
 ParameterEstimate maximise_likelihood(const Communicator& comm, const EstimationProblem& problem,
                                       const Progress& progress, const Checkpoint& checkpoint) {
   const Stopwatch watch;
-  ParameterEstimate estimate = search(comm, problem, progress, checkpoint);
+  // Likelihoods that another predictor has left must not be differenced with these.
+  const bool is_on_mesh = matches_on_mesh(problem.problem_at(problem.start), problem.method);
+  const Checkpoint own = is_on_mesh ? checkpoint.within("mesh") : checkpoint;
+  ParameterEstimate estimate = search(comm, problem, progress, own);
   EstimationProblem again = problem;
   again.start = problem.free.into(problem.start, estimate.values);
   again.method = answering_method(comm, problem.problem_at(again.start), problem.method,
-                                  problem.data, progress, checkpoint.within("at the estimate"));
+                                  problem.data, progress, own.within("at the estimate"));
   if (again.method.kind == FilterKind::particle) {
     estimate.failure = fmt::format(
         "at the estimate the likelihood of {} misses filter.tolerance, and that of particles is "
@@ -176,7 +180,7 @@ ParameterEstimate maximise_likelihood(const Communicator& comm, const Estimation
         estimate.method);
   } else if (method_name(again.method) != estimate.method) {
     const std::size_t evaluations = estimate.evaluations;
-    estimate = search(comm, again, progress, checkpoint.within("substitute"));
+    estimate = search(comm, again, progress, own.within("substitute"));
     estimate.evaluations += evaluations;
   }
   estimate.compute_seconds = comm.max(watch.seconds());

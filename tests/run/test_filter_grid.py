@@ -168,3 +168,14 @@ def test_moments_count_a_tail_that_crosses_the_seam_of_a_circle(tmp_path):
     lean = math.sqrt(0.02 / (2 * math.pi)) * math.exp(-(z**2) / 2)
     variance = 0.02 - 4 * math.pi * lean + 4 * math.pi**2 * beyond * (1 - beyond)
     assert values(group, "covariance")[0, 0, 0] == pytest.approx(variance, rel=5e-4)
+
+
+def test_smoothing_follows_a_sensor_that_jumps(tmp_path):
+    """The second datum tells whether the state is above 0.1. The stationary variance is 0.64."""
+    changes = "initial.mean=0", "initial.covariance=0.64", "observation.sensor=step(x - 0.1)"
+    changes += "observation.noise=0.1", "filter.smooth=true"
+    tree = filtered(tmp_path, DECAY + SENSOR, [0.1, 0.4], [np.nan, 1], *changes)
+    z = 0.1 / 0.8
+    beyond = math.exp(-(z**2) / 2) / math.sqrt(math.pi / 2) / math.erfc(z / math.sqrt(2))
+    found = values(tree[tree.attrs["answer"]], "smoothed/mean")[0, 0]
+    assert found == pytest.approx(math.exp(-0.15) * 0.8 * beyond, abs=2e-3)

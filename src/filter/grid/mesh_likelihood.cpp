@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 namespace fisherflow {
 namespace {
@@ -17,14 +19,27 @@ bool is_free_of_time(const ObservationModel& observation) {
 
 }  // namespace
 
-MeshLikelihood::MeshLikelihood(const ObservationModel& observation, const MeshPair& pair)
+MeshLikelihood::MeshLikelihood(const ObservationModel& observation, const MeshPair& pair,
+                               std::size_t samples)
     : sensing_(observation),
       is_free_of_time_(is_free_of_time(observation)),
       count_(moment::round_up(pair.fine.size() + pair.twin.size(), width)),
-      points_(1, count_) {
-  std::fill_n(points_[0], count_, pair.fine.points()(0, 0));
-  std::ranges::copy(pair.twin.points().row(0),
-                    std::ranges::copy(pair.fine.points().row(0), points_[0]).out);
+      samples_(samples),
+      points_(1, samples * count_) {
+  std::fill_n(points_[0], samples * count_, pair.fine.points()(0, 0));
+  for (std::size_t j = 0; j < samples; ++j) {
+    double* to = points_[0] + j * count_;
+    for (const Mesh* mesh : {&pair.fine, &pair.twin}) {
+      const std::span<double> own(std::exchange(to, to + mesh->size()), mesh->size());
+      std::ranges::copy(mesh->points().row(0), own.begin());
+      if (samples == 1) continue;
+      std::iota(own.begin(), own.end(),
+                (static_cast<double>(j) + 0.5) / static_cast<double>(samples));
+      mesh->to_states(0, own);
+      const auto& [lower, upper] = mesh->domain()[0];
+      for (double& x : own) x = std::clamp(x, lower.at, upper.at);
+    }
+  }
 }
 
 const MeshLikelihood::Factors& MeshLikelihood::operator()(const Datum& datum) {
@@ -35,14 +50,19 @@ const MeshLikelihood::Factors& MeshLikelihood::operator()(const Datum& datum) {
     if (const auto found = kept_.find(key_); found != kept_.end()) return found->second;
   }
   Factors& factors = recurs && kept_.size() < most_kept ? kept_[key_] : latest_;
-  factors.values.resize(count_);
-  double* const values = factors.values.data();
-  sensing_.evaluate(datum, std::array<const double*, 1>{points_[0]}, count_, values);
+  const std::size_t all = samples_ * count_;
+  logs_.resize(all);
+  sensing_.evaluate(datum, std::array<const double*, 1>{points_[0]}, all, logs_.data());
   moment::Lanes top(moment::log_zero);
-  for (std::size_t n = 0; n < count_; n += width) top = xsimd::max(top, moment::load(values + n));
-  factors.log_scale = moment::largest(top);
+  for (std::size_t n = 0; n < all; n += width) top = xsimd::max(top, moment::load(&logs_[n]));
+  const double peak = factors.log_scale = moment::largest(top);
+  const double share = 1.0 / static_cast<double>(samples_);
+  factors.values.resize(count_);
   for (std::size_t n = 0; n < count_; n += width) {
-    moment::store(values + n, moment::bounded_exp(moment::load(values + n) - factors.log_scale));
+    moment::Lanes sum(0.0);
+    for (std::size_t k = n; k < all; k += count_)
+      sum += moment::bounded_exp(moment::load(&logs_[k]) - peak);
+    moment::store(&factors.values[n], share * sum);
   }
   return factors;
 }

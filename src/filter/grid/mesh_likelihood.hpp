@@ -18,7 +18,10 @@ class MeshLikelihood {
     std::vector<double> values;  ///< The likelihood over that: on the mesh, and then on its twin.
   };
 
-  MeshLikelihood(const ObservationModel& observation, const MeshPair& pair);
+  /// @param samples  how many points of each cell are averaged. More than one give a likelihood
+  ///                 that jumps order 2 in place of 1, but no more than that to a smooth one.
+  MeshLikelihood(const ObservationModel& observation, const MeshPair& pair,
+                 std::size_t samples = 1);
 
   /// The result lasts until the next call.
   [[nodiscard]] const Factors& operator()(const Datum& datum);
@@ -26,8 +29,10 @@ class MeshLikelihood {
  private:
   moment::Sensing sensing_;
   bool is_free_of_time_;
-  std::size_t count_;
+  std::size_t count_;  ///< Of the nodes, padded.
+  std::size_t samples_;
   moment::Rows points_;
+  std::vector<double> logs_;
   Factors latest_;
   std::vector<double> key_;
   std::map<std::vector<double>, Factors> kept_;

@@ -18,8 +18,10 @@ constexpr int draft_effort = -1;
 /// By the number of states. Each step costs three to five times the last.
 constexpr std::array<int, max_filter_dimension> most_effort{6, 3, 1, 1};
 
-/// Of the error that one step of effort leaves.
+/// Of the error that one step of effort leaves. With one state, caution costs little until the
+/// share has been seen.
 constexpr double usual_share = 0.55;
+constexpr double cautious_share = 0.7;
 constexpr double largest_share = 0.8;
 
 /// Progress reads the clock, so it is told of every so many data of a long series.
@@ -98,7 +100,9 @@ void SeriesSmoothing::finish() {
     estimates_ = std::move(finer);
     // If each effort leaves the share r of the error, r / (1 - r) times the last change remains.
     const double change = std::ranges::max(errors_);
-    const double share = std::clamp(change / before, usual_share, largest_share);
+    const bool is_cautious = states == 1 && effort == draft_effort + 1;
+    const double share =
+        is_cautious ? cautious_share : std::clamp(change / before, usual_share, largest_share);
     for (double& error : errors_) error *= share / (1.0 - share);
     // Past a jump the changes fall only on the whole, which one state can afford to wait for.
     is_final_ = std::ranges::max(errors_) <= series_.tolerance || (change > before && states > 1) ||

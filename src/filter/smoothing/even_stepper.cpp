@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "filter/marginal.hpp"
 #include "fisherflow/model/problem.hpp"
 
 namespace fisherflow {
@@ -19,10 +20,6 @@ std::vector<double> plain_variances(const Model& model) {
     variances.push_back(is_plain ? row[i].constant().value_or(0.0) : 0.0);
   }
   return variances;
-}
-
-bool is_root_edge(const Side& side) {
-  return side.boundary == Boundary::reflecting && side.noise_power == 1.0;
 }
 
 /// The domain without its reflecting square-root edges.

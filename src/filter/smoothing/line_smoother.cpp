@@ -8,6 +8,7 @@
 #include "filter/grid/mesh_density.hpp"
 #include "filter/grid/mesh_likelihood.hpp"
 #include "filter/grid/settling.hpp"
+#include "filter/moment/prediction/dynamics.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 
@@ -22,12 +23,17 @@ constexpr double first_reach = 8.0;
 constexpr double first_cells = 3.3;
 
 constexpr std::size_t most_nodes = 800;
-constexpr int most_meshes = 5;
+constexpr int most_meshes = 6;
 
 /// Between the moments on a mesh and on its twin, in standard deviations. The mesh's own error is
 /// a quarter of that or less. At a bound it falls more slowly with the cells.
 constexpr double open_distance = 3e-4;
 constexpr double bounded_distance = 1e-3;
+
+/// A likelihood that jumps is averaged over so many points of each cell. The error is then about
+/// the distance.
+constexpr std::size_t jump_samples = 32;
+constexpr double jump_distance = 2e-3;
 
 /// Smaller terms of a product are left out: on the mesh, and on its twin.
 constexpr std::array least_terms{1e-14, 1e-12};
@@ -42,7 +48,10 @@ constexpr std::size_t most_numbers = 4'000'000;
 /// products leave out.
 constexpr double least_overlap = 1e-9;
 
-enum class Fault { none, box, cells, tails };
+/// A box is far too short if the longest gap takes this much of the initial law out of it.
+constexpr double gross_leak = 0.5;
+
+enum class Fault { none, leak, box, cells, tails };
 
 Extent first_extent(const Model& model, std::span<const double> means,
                     std::span<const double> variances) {
@@ -70,14 +79,15 @@ Extent first_extent(const Model& model, std::span<const double> means,
 class LinePasses {
  public:
   LinePasses(const FilterProblem& problem, const Observations& data, std::shared_ptr<MeshPair> pair,
-             double tolerance)
+             double tolerance, std::size_t samples)
       : model_(problem.signal.model),
-        allowed_(
-            std::min(tolerance, is_bounded(model_.domain[0]) ? bounded_distance : open_distance)),
+        allowed_(std::min(tolerance, samples > 1                    ? jump_distance
+                                     : is_bounded(model_.domain[0]) ? bounded_distance
+                                                                    : open_distance)),
         data_(data),
         pair_(std::move(pair)),
         meshes_{&pair_->fine, &pair_->twin},
-        likelihood_(problem.observation, *pair_) {
+        likelihood_(problem.observation, *pair_, samples) {
     for (std::size_t m = 0; m < 2; ++m)
       meshes_[m]->keep_transition(problem.interval, least_terms[m]);
   }
@@ -85,9 +95,11 @@ class LinePasses {
   Fault run(Filter& filter, bool is_grid, const LineVisitor& visit) {
     const std::size_t count = data_.size();
     const std::size_t length = std::min(count, most_numbers / nodes());
-    for (std::size_t k = 0; k < count; ++k) {
-      if (!pair_->fine.can_carry(gap_before(k))) return Fault::tails;
-    }
+    double longest = 0.0;
+    for (std::size_t k = 0; k < count; ++k) longest = std::max(longest, gap_before(k));
+    if (!pair_->fine.can_carry(longest)) return Fault::tails;
+    if (Numbers probe = start_on(pair_->fine); pair_->fine.carry(probe, longest) > gross_leak)
+      return Fault::leak;
     // That of the later data at the end of each block, from the last block to the first.
     std::vector<Both> marks{{Numbers(pair_->fine.size(), 1.0), Numbers(pair_->twin.size(), 1.0)}};
     for (std::size_t end = count; end > length;) {
@@ -218,23 +230,33 @@ bool smooth_on_line(const FilterProblem& problem, const Observations& data,
   const Model& model = problem.signal.model;
   if (!Settling::suits(model)) return false;
   MeshStore store(model);
-  Extent extent = first_extent(model, means, variances);
-  for (int tries = 0; tries < most_meshes && extent.points > 0 && extent.points <= most_nodes;
-       ++tries) {
-    Fault fault = Fault::none;
-    try {
-      fault =
-          LinePasses(problem, data, store.find({extent}), tolerance).run(filter, is_grid, visit);
-    } catch (const InputError&) {
-      return false;  // The mesh reaches to where the coefficients have no value.
+  const auto succeeds = [&](std::size_t samples) {
+    Extent extent = first_extent(model, means, variances);
+    for (int tries = 0; tries < most_meshes && extent.points > 0 && extent.points <= most_nodes;
+         ++tries) {
+      const Fault fault = LinePasses(problem, data, store.find({extent}), tolerance, samples)
+                              .run(filter, is_grid, visit);
+      if (fault == Fault::none || fault == Fault::tails) return fault == Fault::none;
+      const double width = extent.upper - extent.lower;
+      if (fault == Fault::leak) {
+        extent =
+            lay_extent(model.domain[0], extent.lower - width, extent.upper + width, extent.cell());
+        continue;
+      }
+      // Unresolved weights ring as far as the ends, so the cells shrink in either case.
+      const double more = (fault == Fault::box ? 0.2 : 0.02) * width;
+      extent = lay_extent(model.domain[0], extent.lower - more, extent.upper + more,
+                          (fault == Fault::box ? 0.84 : 0.6) * extent.cell());
     }
-    if (fault == Fault::none || fault == Fault::tails) return fault == Fault::none;
-    // Unresolved weights ring as far as the ends, so the cells shrink in either case.
-    const double more = (fault == Fault::box ? 0.2 : 0.02) * (extent.upper - extent.lower);
-    extent = lay_extent(model.domain[0], extent.lower - more, extent.upper + more,
-                        (fault == Fault::box ? 0.84 : 0.6) * extent.cell());
+    return false;
+  };
+  const ObservationModel& observation = problem.observation;
+  const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;
+  try {
+    return succeeds(1) || (moment::has_jump(formula) && succeeds(jump_samples));
+  } catch (const InputError&) {
+    return false;  // A mesh reaches to where the coefficients have no value.
   }
-  return false;
 }
 
 }  // namespace fisherflow

@@ -27,8 +27,9 @@ struct Effort {
 constexpr std::array<Effort, max_filter_dimension> efforts{
     {{25.0, 0.25, 4000.0, 6}, {18.0, 0.55, 128.0, 4}, {13.0, 0.9, 32.0, 4}, {11.0, 1.15, 16.0, 4}}};
 
-/// Towards a reflecting bound the polynomial serves for so many cells past the last node. A kink at
-/// that node would act as a drift, and much of the mass may lie there.
+/// Towards a square-root edge the polynomial serves for so many cells past the last node. A kink at
+/// that node would act as a drift, and much of the mass may lie there. At a wall, where the noise
+/// is strong, it would be unstable.
 constexpr double bound_slack = 1.0;
 
 /// Points are interpolated in blocks of this many, so that their weights are found with SIMD.
@@ -184,8 +185,7 @@ NodeTable::NodeTable(std::span<const Range> domain, Matrix points, std::span<con
     const Rule& axis = axes_.back();
     const auto slack = [&](const Side& side, double z) {
       const double distance = std::abs((side.at - frame_.centre[i]) / frame_.root(i, i) - z);
-      return side.boundary == Boundary::reflecting && distance < axis.weights[0] ? bound_slack
-                                                                                 : 0.0;
+      return is_root_edge(side) && distance < axis.weights[0] ? bound_slack : 0.0;
     };
     slacks_.push_back({slack(domain[i].lower, axis.nodes.row(0).front()),
                        slack(domain[i].upper, axis.nodes.row(0).back())});
