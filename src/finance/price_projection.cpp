@@ -30,7 +30,10 @@ class ProjectedLaw final : public AssetLaw {
         absorbed_(asset.model.killing.is_zero() ? 1.0 - density.mass() : 0.0),
         integral_(density.mass() * density.mean_of(asset.asset, time_)) {
     const double scale = asset.spot * expiry.carry / (discount * integral_);
-    asset_ = Program({asset.is_fair && std::isfinite(scale) ? scale * asset.asset : asset.asset});
+    const Expr price = asset.is_fair && std::isfinite(scale) ? scale * asset.asset : asset.asset;
+    asset_ = Program({price});
+    is_exponential_ = scale > 0.0 && switches(expanded_log(price)).empty();
+    level_ = is_exponential_ ? Program({expanded_log(price)}) : asset_;
   }
 
   [[nodiscard]] double mass() const override { return density_.mass() + absorbed_; }
@@ -71,12 +74,15 @@ class ProjectedLaw final : public AssetLaw {
 
  private:
   [[nodiscard]] std::vector<Claims> on_one_rule(std::span<const double> strikes) const {
+    std::vector<double> levels;
+    for (const double strike : strikes)
+      levels.push_back(is_exponential_ ? std::log(strike) : strike);
     Matrix prices;
     const Surfaces kinks = [&](const Matrix& points, Matrix& values) {
-      asset_.evaluate(time_, points, prices);
+      level_.evaluate(time_, points, prices);
       values.reshape(strikes.size(), points.columns());
       for (std::size_t k = 0; k < strikes.size(); ++k) {
-        for (std::size_t n = 0; n < points.columns(); ++n) values(k, n) = prices(0, n) - strikes[k];
+        for (std::size_t n = 0; n < points.columns(); ++n) values(k, n) = prices(0, n) - levels[k];
       }
     };
     const Rule rule = density_.quadrature(kinks, 1.0);
@@ -98,6 +104,9 @@ class ProjectedLaw final : public AssetLaw {
 
   const Density& density_;
   Program asset_;
+  bool is_exponential_ = false;
+  Program
+      level_;  ///< The price or, if that is an exponential, its exponent, whose roots are easier.
   std::size_t strikes_at_once_;
   double time_;
   double absorbed_;

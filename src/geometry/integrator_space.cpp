@@ -243,7 +243,23 @@ Law peak_by_peak(const Program& log_density, std::size_t variables,
   return parts.size() == 1 ? parts.front() : joined(parts, log_density);
 }
 
-/// The logarithms of the terms, if the density has a sum as a factor. Otherwise none.
+/// Whether `expanded_log` has had to take the size of a factor that depends on the variables. A
+/// positive constant plus more, as the base of Student's law is, counts as keeping its sign.
+bool may_change_sign(const Expr& log_term, std::size_t variables) {
+  const auto is_call = [](const ExprNode& node, Function function) {
+    return node.kind == ExprNode::Kind::call && node.function == function;
+  };
+  return std::ranges::any_of(parts_of(log_term), [&](const Expr& part) {
+    const ExprNode& node = part.node();
+    if (!is_call(node, Function::log) || !is_call(node.operands[0].node(), Function::abs))
+      return false;
+    const ExprNode& factor = node.operands[0].node().operands[0].node();
+    const bool is_base = factor.kind == ExprNode::Kind::sum && factor.value > 0.0;
+    return !is_base && factor.variables % (1U << variables) != 0;
+  });
+}
+
+/// The logarithms of the terms, if the density has a sum of bumps as a factor. Otherwise none.
 std::vector<Expr> mixture_terms(const Expr& log_density, std::size_t variables) {
   using Kind = ExprNode::Kind;
   const ExprNode& whole = log_density.node();
@@ -265,7 +281,9 @@ std::vector<Expr> mixture_terms(const Expr& log_density, std::size_t variables) 
     if (sum->value != 0.0) terms.push_back(rest + std::log(std::abs(sum->value)));
     for (std::size_t j = 0; j < sum->operands.size(); ++j)
       terms.push_back(rest + expanded_log(sum->numbers[j] * sum->operands[j]));
-    return terms;
+    if (std::ranges::none_of(terms,
+                             [&](const Expr& term) { return may_change_sign(term, variables); }))
+      return terms;
   }
   return {};
 }

@@ -186,7 +186,9 @@ Rule split_rule(const std::vector<BasisAxis>& axes, std::size_t nodes, const Sur
   if (std::ranges::none_of(axes, &BasisAxis::is_singular)) {
     return piecewise_rule(edges, panel_order, surfaces);
   }
-  Rule rule = piecewise_rule(edges, panel_order, [&](Matrix points, Matrix& values) {
+  Matrix points;
+  Rule rule = piecewise_rule(edges, panel_order, [&](const Matrix& given, Matrix& values) {
+    points = given;
     for (std::size_t i = 0; i < axes.size(); ++i) {
       for (double& coordinate : points.row(i)) coordinate = panels[i]->at(coordinate).z;
     }
