@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -90,7 +91,8 @@ struct Stencil {
 
 /// Hermite's basis for value, slope, next value and next slope, or a derivative of it, at the
 /// fraction `u` of an interval.
-std::array<double, 4> hermite_weights(double u, double width, int order) {
+[[gnu::always_inline]] inline std::array<double, 4> hermite_weights(double u, double width,
+                                                                    int order) {
   const double v = 1.0 - u;
   const double rate = 1.0 / width;
   const auto weights = [](double rise, double first, double second) {
@@ -107,7 +109,8 @@ std::array<double, 4> hermite_weights(double u, double width, int order) {
 }
 
 /// The last knot that is not beyond x, which is not before the first. `near` is a guess.
-std::size_t knot_before(const std::vector<double>& axis, double x, std::size_t near) {
+[[gnu::always_inline]] inline std::size_t knot_before(const std::vector<double>& axis, double x,
+                                                      std::size_t near) {
   // Points mostly come in order, a few knots apart.
   constexpr std::size_t few = 4;
   if (near + few < axis.size() && axis[near] <= x && x < axis[near + few]) {
@@ -189,20 +192,22 @@ class Interpolant final : public Table {
   }
 
   [[nodiscard]] double weighted_sum(const Stencil& rows, const Stencil& columns) const {
-    const auto over = [&](std::size_t height, std::size_t width) {
-      double sum = 0.0;
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < height; ++i) {
-        double along = 0.0;
-#pragma GCC unroll 4
-        for (std::size_t j = 0; j < width; ++j)
-          along += columns.weights[j] * data_->coefficients(rows.first + i, columns.first + j);
-        sum += rows.weights[i] * along;
-      }
-      return sum;
-    };
-    // With its sizes known, the compiler lays out the sum of a bicubic in full.
-    return rows.size == 4 && columns.size == 4 ? over(4, 4) : over(rows.size, columns.size);
+    if (rows.size == 4 && columns.size == 4) {  // A bicubic's rows each fill a register.
+      const auto row = [&](std::size_t i) {
+        return rows.weights[i] *
+               Eigen::Vector4d::Map(&data_->coefficients.row(rows.first + i)[columns.first]);
+      };
+      return ((row(0) + row(1)) + (row(2) + row(3)))
+          .dot(Eigen::Vector4d(columns.weights[0], columns.weights[1], columns.weights[2],
+                               columns.weights[3]));
+    }
+    double sum = 0.0;
+    for (std::size_t i = 0; i < rows.size; ++i) {
+      for (std::size_t j = 0; j < columns.size; ++j)
+        sum += rows.weights[i] * columns.weights[j] *
+               data_->coefficients(rows.first + i, columns.first + j);
+    }
+    return sum;
   }
 
   /// @param knot  that of the last point, and then that of this one
