@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 # FindHDF5 needs the C language.
-project(fisherflow VERSION 0.2.0 LANGUAGES C CXX)
+project(fisherflow VERSION 0.3.0 LANGUAGES C CXX)
 
 option(FISHERFLOW_NATIVE "Use every instruction of the machine that builds" ON)
 option(FISHERFLOW_TESTS "Build the tests" ON)

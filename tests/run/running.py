@@ -21,7 +21,7 @@ WORK = {
     "sample": ["sample", DOUBLE_WELL, *overrides("sample.paths=500000")],
     "ensemble": [
         *("ensemble", INPUTS / "cubic_sensor.toml"),
-        *overrides("filter.methods=ukf", "ensemble.paths=4000"),
+        *overrides("filter.methods=ukf", "ensemble.paths=16000"),
     ],
 }
 

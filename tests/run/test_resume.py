@@ -122,9 +122,9 @@ def test_an_ensemble_grows_from_a_checkpoint_and_from_a_result(
     tmp_path: Path, unbroken: dict[str, Path]
 ) -> None:
     work = WORK["ensemble"]
-    stop(tmp_path, *work, *overrides("ensemble.paths=2500"))
+    stop(tmp_path, *work, *overrides("ensemble.paths=12500"))
     assert_refused(resume(tmp_path, *work, *overrides("ensemble.paths=10")), "may only grow")
-    assert resume(tmp_path, *work, *overrides("ensemble.paths=3001")).status == 0
+    assert resume(tmp_path, *work, *overrides("ensemble.paths=14001")).status == 0
     assert_finishes(tmp_path, "ensemble", unbroken["ensemble"], ranks=2)
 
 
