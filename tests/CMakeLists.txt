@@ -36,6 +36,10 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
+# The dense algebra has no public header.
+target_include_directories(test_numerics PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_numerics PRIVATE Eigen3::Eigen)
+
 add_subdirectory(fuzz)
 
 # The program is tested from outside, as its users run it and read its results.
