@@ -38,7 +38,6 @@ endforeach()
 
 # The dense algebra has no public header.
 target_include_directories(test_numerics PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(test_numerics PRIVATE Eigen3::Eigen)
 
 add_subdirectory(fuzz)
 

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "filter/cloud.hpp"
 #include "filter/kinds.hpp"
 #include "filter/marginal.hpp"
 #include "fisherflow/core/errors.hpp"

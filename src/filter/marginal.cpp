@@ -1,12 +1,13 @@
 #include "filter/marginal.hpp"
 
 #include <algorithm>
-#include <boost/math/special_functions/zeta.hpp>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 #include <optional>
 
+#include "filter/cloud.hpp"
+#include "filter/even_cells.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
 
@@ -23,16 +24,6 @@ Series legendre_values(double u) {
     p[k + 1] = (2.0 * n + 1.0) / (n + 1.0) * u * p[k] - n / (n + 1.0) * p[k - 1];
   }
   return p;
-}
-
-/// The factors on the first two weights of the midpoint rule, for s^power f(s) with a smooth f. The
-/// plain rule, on unit cells, errs by zeta(-power, 1/2) f(0) + zeta(-power - 1, 1/2) f'(0) + ...
-std::array<double, 2> end_factors(double power) {
-  const auto zeta = [](double s) { return (std::exp2(s) - 1.0) * boost::math::zeta(s); };
-  const double value = zeta(-power);
-  // No weight may become negative, so under a strong pole the slope's term is only partly removed.
-  const double second = std::max(0.5 * value - zeta(-power - 1.0), -0.9 * std::pow(1.5, power));
-  return {1.0 - (value + second) / std::pow(0.5, power), 1.0 + second / std::pow(1.5, power)};
 }
 
 Range range_of(const Posterior& posterior, std::size_t state) {
@@ -277,130 +268,6 @@ double Marginal::quantile(double level) const {
     if (!(u > low && u < high)) u = std::midpoint(low, high);
   }
   return std::lerp(panel->lower, panel->upper, 0.5 * (u + 1.0));
-}
-
-std::vector<double> cloud_quantiles(const Cloud& cloud, std::size_t state,
-                                    std::span<const double> levels) {
-  // Equal bins find each level, and only the points of those bins are sorted.
-  const auto x = cloud.points.row(state);
-  const std::size_t bins = x.size() / 16 + 1;
-  const auto [lower, upper] = std::ranges::minmax(x);
-  if (!std::isfinite(upper - lower)) throw NumericalError("the posterior's points are not finite");
-  const double scale = upper > lower ? static_cast<double>(bins) / (upper - lower) : 0.0;
-  const auto bin_of = [&, origin = lower](double value) {
-    return std::min(static_cast<std::size_t>(scale * (value - origin)), bins - 1);
-  };
-  std::vector<double> below(bins + 1);
-  for (std::size_t k = 0; k < x.size(); ++k) below[bin_of(x[k]) + 1] += std::abs(cloud.weights[k]);
-  std::partial_sum(below.begin(), below.end(), below.begin());
-  std::vector<bool> is_wanted(bins);
-  for (const double level : levels) {
-    const auto above = std::lower_bound(below.begin() + 1, below.end() - 1, level * below.back());
-    is_wanted[above - below.begin() - 1] = true;
-  }
-  std::vector<std::pair<double, double>> sorted;
-  for (std::size_t k = 0; k < x.size(); ++k) {
-    if (!is_wanted[bin_of(x[k])] || cloud.weights[k] == 0.0) continue;
-    if (sorted.empty() || sorted.back().first != x[k]) sorted.emplace_back(x[k], 0.0);
-    sorted.back().second += std::abs(cloud.weights[k]);
-  }
-  std::ranges::sort(sorted, {}, &std::pair<double, double>::first);
-  std::vector<double> quantiles;
-  for (const auto& [value, weight] : sorted) {
-    const double sum = below[bin_of(value)] += weight;
-    while (quantiles.size() < levels.size() &&
-           sum >= (1.0 - 1e-12) * levels[quantiles.size()] * below.back()) {
-      quantiles.push_back(value);
-    }
-  }
-  quantiles.resize(levels.size(), upper);
-  return quantiles;
-}
-
-Moments cloud_moments(const Matrix& points, std::span<const double> weights) {
-  const std::size_t d = points.rows();
-  Moments moments{std::vector<double>(d), Matrix(d, d)};
-  for (std::size_t i = 0; i < d; ++i) {
-    const double* const x = points.row(i).data();
-    double shift = 0.0;
-#pragma omp simd reduction(+ : shift)
-    for (std::size_t k = 0; k < weights.size(); ++k) shift += weights[k] * x[k];
-    moments.mean[i] = shift;
-    for (std::size_t j = 0; j <= i; ++j) {
-      const double* const y = points.row(j).data();
-      const double centre = moments.mean[j];
-      double sum = 0.0;
-#pragma omp simd reduction(+ : sum)
-      for (std::size_t k = 0; k < weights.size(); ++k) {
-        sum += weights[k] * (x[k] - shift) * (y[k] - centre);
-      }
-      moments.covariance(i, j) = moments.covariance(j, i) = sum;
-    }
-  }
-  return moments;
-}
-
-double entropy_gap(const Cloud& cloud) {
-  const Matrix root = covariance_root(cloud_moments(cloud.points, cloud.weights).covariance);
-  double gap = 0.0;
-  for (std::size_t i = 0; i < root.rows(); ++i)
-    gap += std::log(root(i, i)) + 0.5 * (1.0 + std::log(2.0 * std::numbers::pi));
-  for (std::size_t n = 0; n < cloud.log_density.size(); ++n) {
-    if (std::isfinite(cloud.log_density[n])) gap += cloud.weights[n] * cloud.log_density[n];
-  }
-  return gap;
-}
-
-Rule equal_steps(double lower, double upper, std::size_t count) {
-  const double step = (upper - lower) / static_cast<double>(count - 1);
-  Rule rule{Matrix(1, count), std::vector<double>(count, step)};
-  for (std::size_t k = 0; k < count; ++k) rule.nodes(0, k) = lower + step * static_cast<double>(k);
-  return rule;
-}
-
-bool is_bounded(const Range& range) {
-  return std::isfinite(range.lower.at) || std::isfinite(range.upper.at);
-}
-
-bool is_root_edge(const Side& side) {
-  return side.boundary == Boundary::reflecting && side.noise_power == 1.0;
-}
-
-bool has_rough_law(const Side& side) {
-  constexpr double harmless_shape = 3.0;
-  return side.boundary == Boundary::reflecting && side.noise_power < 2.0 && side.shape > 0.0 &&
-         side.shape < harmless_shape;
-}
-
-void correct_ends(const Range& range, double centre, double scale, std::span<const double> z,
-                  std::span<double> weights) {
-  const double cell = scale * (z[1] - z[0]);
-  for (const bool is_upper : {false, true}) {
-    const Side& side = is_upper ? range.upper : range.lower;
-    const auto from_end = [&](std::size_t k) { return is_upper ? z.size() - 1 - k : k; };
-    if (!has_rough_law(side) ||
-        std::abs(centre + scale * z[from_end(0)] - side.at) > 0.501 * cell) {
-      continue;
-    }
-    const std::array factors = end_factors(side.shape - 1.0);
-    for (std::size_t k = 0; k < factors.size(); ++k) weights[from_end(k)] *= factors[k];
-  }
-}
-
-Matrix covariance_root(const Matrix& covariance, Matrix room) {
-  const std::size_t d = covariance.rows();
-  Matrix root = std::move(room);
-  root.reshape(d, d);
-  std::ranges::fill(root.values(), 0.0);
-  for (std::size_t j = 0; j < d; ++j) {
-    for (std::size_t i = j; i < d; ++i) {
-      double rest = covariance(i, j);
-      for (std::size_t k = 0; k < j; ++k) rest -= root(i, k) * root(j, k);
-      if (i == j && !(rest > 1e-14 * std::abs(covariance(j, j)))) break;
-      root(i, j) = i == j ? std::sqrt(rest) : rest / root(j, j);
-    }
-  }
-  return root;
 }
 
 }  // namespace fisherflow

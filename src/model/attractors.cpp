@@ -44,7 +44,7 @@ class Follower {
     bool rests = false;  ///< Otherwise it goes round.
   };
 
-  /// Unset if the path leaves the domain, is still on its way, or was at rest already.
+  /// Unset if the path leaves the domain, or is still on its way.
   [[nodiscard]] std::optional<Fate> follow(const Point& from) const {
     constexpr int doublings = 50;
     constexpr std::size_t turn_evaluations = 60;
@@ -68,19 +68,17 @@ class Follower {
           return Fate{swept};
       }
       const Attractor end = around(solver.state());
-      if (agree(around(swept.point), end) && !agree(around(from), end, true))
-        return Fate{end, true};
+      if (agree(around(swept.point), end)) return Fate{end, true};
     } catch (const NumericalError&) {
       return std::nullopt;
     }
     return std::nullopt;
   }
 
-  /// A path may go round a periodic state for ever, so those count only if told to.
-  [[nodiscard]] bool agree(const Attractor& a, const Attractor& b,
-                           bool with_periodic = false) const {
+  /// Periodic states do not count, as a path may go round them for ever.
+  [[nodiscard]] bool agree(const Attractor& a, const Attractor& b) const {
     for (std::size_t i = 0; i < a.point.size(); ++i) {
-      if (model_.domain[i].is_periodic() && !with_periodic) continue;
+      if (model_.domain[i].is_periodic()) continue;
       const double slack = 0.1 * search_.widths[i] + 0.02 * (a.upper[i] - a.lower[i]);
       if (!(std::abs(a.lower[i] - b.lower[i]) + std::abs(a.upper[i] - b.upper[i]) < 2.0 * slack))
         return false;
@@ -106,7 +104,8 @@ std::vector<Attractor> find_attractors(const Model& model, const AttractorSearch
         Point from(search.centre.begin(), search.centre.end());
         from[i] += way * distance * search.widths[i];
         const auto fate = is_inside(model, from) ? follower.follow(from) : std::nullopt;
-        if (!fate) continue;
+        // A state on which no drift acts stays wherever it starts.
+        if (!fate || std::abs(fate->set.point[i] - from[i]) < 0.1 * search.widths[i]) continue;
         // A wave that dies slowly looks like a cycle, but not the same one from two distances.
         const auto confirms = [&](const auto& orbit) {
           return orbit.first != distance && follower.agree(orbit.second, fate->set);

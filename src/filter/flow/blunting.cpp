@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "family/affine_frame.hpp"
-#include "filter/marginal.hpp"
+#include "filter/cloud.hpp"
 #include "fisherflow/sampling/stepper.hpp"
 
 namespace fisherflow {

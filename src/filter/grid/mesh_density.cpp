@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "filter/cell_quantiles.hpp"
+#include "filter/cloud.hpp"
+#include "filter/marginal.hpp"
 
 namespace fisherflow {
 namespace {

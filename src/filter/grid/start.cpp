@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "filter/cloud.hpp"
 #include "filter/kalman/gaussian_flow.hpp"
-#include "filter/marginal.hpp"
 #include "filter/traits.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "filter/cloud.hpp"
 #include "filter/kalman/gaussian_flow.hpp"
 #include "filter/kalman/gaussian_posterior.hpp"
 #include "filter/kinds.hpp"

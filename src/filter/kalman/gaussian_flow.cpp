@@ -6,8 +6,9 @@
 #include <boost/numeric/odeint/stepper/runge_kutta_cash_karp54.hpp>
 #include <cmath>
 
+#include "filter/cloud.hpp"
+#include "filter/even_cells.hpp"
 #include "filter/kalman/moment_rates.hpp"
-#include "filter/marginal.hpp"
 #include "filter/traits.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/expr_matrix.hpp"

@@ -7,6 +7,7 @@
 #include <map>
 #include <numbers>
 
+#include "filter/cloud.hpp"
 #include "fisherflow/numerics/normal.hpp"
 #include "fisherflow/numerics/quadrature.hpp"
 

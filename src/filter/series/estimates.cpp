@@ -8,6 +8,8 @@
 #include <limits>
 #include <numeric>
 
+#include "filter/even_cells.hpp"
+#include "filter/marginal.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/formula/affine.hpp"

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "filter/marginal.hpp"
 #include "fisherflow/core/record.hpp"
+#include "fisherflow/filter/filter.hpp"
 #include "fisherflow/formula/program.hpp"
 
 namespace fisherflow {

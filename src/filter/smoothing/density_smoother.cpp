@@ -12,7 +12,7 @@
 #include <limits>
 #include <numeric>
 
-#include "filter/marginal.hpp"
+#include "filter/cloud.hpp"
 #include "filter/pace.hpp"
 #include "filter/smoothing/even_stepper.hpp"
 #include "filter/smoothing/node_table.hpp"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "filter/marginal.hpp"
+#include "filter/even_cells.hpp"
 #include "fisherflow/model/problem.hpp"
 
 namespace fisherflow {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "filter/even_cells.hpp"
 #include "filter/grid/mesh_density.hpp"
 #include "filter/grid/mesh_likelihood.hpp"
 #include "filter/grid/settling.hpp"

@@ -6,7 +6,8 @@
 #include <cmath>
 #include <xsimd/xsimd.hpp>
 
-#include "filter/marginal.hpp"
+#include "filter/cloud.hpp"
+#include "filter/even_cells.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/sampling/step_plan.hpp"
 
