@@ -74,12 +74,17 @@ TEST(LongRun, FindsAWellOffTheAxes) {
   EXPECT_NEAR(run.grid.reports().back().summary.moments.mean[0], 0.0, 0.05);
 }
 
-TEST(LongRun, SaysWhenRoundingHidesTheWeightsOfWells) {
+TEST(LongRun, SaysWhenRoundingHidesARate) {
   const GridSolution run(Communicator::self(),
                          problem_from_toml(sde("'-x*(x - 10)*(x - 20)/100', '-y'",
                                                "[1.5, 0], [0, 1]", "point = [0, 1]", "end = inf")),
                          {});
   EXPECT_THAT(run.failure(), testing::HasSubstr("which rounding hides"));
+  const GridSolution held(Communicator::self(),
+                          problem_from_toml(sde("'-x', '-y'", "[1, 0], [0, 1]", "point = [0, 0]",
+                                                "end = inf", bounds("x", "", "7", "'absorbing'"))),
+                          {.tolerance = 1e-3});
+  EXPECT_THAT(held.failure(), testing::HasSubstr("mass leaves at a rate"));
 }
 
 TEST(LongRun, WeighsWellsThatAreAlmostNeverLeft) {

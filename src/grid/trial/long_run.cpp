@@ -1,12 +1,11 @@
 #include "grid/trial/long_run.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "grid/limit/occupation.hpp"
 #include "grid/mesh/cardinal.hpp"
+#include "grid/trial/dead_ends.hpp"
 #include "grid/trial/outside.hpp"
 
 namespace fisherflow {
@@ -134,44 +133,6 @@ std::vector<Mode> judged_modes(std::vector<Mode> modes, const std::vector<Mode>&
   return modes;
 }
 
-/// Whether nothing holds a state anywhere: it is unbounded, and no coefficient depends on it.
-bool wanders(const Model& model, std::size_t state) {
-  const auto feels = [&](const Expr& formula) { return formula.depends_on(state); };
-  const auto any_feels = [&](const std::vector<Expr>& row) {
-    return std::ranges::any_of(row, feels);
-  };
-  return std::isinf(model.domain[state].lower.at) && std::isinf(model.domain[state].upper.at) &&
-         !any_feels(model.drift) && std::ranges::none_of(model.diffusion, any_feels);
-}
-
-/// Why no finer grid would find the stationary density; or empty.
-std::string find_dead_end(GridSolver& solver, double relaxation, double error, double tolerance) {
-  constexpr double rounding =
-      1e-17;  // It moves mass between wells at this share of the fastest rate.
-  constexpr std::size_t most_futile_points = 150'000;
-  const Model& model = solver.model();
-  const Layout& layout = solver.layout();
-  const std::string& place = model.sources.front().place;
-  for (std::size_t i = 0; i < model.dimension(); ++i) {
-    const auto is_endless = [&](int side) { return has_endless_tail(model, layout.axis(0), side); };
-    if (!wanders(model, i) && !(model.dimension() == 1 && (is_endless(0) || is_endless(1))))
-      continue;
-    return fmt::format(
-        "{}: the model has no single limit as t goes to infinity: nothing holds {} back", place,
-        model.state[i]);
-  }
-  const double radius =
-      layout.comm().max(solver.generator() != nullptr ? solver.generator()->radius() : 0.0);
-  const bool is_hidden = relaxation * std::max(tolerance, 1e-8) < rounding * radius;
-  const bool is_swamped =
-      relaxation < 1e-8 * radius && error > 0.2 && layout.whole().size() > most_futile_points;
-  if (relaxation == 0.0 || !(is_hidden || is_swamped)) return "";
-  return fmt::format(
-      "{}: the model has no single limit that the grid can find to this tolerance: mass passes "
-      "between its wells at a rate of {:.1g} or less, which {}; give a finite time.end",
-      place, relaxation, is_hidden ? "rounding hides" : "the grid's own errors swamp");
-}
-
 Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSettings& settings,
                            Trial& trial) {
   const double accuracy = std::max(3e-3 * settings.tolerance, 1e-13);
@@ -195,8 +156,10 @@ Finding inspect_stationary(GridPair& grids, Inspector& inspector, const TrialSet
     note_barriers(grids.fine, inspector.survey());
   }
   Finding finding = inspector.inspect(forever, errors);
-  trial.dead_end =
-      find_dead_end(grids.fine, fine.relaxation, finding.report.error_estimate, settings.tolerance);
+  trial.dead_end = describe_wandering(grids.fine);
+  if (trial.dead_end.empty())
+    trial.dead_end = describe_slowness(grids.fine, fine.relaxation, finding.report.error_estimate,
+                                       settings.tolerance);
   if (settings.modes > 0) {
     trial.modes = judged_modes(std::move(modes), coarse_modes, grids.fine.layout(),
                                grids.fine.masses(), settings, inspector.survey());
@@ -224,6 +187,8 @@ Finding inspect_exit(GridPair& grids, Inspector& inspector, const TrialSettings&
       survey.quantity_error = std::max(survey.quantity_error, error / quantity_slack);
   }
   Finding finding = inspector.inspect(forever);
+  trial.dead_end = describe_slowness(grids.fine, 1.0 / std::abs(exit.mean_time),
+                                     finding.report.error_estimate, settings.tolerance);
   if (escaped > settings.tolerance) finding.report.summary.mass = escaped;
   if (settings.modes > 0) {
     std::vector<Mode> modes = slowest_modes(grids.fine, settings.modes, exit.occupation);
