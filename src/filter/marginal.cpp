@@ -5,6 +5,7 @@
 #include <numbers>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "filter/cloud.hpp"
 #include "filter/even_cells.hpp"
@@ -119,10 +120,14 @@ class Slices final : public MarginalSource {
   Rule rest_{Matrix(), {1.0}};
 };
 
-/// Ends of panels that lie within each bump of the cloud, and beyond its tails.
-std::vector<double> first_edges(const Cloud& cloud, std::size_t state, const Range& range) {
-  std::vector<double> edges =
-      cloud_quantiles(cloud, state, std::array{1e-9, 0.02, 0.5, 0.98, 1.0 - 1e-9});
+constexpr double outermost_level = 1e-9;
+
+/// Ends of panels at the cloud's quantiles, the first and last of them beyond its tails.
+std::vector<double> first_edges(const Cloud& cloud, std::size_t state, const Range& range,
+                                std::vector<double> levels) {
+  levels.insert(levels.begin(), outermost_level);
+  levels.push_back(1.0 - outermost_level);
+  std::vector<double> edges = cloud_quantiles(cloud, state, levels);
   const double margin = 0.1 * (edges.back() - edges.front());
   edges.front() -= margin;
   edges.back() += margin;
@@ -182,16 +187,38 @@ std::vector<Marginal::Panel> Marginal::first_panels(const MarginalSource& source
 }
 
 Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t state) {
-  constexpr int most_rounds = 24;
-  static const Rule gauss = gauss_legendre(order);
   const auto* source = dynamic_cast<const MarginalSource*>(&posterior);
   std::optional<Slices> slices;
   if (source == nullptr) source = &slices.emplace(posterior, cloud, state);
   // The last coefficients are about a hundred times the error of the distribution function.
-  const double allowed = cloud.points.rows() == 1 ? 1e-4 : slices ? 1e-2 : 1e-3;
-
+  const std::size_t states = cloud.points.rows();
+  const double allowed = states == 1 ? 1e-4 : slices ? 1e-2 : 1e-3;
   const Range range = range_of(posterior, state);
-  std::vector<Panel> open = first_panels(*source, first_edges(cloud, state, range), range, state);
+  lay(*source, first_edges(cloud, state, range, {0.02, 0.5, 0.98}), range, state, allowed);
+
+  // A narrow bump can hide between the nodes of a wide panel. Its mass is then missing, and
+  // quantiles that are closer than that mass fall into it.
+  constexpr std::array<double, max_filter_dimension> most_missing{1e-3, 5e-3, 5e-2, 5e-2};
+  constexpr double edges_in_bump = 8.0;
+  const double enough = most_missing.at(std::min(states, max_filter_dimension) - 1);
+  for (double before = 2.0, missing = 1.0 - total_; missing > enough && missing <= 0.5 * before;
+       before = std::exchange(missing, 1.0 - total_)) {
+    std::vector<double> levels(std::lround(edges_in_bump / std::min(missing, 0.1)));
+    for (std::size_t k = 0; k < levels.size(); ++k)
+      levels[k] = (static_cast<double>(k) + 0.5) / static_cast<double>(levels.size());
+    lay(*source, first_edges(cloud, state, range, std::move(levels)), range, state, allowed);
+  }
+  if (!(total_ > 0.0)) throw NumericalError("the posterior's marginal density has no mass");
+}
+
+void Marginal::lay(const MarginalSource& source, std::vector<double> edges, const Range& range,
+                   std::size_t state, double allowed) {
+  constexpr int most_rounds = 24;
+  static const Rule gauss = gauss_legendre(order);
+  panels_.clear();
+  total_ = 0.0;
+  poles_ = {};
+  std::vector<Panel> open = first_panels(source, std::move(edges), range, state);
   for (int round = 1; !open.empty(); ++round) {
     std::vector<double> x;
     for (const Panel& panel : open) {
@@ -199,7 +226,7 @@ Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t s
         x.push_back(panel.lower + 0.5 * (u + 1.0) * (panel.upper - panel.lower));
       }
     }
-    const std::vector<double> values = source->marginal_density(state, x);
+    const std::vector<double> values = source.marginal_density(state, x);
     std::vector<Panel> halves;
     auto first = values.begin();
     for (Panel& panel : open) {
@@ -220,7 +247,6 @@ Marginal::Marginal(const Posterior& posterior, const Cloud& cloud, std::size_t s
     }
     open = std::move(halves);
   }
-  if (!(total_ > 0.0)) throw NumericalError("the posterior's marginal density has no mass");
   std::ranges::sort(panels_, {}, &Panel::lower);
 }
 

@@ -38,6 +38,10 @@ class Marginal {
     std::array<double, order> series{};  ///< The first coefficient is the panel's mass.
   };
 
+  /// Halves the panels between `edges` until their last coefficients are below `allowed`.
+  void lay(const MarginalSource& source, std::vector<double> edges, const Range& range,
+           std::size_t state, double allowed);
+
   /// Lays the first panels, and finishes those that end on a pole.
   [[nodiscard]] std::vector<Panel> first_panels(const MarginalSource& source,
                                                 std::vector<double> edges, const Range& range,

@@ -180,7 +180,7 @@ ParameterEstimate maximise_likelihood(const Communicator& comm, const Estimation
         estimate.method);
   } else if (method_name(again.method) != estimate.method) {
     const std::size_t evaluations = estimate.evaluations;
-    estimate = search(comm, again, progress, own.within("substitute"));
+    estimate = search(comm, again, progress, own.within("by " + method_name(again.method)));
     estimate.evaluations += evaluations;
   }
   estimate.compute_seconds = comm.max(watch.seconds());

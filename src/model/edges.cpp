@@ -10,10 +10,17 @@
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/line_search.hpp"
 #include "fisherflow/numerics/normal.hpp"
+#include "model/bumps.hpp"
 #include "model/divisors.hpp"
 
 namespace fisherflow {
 namespace {
+
+/// A start that has more mass than this beyond an edge lies on both sides of it.
+constexpr double unseen_mass = 1e-9;
+
+/// Unless the equation has no value there: then a tail of up to this mass is cut off.
+constexpr double stray_mass = 1e-3;
 
 /// With distance s from an edge, the squared noise a goes as s^power, and the inward drift is f.
 struct Behaviour {
@@ -87,7 +94,8 @@ class EdgeProbe {
         // Without a zero of the noise, it takes a drift as singular as Bessel's in two dimensions.
         return b.power > 0.0 ? b.drift >= (depth > 0.0 ? 0 : 1) : b.pull >= 1.0 && depth > 0.0;
       };
-      if (!all.empty() && std::ranges::all_of(all, holds) && mass_beyond(edge) < 1e-9) return edge;
+      if (all.empty() || !std::ranges::all_of(all, holds)) continue;
+      if (mass_beyond(edge) < (may_cut_start_at(edge) ? stray_mass : unseen_mass)) return edge;
     }
     return std::nullopt;
   }
@@ -106,6 +114,14 @@ class EdgeProbe {
     const Moments& start = model_.initial.moments;
     const double size = std::abs(start.mean[j] - from) + std::sqrt(start.covariance(j, j));
     return size > 0.0 ? size : std::min(1.0, model_.domain[j].upper.at - model_.domain[j].lower.at);
+  }
+
+  [[nodiscard]] bool may_cut_start_at(double edge) const {
+    if (model_.dimension() > max_density_dimension) return false;
+    const std::vector<double> x{edge - inward_ * 1e-3 * scale_of(axis_, edge)};
+    return std::ranges::any_of(model_.sources, [&](const Formula& source) {
+      return std::isnan(values_along(Program({source.expr}), lines_[0], x)[0]);
+    });
   }
 
   [[nodiscard]] double mass_beyond(double edge) const {

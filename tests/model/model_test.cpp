@@ -57,6 +57,19 @@ TEST(Model, FindsAndClassifiesEdges) {
   EXPECT_EQ(build(scalar("-1", "x", "1")).domain[0].lower.boundary, Boundary::open);
 }
 
+TEST(Model, CutsTheTailOfAGaussianWhereTheNoiseHasNoValue) {
+  const auto range = [](const std::string& noise, const std::string& variance) {
+    ModelSpec spec = scalar("1 - 2*x", noise, "0");
+    spec.initial = {.mean = {read("0.5")}, .covariance = {{read(variance)}}};
+    return build(spec).domain[0];
+  };
+  const Range share = range("sqrt(x*(1 - x))", "(0.5/4)^2");
+  EXPECT_EQ(share.lower.at, 0.0);
+  EXPECT_EQ(share.upper.at, 1.0);
+  EXPECT_EQ(range("sqrt(x*(1 - x))", "(0.5/2)^2").lower.boundary, Boundary::open);
+  EXPECT_EQ(range("x", "(0.5/4)^2").lower.boundary, Boundary::open);
+}
+
 TEST(Model, FindsJumpsInTime) {
   const Model model = build(scalar("step(t - 2) + step(1e-6 - abs(t - 3)) + mod(t, 4)", "1", "0"));
   EXPECT_THAT(model.breaks, testing::Pointwise(testing::DoubleNear(1e-12),

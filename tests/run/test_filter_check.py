@@ -60,13 +60,13 @@ def test_a_member_answers_at_a_wall(tmp_path):
 
 
 def test_a_higher_member_that_answers_has_every_output(tmp_path):
-    changes = "observation.sensor=x + 0.7*sin(2*x)", "filter.smooth=true"
-    tree = filtered(tmp_path, MANY_MODES, TIMES, DATA, *changes)
+    changes = "observation.sensor=x + 0.95*sin(2*x)", "filter.smooth=true"
+    tree = filtered(tmp_path, MANY_MODES, TIMES, DATA, *changes, "filter.methods=projection")
     truth = grid(tmp_path, MANY_MODES, TIMES, DATA, *changes)
-    assert list(tree.children) == ["tamed_16"]
+    assert list(tree.children) == ["tamed_12"]
     assert_meets_its_tolerance(tree, truth)
     for name in ("quantiles", "sensor_mean", "smoothed/mean"):
-        np.testing.assert_allclose(values(tree["tamed_16"], name), values(truth, name), atol=0.02)
+        np.testing.assert_allclose(values(tree["tamed_12"], name), values(truth, name), atol=0.02)
 
 
 def test_only_a_member_answers_for_a_projection_that_is_asked_for(tmp_path):
@@ -191,7 +191,6 @@ def test_smoothing_and_quantiles_at_a_square_root_edge(tmp_path, shape, changes,
 
 
 def test_a_smoother_that_misses_the_tolerance_says_so(tmp_path):
-
     changes = "model.drift=0.25 - x/2 + 1e-9*t", "model.noise=x^0.3", "initial.mean=0.3"
     changes += "initial.covariance=0.01", "filter.methods=grid", "filter.smooth=true"
     changes += ("domain.x={lower=0, boundary='absorbing'}", "grid.tolerance=1e-3")

@@ -8,7 +8,6 @@
 #include "filter/grid/settling.hpp"
 #include "filter/series/witnesses.hpp"
 #include "filter/traits.hpp"
-#include "fisherflow/core/bytes.hpp"
 #include "fisherflow/core/errors.hpp"
 #include "fisherflow/core/task_pool.hpp"
 
@@ -267,12 +266,12 @@ FilterMethod checked_method(const Communicator& comm, const Series& series,
     member->filter(place_of(series, method, checkpoint.within("member")));
     const AccuracyVerdict verdict =
         Trial(series, member, checkpoint.within("check")).hear(witnesses);
-    return pack_bytes(verdict.substitute.value_or(witnesses.size()));
+    return method_name(verdict.substitute ? witnesses[*verdict.substitute] : method);
   };
-  std::size_t number = 0;
-  unpack_bytes(share_tasks(comm, std::vector{1.0}, check, checkpoint.within("verdict")).front(),
-               number);
-  return number < witnesses.size() ? witnesses[number] : method;
+  const std::string name =
+      share_tasks(comm, std::vector{1.0}, check, checkpoint.within("answer")).front();
+  const auto found = std::ranges::find(witnesses, name, method_name);
+  return found != witnesses.end() ? *found : method;
 }
 
 }  // namespace fisherflow

@@ -1,10 +1,10 @@
 #include "filter/series/witnesses.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "filter/bounded/filter.hpp"
+#include "filter/series/wells.hpp"
 #include "filter/traits.hpp"
 #include "fisherflow/filter/moment_filter.hpp"
 #include "fisherflow/filter/predictor.hpp"
@@ -12,12 +12,11 @@
 namespace fisherflow {
 namespace {
 
-/// The grid's tolerance is this share of ours, by the number of states. It goes back with more care
-/// at ten times its own.
-constexpr std::array grid_share{1e-3, 1e-2, 1e-2};
+/// The grid's tolerance is this share of ours. It goes back with more care at ten times its own.
+constexpr double grid_share = 1e-2;
 
-/// With one bounded state, where more digits need far more cells.
-constexpr double bounded_share = 1e-2;
+/// With one state and no bound, where more digits need few more cells.
+constexpr double open_line_share = 1e-3;
 
 /// The first particle filter has a standard error of a tenth of the tolerance, were its particles
 /// independent, and each later one has half that of the last. The limits keep a hopeless case to
@@ -78,17 +77,20 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   }
 
   const std::size_t states = problem.signal.model.dimension();
-  const auto add_grid = [&](double share) {
-    witnesses.push_back({.kind = FilterKind::grid, .tolerance = share * tolerance});
-  };
-  // A member on a mesh costs as much as the grid, which needs no other filter to confirm it.
-  const bool grid_leads = matches_on_mesh(problem, method);
-  if (grid_leads) add_grid(bounded_share);
+  const bool is_on_mesh = matches_on_mesh(problem, method);
+  const double share = states == 1 && !is_on_mesh ? open_line_share : grid_share;
+  const FilterMethod grid{.kind = FilterKind::grid, .tolerance = share * tolerance};
+  // A member on a mesh costs as much as the grid, which needs no other filter to confirm it. And
+  // two members can agree while both lack a small bump far away.
+  const bool grid_leads =
+      is_on_mesh || (may_substitute && states == 1) ||
+      (may_substitute && states == 2 && has_confusable_wells(problem, series.data));
+  if (grid_leads) witnesses.push_back(grid);
   add_members(problem, method, witnesses);
   if (!witnesses.empty() && !may_substitute) return witnesses;
-  if (!grid_leads && states < max_grid_filter_dimension) add_grid(grid_share.at(states - 1));
+  if (!grid_leads && states < max_grid_filter_dimension) witnesses.push_back(grid);
   if (may_substitute) add_particles(series, tolerance, witnesses);
-  if (may_substitute && states == max_grid_filter_dimension) add_grid(grid_share.at(states - 1));
+  if (may_substitute && states == max_grid_filter_dimension) witnesses.push_back(grid);
   return witnesses;
 }
 

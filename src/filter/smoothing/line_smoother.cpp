@@ -12,6 +12,7 @@
 #include "filter/moment/prediction/dynamics.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/errors.hpp"
+#include "fisherflow/formula/program.hpp"
 
 namespace fisherflow {
 namespace {
@@ -52,7 +53,34 @@ constexpr double least_overlap = 1e-9;
 /// A box is far too short if the longest gap takes this much of the initial law out of it.
 constexpr double gross_leak = 0.5;
 
-enum class Fault { none, leak, box, cells, tails };
+/// The first mesh stops where the drift has lowered the logarithm of a density by this much.
+constexpr double confined_depth = 40.0;
+
+/// The forward pass may differ from the grid filter by this many times the distance of the twins.
+constexpr double forward_slack = 3.0;
+
+enum class Fault { none, leak, bump, box, cells, tails };
+
+/// In standard deviations of `own`.
+double moment_distance(const Moments& own, double mean, double variance) {
+  return std::abs(own.mean[0] - mean) / std::sqrt(own.covariance(0, 0)) +
+         0.5 * std::abs(variance / own.covariance(0, 0) - 1.0);
+}
+
+/// How far the drift lets mass go from one state towards another. Under a steep drift, each cell
+/// beyond that costs far more than the last.
+double confined(const Model& model, double from, double to) {
+  constexpr int steps = 200;
+  const Program slope({2.0 * model.drift[0] / model.diffusion[0][0]});
+  const double step = (to - from) / steps;
+  double depth = 0.0;
+  for (int k = 0; k < steps; ++k) {
+    const double x = from + k * step;
+    if (depth > confined_depth) return x;
+    depth = std::max(depth - step * slope.at(model.start, std::array{x})[0], 0.0);
+  }
+  return to;
+}
 
 Extent first_extent(const Model& model, std::span<const double> means,
                     std::span<const double> variances) {
@@ -73,6 +101,13 @@ Extent first_extent(const Model& model, std::span<const double> means,
     narrowest = std::min(narrowest, deviation);
   }
   if (!(narrowest > 0.0 && std::isfinite(narrowest + upper - lower))) return {};
+  if (std::isinf(model.domain[0].lower.at) && std::isinf(model.domain[0].upper.at)) {
+    const Moments& start = model.initial.moments;
+    const double reach = first_reach * std::sqrt(start.covariance(0, 0));
+    const auto [least, most] = std::ranges::minmax(means);
+    lower = std::max(lower, std::min(start.mean[0] - reach, confined(model, least, lower)));
+    upper = std::min(upper, std::max(start.mean[0] + reach, confined(model, most, upper)));
+  }
   return lay_extent(model.domain[0], lower, upper, narrowest / first_cells);
 }
 
@@ -93,7 +128,8 @@ class LinePasses {
       meshes_[m]->keep_transition(problem.interval, least_terms[m]);
   }
 
-  Fault run(Filter& filter, bool is_grid, const LineVisitor& visit) {
+  Fault run(std::span<const double> means, std::span<const double> variances, Filter& filter,
+            bool is_grid, const LineVisitor& visit) {
     const std::size_t count = data_.size();
     const std::size_t length = std::min(count, most_numbers / nodes());
     double longest = 0.0;
@@ -131,6 +167,11 @@ class LinePasses {
         }
         if (const Fault fault = combine(weights, kept.row(k - first)); fault != Fault::none)
           return fault;
+        // The twins would both lack a small bump beyond their box.
+        if (is_grid && moment_distance(MeshDensity(pair_->fine, weights[0]).moments(), means[k],
+                                       variances[k]) > forward_slack * allowed_) {
+          return Fault::bump;
+        }
         const MeshDensity exact(pair_->fine, smoothed_[0]);
         visit(k, is_grid ? exact : combine(filter, kept.row(k - first), data_.times[k]), exact);
       }
@@ -184,10 +225,7 @@ class LinePasses {
     if (!(multiply_weights(smoothed_[0], later) > least_overlap)) return Fault::tails;
     const Moments fine = MeshDensity(pair_->fine, smoothed_[0]).moments();
     const Moments twin = MeshDensity(pair_->twin, smoothed_[1]).moments();
-    const double variance = fine.covariance(0, 0);
-    const double distance = std::abs(fine.mean[0] - twin.mean[0]) / std::sqrt(variance) +
-                            0.5 * std::abs(twin.covariance(0, 0) / variance - 1.0);
-    if (distance <= allowed_) return Fault::none;
+    if (moment_distance(fine, twin.mean[0], twin.covariance(0, 0)) <= allowed_) return Fault::none;
     const Mesh& mesh = pair_->fine;
     const double edge = mesh.edge_weight(weights[0]) + mesh.edge_weight(smoothed_[0]);
     return edge > 1e-4 * allowed_ ? Fault::box : Fault::cells;
@@ -236,12 +274,13 @@ bool smooth_on_line(const FilterProblem& problem, const Observations& data,
     for (int tries = 0; tries < most_meshes && extent.points > 0 && extent.points <= most_nodes;
          ++tries) {
       const Fault fault = LinePasses(problem, data, store.find({extent}), tolerance, samples)
-                              .run(filter, is_grid, visit);
+                              .run(means, variances, filter, is_grid, visit);
       if (fault == Fault::none || fault == Fault::tails) return fault == Fault::none;
       const double width = extent.upper - extent.lower;
-      if (fault == Fault::leak) {
+      if (fault == Fault::leak || fault == Fault::bump) {
+        const double more = fault == Fault::leak ? width : 0.4 * width;
         extent =
-            lay_extent(model.domain[0], extent.lower - width, extent.upper + width, extent.cell());
+            lay_extent(model.domain[0], extent.lower - more, extent.upper + more, extent.cell());
         continue;
       }
       // Unresolved weights ring as far as the ends, so the cells shrink in either case.
