@@ -272,14 +272,22 @@ InitialLaw point_law(const std::vector<double>& point) {
 }
 
 std::pair<double, double> initial_extent(const InitialLaw& law, std::size_t state, double mass) {
-  const std::vector<double>& masses = law.panel_masses.at(state);
-  const auto skipped = [mass](auto first, auto last) {
+  // Both iterators run inward from one end.
+  const auto end_from = [mass](auto edge, auto first, auto last) {
+    // Much of a panel that ends on a bound may be empty, which counts in a logarithmic coordinate.
+    // That holds unless the density rises towards the bound.
+    if (last - first > 1 && first[0] > mass &&
+        first[0] / std::abs(edge[1] - edge[0]) < 2.0 * first[1] / std::abs(edge[2] - edge[1])) {
+      return std::lerp(edge[0], edge[1], mass / first[0]);
+    }
     double sum = 0.0;
-    return std::find_if(first, last - 1, [&](double part) { return (sum += part) > mass; }) - first;
+    return edge[std::find_if(first, last - 1, [&](double part) { return (sum += part) > mass; }) -
+                first];
   };
+  const std::vector<double>& masses = law.panel_masses.at(state);
   const std::vector<double>& edges = law.panels[state];
-  return {edges.begin()[skipped(masses.begin(), masses.end())],
-          edges.rbegin()[skipped(masses.rbegin(), masses.rend())]};
+  return {end_from(edges.begin(), masses.begin(), masses.end()),
+          end_from(edges.rbegin(), masses.rbegin(), masses.rend())};
 }
 
 Rule initial_rule(const InitialLaw& law, std::size_t order) {

@@ -24,8 +24,8 @@ std::vector<double> negligible_bias(const Simulation& simulation, const Tally& t
   for (std::size_t time = 0; time < simulation.times(); ++time) {
     const std::vector<double> values = simulation.estimate(tally, time);
     for (std::size_t k = 0; k < floors.size(); ++k) {
-      floors[k] =
-          std::max(floors[k], 1e-6 * std::abs(values[k] - start[k]) + 1e-13 * std::abs(values[k]));
+      floors[k] = std::max(floors[k], negligible_bias_share * std::abs(values[k] - start[k]) +
+                                          1e-13 * std::abs(values[k]));
     }
   }
   for (std::size_t i = 0; i < outputs.dimension(); ++i) {

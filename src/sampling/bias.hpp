@@ -6,6 +6,9 @@
 
 namespace fisherflow {
 
+/// A bias below this share of an output's change over time is always small enough.
+inline constexpr double negligible_bias_share = 1e-6;
+
 /// What the comparison of short and long steps says about the short steps' bias.
 struct BiasVerdict {
   /// The largest ratio of bias to its limit, among outputs that are beyond doubt over it; or zero.
@@ -17,8 +20,8 @@ struct BiasVerdict {
   bool settled = true;
 };
 
-/// The limit is half the standard error that `paths` paths will have. It is never below a millionth
-/// of an output's change over time, which is what holds for an output without noise.
+/// The limit is half the standard error that `paths` paths will have. It is never below the
+/// negligible share, which is what holds for an output without noise.
 [[nodiscard]] BiasVerdict judge_bias(const Simulation& simulation, const Tally& tally,
                                      std::size_t paths);
 

@@ -224,6 +224,7 @@ class Sampler {
     const auto count = static_cast<double>(tally.paths);
     std::vector<double> values = simulation_.estimate(tally, time);
     std::vector<double> errors = simulation_.error_factors(tally, time);
+    const std::vector<double> start = simulation_.estimate(tally, 0);
     const double mass = values[Outputs::mass];
     for (std::size_t k = 0; k < errors.size(); ++k) {
       if (std::isnan(values[k])) errors[k] = std::numeric_limits<double>::quiet_NaN();
@@ -233,6 +234,9 @@ class Sampler {
       }
       errors[k] *= tally.terms.deviation(time, k, count) / std::sqrt(count);
       if (outputs.is_moment(k)) errors[k] /= mass;
+      // Paths may agree far better than their steps are checked.
+      if (errors[k] > 0.0)
+        errors[k] = std::max(errors[k], negligible_bias_share * std::abs(values[k] - start[k]));
       // An event that no path has met, or that all have, is as unsure as if one had differed.
       if (errors[k] == 0.0 && time > 0 && outputs.is_probability(k)) errors[k] = 1.0 / count;
     }

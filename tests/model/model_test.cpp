@@ -8,6 +8,7 @@
 #include "fisherflow/formula/program.hpp"
 #include "fisherflow/model/initial_law.hpp"
 #include "fisherflow/model/spec.hpp"
+#include "fisherflow/numerics/normal.hpp"
 
 namespace fisherflow {
 namespace {
@@ -98,6 +99,15 @@ TEST(InitialLaw, CutsAGaussianAtAWall) {
   const InitialLaw law =
       gaussian_law({}, {{0.0}, Matrix(1, 1, 1.0)}, {{.lower = {0.0, Boundary::reflecting}}});
   EXPECT_NEAR(law.moments.mean[0], std::sqrt(2.0 / std::numbers::pi), 1e-10);
+}
+
+TEST(InitialLaw, HasAnExtentThatStopsShortOfABoundWithLittleMass) {
+  const std::vector<Range> half_line{{.lower = {0.0, Boundary::reflecting}}};
+  const InitialLaw law = gaussian_law({}, {{5.0}, Matrix(1, 1, 1.0)}, half_line);
+  const double lower = initial_extent(law, 0, 1e-10).first;
+  EXPECT_GT(lower, 1e-9);
+  EXPECT_LT(normal_cdf(lower - 5.0) - normal_cdf(-5.0), 1e-10);
+  EXPECT_EQ(initial_extent(density_law(read("exp(-x)/sqrt(x)"), half_line), 0, 1e-10).first, 0.0);
 }
 
 TEST(Model, RefusesWhatCannotHold) {

@@ -75,6 +75,14 @@ TEST(SampleError, APayoffThatNoPathReachesIsNotCertain) {
   EXPECT_EQ(run.error().summary.expectations[1], 0.0);
 }
 
+TEST(SampleError, CoversTheBiasWherePathsAllButAgree) {
+  const Sampled run(R"toml(
+    model = {state = ["x"], drift = ["-3*x"], noise = [["0.5*x"]]}
+    initial.point = [1]
+    time = {end = 6, outputs = 4})toml");
+  run.expect_mean(0, std::exp(-18.0));
+}
+
 // Draws at an edge differ between the short and the long steps, which is no instability.
 TEST(SampleError, ALongTailDoesNotShortenTheSteps) {
   const Sampled run(R"toml(
