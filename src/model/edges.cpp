@@ -20,7 +20,10 @@ namespace {
 constexpr double unseen_mass = 1e-9;
 
 /// Unless the equation has no value there: then a tail of up to this mass is cut off.
-constexpr double stray_mass = 1e-3;
+constexpr double cut_mass = 1e-3;
+
+/// With more than this, the start is taken to lie on both sides on purpose.
+constexpr double tail_mass = 0.4;
 
 /// With distance s from an edge, the squared noise a goes as s^power, and the inward drift is f.
 struct Behaviour {
@@ -79,8 +82,9 @@ class EdgeProbe {
     return all;
   }
 
-  /// The nearest place, outward from the start, that paths cannot cross.
-  [[nodiscard]] std::optional<double> implied_edge() const {
+  /// The nearest place, outward from the start, that paths cannot cross and that bounds the start.
+  /// Sets `stray_tail` if it passes one beyond which the start has only a tail.
+  [[nodiscard]] std::optional<double> implied_edge(std::string& stray_tail) const {
     std::vector<double> marks = landmarks(model_.diffusion[axis_][axis_], lines_[1]);
     std::ranges::copy(poles(), std::back_inserter(marks));
     sort_and_deduplicate(marks);
@@ -95,7 +99,13 @@ class EdgeProbe {
         return b.power > 0.0 ? b.drift >= (depth > 0.0 ? 0 : 1) : b.pull >= 1.0 && depth > 0.0;
       };
       if (all.empty() || !std::ranges::all_of(all, holds)) continue;
-      if (mass_beyond(edge) < (may_cut_start_at(edge) ? stray_mass : unseen_mass)) return edge;
+      const double mass = mass_beyond(edge);
+      if (mass < (may_cut_start_at(edge) ? cut_mass : unseen_mass)) return edge;
+      if (mass > tail_mass || !stray_tail.empty()) continue;
+      stray_tail = fmt::format(
+          "; a mass of {0:.2g} starts {1} {2} = {3:g}, which paths cannot cross, and a bound under "
+          "[domain.{2}] would cut it off",
+          mass, inward_ > 0.0 ? "below" : "above", model_.state[axis_], edge);
     }
     return std::nullopt;
   }
@@ -187,7 +197,7 @@ bool classify_edges(Model& model, const std::vector<RangeSpec>& given,
       std::string place = model.sources.front().place;
       if (side.boundary != Boundary::open) {
         place = (inward > 0.0 ? given[i].lower : given[i].upper).at.value_or(Formula{}).place;
-      } else if (const std::optional<double> edge = probe.implied_edge()) {
+      } else if (const std::optional<double> edge = probe.implied_edge(model.stray_tail)) {
         side.at = *edge;
         added = true;
       } else {

@@ -9,19 +9,6 @@
 #include "fisherflow/formula/program.hpp"
 
 namespace fisherflow {
-namespace {
-
-bool is_within_gaussian(const InitialLaw& law, std::span<const double> point) {
-  constexpr double deviations = 4.0;
-  if (law.kind != InitialLaw::Kind::gaussian) return false;
-  for (std::size_t i = 0; i < point.size(); ++i) {
-    const double reach = deviations * std::sqrt(law.moments.covariance(i, i));
-    if (!(std::abs(point[i] - law.moments.mean[i]) <= reach)) return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 bool Model::depends_on_time() const {
   const auto any = [](const std::vector<Expr>& formulas) {
@@ -54,9 +41,7 @@ void Model::reject_coefficients_at(double t, std::span<const double> point) cons
   for (std::size_t i = 0; i < point.size(); ++i) {
     where += fmt::format("{} = {:.6g}, ", state[i], point[i]);
   }
-  where += fmt::format("t = {:.6g}, where there is mass", t);
-  if (is_within_gaussian(initial, point))
-    where += "; the Gaussian start reaches there, so narrow it or cut it under [domain]";
+  where += fmt::format("t = {:.6g}, where there is mass{}", t, stray_tail);
   for (const Formula& source : sources) {
     const double value = Program({source.expr}).at(t, point)[0];
     if (!std::isfinite(value)) {

@@ -49,6 +49,7 @@ Outcome execute(const Command& command, const Context& context, ResultFile& file
     file.abandon();
     throw;
   }
+  if (!outcome.failure.empty()) outcome.failure += context.problem.model.stray_tail;
   return outcome;
 }
 

@@ -116,3 +116,11 @@ def test_nothing_replaces_the_case_file(tmp_path: Path) -> None:
     done = run(tmp_path, "solve", "case.toml", "-o", "./case.toml", "--overwrite")
     assert_one_message(done, 2, "would replace the case file")
     assert (tmp_path / "case.toml").read_text() == CASE
+
+
+@pytest.mark.parametrize(("noise", "status"), [("x/2", 3), ("sqrt(x)", 2)])
+def test_a_failure_names_the_tail_beyond_an_edge(tmp_path: Path, noise: str, status: int) -> None:
+    changes = "model.drift=x*(1 - x)", f"model.noise={noise}", "initial.covariance=0.0225"
+    done = run(tmp_path, "sample", DOUBLE_WELL, *overrides(*changes, "time.end=6"))
+    assert done.status == status
+    assert "a mass of 0.023 starts below x = 0" in done.messages[0]

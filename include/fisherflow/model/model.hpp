@@ -97,6 +97,10 @@ struct Model {
   /// The coefficients as typed, for messages.
   std::vector<Formula> sources;
 
+  /// Empty, or a clause for the message of any failure: that a tail of the start lies beyond an
+  /// edge, and how to cut it off.
+  std::string stray_tail{};
+
   [[nodiscard]] std::size_t dimension() const { return state.size(); }
   [[nodiscard]] bool depends_on_time() const;
   [[nodiscard]] bool absorbs() const;
