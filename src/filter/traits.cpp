@@ -46,6 +46,13 @@ bool reduces_to_kalman(const FilterProblem& problem, const FilterMethod& method)
          stays_gaussian(problem);
 }
 
+bool has_noiseless_state(const Model& model) {
+  for (std::size_t i = 0; i < model.dimension(); ++i) {
+    if (model.diffusion[i][i].is_zero()) return true;
+  }
+  return false;
+}
+
 std::vector<bool> stirred_states(const std::vector<Expr>& drift, const ExprMatrix& diffusion) {
   const std::size_t states = drift.size();
   std::vector<bool> stirred(states);

@@ -16,6 +16,9 @@ namespace fisherflow {
 /// Whether the method is then Kalman's filter: every member of the tamed family is that Gaussian.
 [[nodiscard]] bool reduces_to_kalman(const FilterProblem& problem, const FilterMethod& method);
 
+/// Whether some state has no noise of its own, as an oscillator's position has none.
+[[nodiscard]] bool has_noiseless_state(const Model& model);
+
 /// Whether noise reaches each state, directly or through the drift.
 [[nodiscard]] std::vector<bool> stirred_states(const std::vector<Expr>& drift,
                                                const ExprMatrix& diffusion);

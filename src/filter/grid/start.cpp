@@ -132,10 +132,7 @@ GridStage first_stage_from_point(const Model& model, double most, const MeshTarg
 
 std::optional<Leap> leap_from_point(const Model& model, double end, const MeshTargets& targets) {
   constexpr int most_halvings = 14;
-  bool lacks_noise = false;
-  for (std::size_t i = 0; i < model.dimension(); ++i)
-    lacks_noise |= model.diffusion[i][i].is_zero();
-  if (!lacks_noise || !model.killing.is_zero()) return std::nullopt;
+  if (!has_noiseless_state(model) || !model.killing.is_zero()) return std::nullopt;
   for (int halvings = 0; halvings <= most_halvings; ++halvings) {
     const double share = std::ldexp(1.0, -halvings);
     const double t = std::lerp(model.start, end, share);

@@ -88,7 +88,11 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   if (grid_leads) witnesses.push_back(grid);
   add_members(problem, method, witnesses);
   if (!witnesses.empty() && !may_substitute) return witnesses;
-  if (!grid_leads && states < max_grid_filter_dimension) witnesses.push_back(grid);
+  if (!grid_leads && states < max_grid_filter_dimension) {
+    // Where each state has noise of its own, higher degrees cost more than the grid.
+    const bool is_second = !witnesses.empty() && !has_noiseless_state(problem.signal.model);
+    witnesses.insert(is_second ? witnesses.begin() + 1 : witnesses.end(), grid);
+  }
   if (may_substitute) add_particles(series, tolerance, witnesses);
   if (may_substitute && states == max_grid_filter_dimension) witnesses.push_back(grid);
   return witnesses;
