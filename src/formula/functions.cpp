@@ -16,7 +16,8 @@ double polygamma(double order, double x) {
       policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
       policies::overflow_error<policies::ignore_error>,
       policies::evaluation_error<policies::ignore_error>, policies::promote_double<false>>;
-  if (!std::isfinite(x)) return std::numeric_limits<double>::quiet_NaN();
+  constexpr double least = -2e9;  // Boost counts the poles down to x in an int.
+  if (!std::isfinite(x) || x < least) return std::numeric_limits<double>::quiet_NaN();
   return boost::math::polygamma(static_cast<int>(order), x, Quiet());
 }
 
