@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/predicate.hpp>
-#include <charconv>
 #include <chrono>
 #include <utility>
 
@@ -37,7 +36,7 @@ class Fields {
 
   /// Takes one of `marks`, if it comes next.
   bool take(std::string_view marks) {
-    const bool found = !text_.empty() && marks.find(text_.front()) != std::string_view::npos;
+    const bool found = !text_.empty() && std::ranges::count(marks, text_.front()) > 0;
     if (found) text_.remove_prefix(1);
     return found;
   }
@@ -51,7 +50,7 @@ class Fields {
   int number(std::size_t fewest_digits, std::size_t most_digits, int largest) {
     const std::string_view field = digits(most_digits);
     int value = 0;
-    std::from_chars(field.data(), field.data() + field.size(), value);
+    for (const char digit : field) value = 10 * value + (digit - '0');
     sound_ = sound_ && field.size() >= fewest_digits && value <= largest;
     return value;
   }
