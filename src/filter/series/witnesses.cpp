@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "filter/bounded/filter.hpp"
 #include "filter/series/wells.hpp"
@@ -26,11 +27,11 @@ constexpr double most_particles = 4.1e6;
 constexpr double most_particle_steps = 1e9;
 constexpr int most_particle_filters = 4;
 
-void add_members(const FilterProblem& problem, const FilterMethod& method,
-                 std::vector<FilterMethod>& witnesses) {
-  if (chosen_predictor(problem, method) != PredictorKind::moments) return;
+std::vector<FilterMethod> members_of(const FilterProblem& problem, const FilterMethod& method) {
+  std::vector<FilterMethod> members;
+  if (chosen_predictor(problem, method) != PredictorKind::moments) return members;
   // With one state a higher degree costs little; with more, the lower one is worth a try. In four
-  // states, degree 8 costs more than a million particles.
+  // states, degree 8 costs more than any particle filter.
   const std::size_t states = problem.signal.model.dimension();
   const std::size_t own = method.family.degree;
   const std::size_t stride = states == 1 ? 4 : 2;
@@ -47,20 +48,37 @@ void add_members(const FilterProblem& problem, const FilterMethod& method,
         .step_tolerance = moment_step_tolerance(own) * std::pow(0.25, strides)};
     if (states == max_filter_dimension && degree > 6) continue;
     if (matches_on_mesh(problem, member) || !moment_filter_obstacle(problem, member))
-      witnesses.push_back(member);
+      members.push_back(member);
   }
+  return members;
 }
 
-void add_particles(const Series& series, double tolerance, std::vector<FilterMethod>& witnesses) {
+std::vector<FilterMethod> particles_of(const Series& series, double tolerance) {
+  std::vector<FilterMethod> filters;
   const double most =
       std::min(most_particles, most_particle_steps / static_cast<double>(series.data.size() + 1));
   double count = std::round(std::min(first_particles / (tolerance * tolerance), most / 4.0));
   count = std::max(count, 1000.0);
   for (int k = 1; k <= most_particle_filters && count <= most + 4.0; ++k, count *= 4.0) {
-    witnesses.push_back({.kind = FilterKind::particle,
-                         .particles = static_cast<std::size_t>(count),
-                         .seed = static_cast<std::uint64_t>(k)});
+    filters.push_back({.kind = FilterKind::particle,
+                       .particles = static_cast<std::size_t>(count),
+                       .seed = static_cast<std::uint64_t>(k)});
   }
+  return filters;
+}
+
+/// In three or four states, whether a filter costs as much as a million particles.
+bool is_dear(const FilterMethod& method, std::size_t states) {
+  if (method.kind == FilterKind::particle) return method.particles >= 1'000'000;
+  return method.family.degree >= (states == max_filter_dimension ? 6 : 8);
+}
+
+using Methods = std::span<const FilterMethod>;
+
+std::vector<FilterMethod> in_turn(std::initializer_list<Methods> parts) {
+  std::vector<FilterMethod> all;
+  for (const Methods part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
 }
 
 }  // namespace
@@ -68,34 +86,39 @@ void add_particles(const Series& series, double tolerance, std::vector<FilterMet
 std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod& method) {
   const FilterProblem& problem = series.problem;
   const double tolerance = method.check.tolerance;
-  const bool may_substitute = method.check.substitutes != Substitutes::none;
-  std::vector<FilterMethod> witnesses;
   if (method.kind != FilterKind::projection || std::isinf(tolerance) ||
       !method.family.theta.empty() || !method.family.eta.empty() ||
       (method.family.kind == FamilyKind::tamed && stays_gaussian(problem))) {
-    return witnesses;
+    return {};
   }
 
   const std::size_t states = problem.signal.model.dimension();
+  const bool may_substitute = method.check.substitutes != Substitutes::none;
   const bool is_on_mesh = matches_on_mesh(problem, method);
   const double share = states == 1 && !is_on_mesh ? open_line_share : grid_share;
-  const FilterMethod grid{.kind = FilterKind::grid, .tolerance = share * tolerance};
+  const FilterMethod grid_method{.kind = FilterKind::grid, .tolerance = share * tolerance};
+  const Methods grid(&grid_method, states <= max_grid_filter_dimension ? 1 : 0);
+  const std::vector<FilterMethod> members = members_of(problem, method);
+  const std::vector<FilterMethod> particles = particles_of(series, tolerance);
+
   // A member on a mesh costs as much as the grid, which needs no other filter to confirm it. And
   // two members can agree while both lack a small bump far away.
-  const bool grid_leads =
-      is_on_mesh || (may_substitute && states == 1) ||
-      (may_substitute && states == 2 && has_confusable_wells(problem, series.data));
-  if (grid_leads) witnesses.push_back(grid);
-  add_members(problem, method, witnesses);
-  if (!witnesses.empty() && !may_substitute) return witnesses;
-  if (!grid_leads && states < max_grid_filter_dimension) {
-    // Where each state has noise of its own, higher degrees cost more than the grid.
-    const bool is_second = !witnesses.empty() && !has_noiseless_state(problem.signal.model);
-    witnesses.insert(is_second ? witnesses.begin() + 1 : witnesses.end(), grid);
+  if (is_on_mesh || (may_substitute && states == 1) || has_confusable_wells(problem, series.data)) {
+    if (states <= 2) return in_turn({grid, members, may_substitute ? particles : Methods()});
+    const bool needs_member = method.check.substitutes == Substitutes::members;
+    return in_turn(
+        {particles, may_substitute ? grid : Methods(), needs_member ? members : Methods()});
   }
-  if (may_substitute) add_particles(series, tolerance, witnesses);
-  if (may_substitute && states == max_grid_filter_dimension) witnesses.push_back(grid);
-  return witnesses;
+  if (!may_substitute) return members.empty() && states <= 2 ? in_turn({grid}) : members;
+  if (states == 2) {
+    // Where each state has noise of its own, higher degrees cost more than the grid.
+    const bool is_noisy = !has_noiseless_state(problem.signal.model);
+    const Methods lower = Methods(members).first(is_noisy && !members.empty() ? 1 : members.size());
+    return in_turn({lower, grid, Methods(members).subspan(lower.size()), particles});
+  }
+  std::vector<FilterMethod> by_cost = in_turn({members, particles});
+  std::ranges::stable_partition(by_cost, [&](const auto& each) { return !is_dear(each, states); });
+  return in_turn({by_cost, grid});
 }
 
 }  // namespace fisherflow

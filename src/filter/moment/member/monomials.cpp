@@ -80,7 +80,7 @@ template <std::size_t D, std::size_t Degree, class Use>
   } else {
     constexpr auto& steps = fixed_steps<D, Degree>;
     constexpr std::size_t count = capacity(D, Degree);
-#pragma GCC unroll 128
+#pragma GCC unroll 256
     for (std::size_t k = 1; k < count; ++k) {
       use(k, values[k] = values[steps[k].parent] * by[steps[k].factor]);
     }
@@ -134,7 +134,7 @@ MonomialSums::MonomialSums(std::size_t states, std::size_t degree, double taming
   choose_loops<1, any_degree, 4, 6, 8, 12, 16>(degree);
   choose_loops<2, any_degree, 4, 6, 8, 10>(degree);
   choose_loops<3, any_degree, 4, 6>(degree);
-  choose_loops<4, any_degree, 4>(degree);
+  choose_loops<4, any_degree, 4, 6>(degree);
 }
 
 bool MonomialSums::is_square(std::size_t k) const {

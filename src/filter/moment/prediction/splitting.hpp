@@ -53,8 +53,10 @@ class Splitting {
   /// Moves the points by the classical Runge-Kutta method, and leaves their displacements in
   /// `moves_`. Returns the mean error of the midpoint rule, which is embedded in it.
   double flow(const Program& field, const Leg& leg);
+  /// The same for a part of a leg, which begins `offset` points into it.
+  double flow_block(const Program& field, const Leg& block, std::size_t offset);
   template <std::size_t D>
-  double finish_flow(const Leg& leg);
+  double finish_flow(const Leg& block, std::size_t offset);
 
   // Euler's backward step before the noise and his forward step after it make the implicit midpoint
   // rule, which asks for the drift only once on the cloud. The first replaces the nodes' last flow.
@@ -104,6 +106,8 @@ class Splitting {
   Rows stage_;
   Rows slopes_;
   Rows midpoint_slopes_;
+  Rows slope_sums_;
+  Rows end_slopes_;  ///< Of the last flow of the nodes.
   Rows moves_;
   Rows noise_before_;
   Rows noise_after_;
