@@ -197,4 +197,17 @@ std::vector<Expr> switches(const Expr& formula) {
   return found;
 }
 
+bool jumps_in_space(const Expr& formula, std::size_t states) {
+  return std::ranges::any_of(parts_of(formula), [&](const Expr& part) {
+    const ExprNode& node = part.node();
+    for (std::size_t k = 0; node.kind == Kind::table && k < node.operands.size(); ++k) {
+      if (node.operands[k].depends_on_first(states) && !node.table->derivative(k)) return true;
+    }
+    return node.kind == Kind::call &&
+           (node.function == Function::step || node.function == Function::sign ||
+            node.function == Function::floor) &&
+           part.depends_on_first(states);
+  });
+}
+
 }  // namespace fisherflow

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/table.hpp"
@@ -175,6 +176,9 @@ std::optional<double> Expr::constant() const {
 
 bool Expr::depends_on(std::size_t variable) const {
   return (node_->variables >> variable & 1U) != 0;
+}
+bool Expr::depends_on_first(std::size_t count) const {
+  return std::cmp_less(std::countr_zero(node_->variables), count);
 }
 bool Expr::depends_on_variables() const { return node_->variables != 0; }
 bool Expr::depends_on_time() const { return node_->has_time; }

@@ -9,20 +9,9 @@
 #include "fisherflow/formula/expr_matrix.hpp"
 #include "fisherflow/formula/node.hpp"
 #include "fisherflow/formula/program.hpp"
-#include "fisherflow/formula/table.hpp"
 
 namespace fisherflow {
 namespace {
-
-bool jumps_in_space(const Expr& part) {
-  const ExprNode& node = part.node();
-  for (std::size_t k = 0; node.kind == ExprNode::Kind::table && k < node.operands.size(); ++k) {
-    if (node.operands[k].depends_on_variables() && !node.table->derivative(k)) return true;
-  }
-  return node.kind == ExprNode::Kind::call && part.depends_on_variables() &&
-         (node.function == Function::step || node.function == Function::sign ||
-          node.function == Function::floor);
-}
 
 class EquationBuilder {
  public:
@@ -141,8 +130,7 @@ class EquationBuilder {
   void refuse_jumps(const FormulaMatrix& formulas, const char* what) const {
     for (const auto& row : formulas) {
       for (const Formula& formula : row) {
-        if (std::ranges::any_of(parts_of(bind_parameters(formula.expr, parameters_)),
-                                jumps_in_space)) {
+        if (jumps_in_space(bind_parameters(formula.expr, parameters_))) {
           throw InputError(fmt::format("{}: {} may not jump in space; smooth the jump with tanh",
                                        formula.place, what));
         }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from program import result, values
+from program import result, run, values
 from scipy import integrate, stats
 
 import fisherflow
@@ -98,3 +98,17 @@ def test_an_escape_that_is_too_rare_to_be_seen_is_a_failure(tmp_path):
     wall = 'domain.x = {upper = 9, boundary = "absorbing"}'
     member = projected(tmp_path, scalar("-x"), [0], "inf", wall, status=3)
     assert "paths leave so rarely" in member.attrs["status"]
+
+
+@pytest.mark.parametrize("noise", ["1 + step(x)", "held(x)"])
+def test_noise_that_jumps_is_refused(tmp_path, noise):
+    (tmp_path / "noise.csv").write_text("x,s\n-5,1\n0,2\n5,2\n")
+    (tmp_path / "case.toml").write_text(f"""
+        inputs.held = {{ file = "noise.csv", axes = "x", column = "s", interpolation = "hold" }}
+        model = {{ {scalar("-x", noise)} }}
+        initial = {{ mean = 0, covariance = 0.3 }}
+        time.end = 2
+    """)
+    done = run(tmp_path, "project", "case.toml", "--set=family.degree=8")
+    assert done.status == 2
+    assert "noise that jumps in space" in done.errors

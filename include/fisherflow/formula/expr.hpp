@@ -28,6 +28,7 @@ class Expr {
   [[nodiscard]] std::optional<double> constant() const;
   [[nodiscard]] bool is_zero() const { return constant() == 0.0; }
   [[nodiscard]] bool depends_on(std::size_t variable) const;
+  [[nodiscard]] bool depends_on_first(std::size_t count) const;  ///< On any of those variables.
   [[nodiscard]] bool depends_on_variables() const;
   [[nodiscard]] bool depends_on_time() const;
 
@@ -81,6 +82,9 @@ enum class Function {
 
 /// Formulas whose zeros hold every kink and jump of `formula`, those of its tables included.
 [[nodiscard]] std::vector<Expr> switches(const Expr& formula);
+
+/// Whether the formula holds a step, or a table of steps, in one of its first `states` variables.
+[[nodiscard]] bool jumps_in_space(const Expr& formula, std::size_t states = max_variables);
 
 /// The formula as a user could type it, once its parameters are bound.
 [[nodiscard]] std::string to_string(const Expr& formula, std::span<const std::string> variables);

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "fisherflow/core/errors.hpp"
-#include "fisherflow/formula/node.hpp"
 
 namespace fisherflow {
 namespace {
@@ -24,15 +23,6 @@ Eigen::ArrayX2d seen_in_frame(const Square& back, const Matrix& values, std::siz
 }  // namespace
 
 /// The weak form holds the divergence of the diffusion matrix, which a jump would make infinite.
-bool jumps_in_space(const Expr& formula) {
-  return std::ranges::any_of(parts_of(formula), [](const Expr& part) {
-    const ExprNode& node = part.node();
-    return node.kind == ExprNode::Kind::call && part.depends_on_variables() &&
-           (node.function == Function::step || node.function == Function::sign ||
-            node.function == Function::floor);
-  });
-}
-
 void refuse_jumps(const Expr& diffusion) {
   if (!jumps_in_space(diffusion)) return;
   throw InputError(

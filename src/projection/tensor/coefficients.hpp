@@ -34,9 +34,6 @@ struct Divergences {
 /// @throws InputError if this entry of the diffusion matrix jumps in space.
 void refuse_jumps(const Expr& diffusion);
 
-/// Whether a formula holds a step in the states.
-[[nodiscard]] bool jumps_in_space(const Expr& formula);
-
 /// A model's coefficients in its chart, compiled.
 class ChartCoefficients {
  public:
