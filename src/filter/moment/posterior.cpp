@@ -49,11 +49,11 @@ NodePosterior::NodePosterior(const FilterProblem& problem, const Dynamics& dynam
   const ObservationModel& observation = problem.observation;
   const Expr formula = likelihood_formula(observation, observation.all_channels()).varying;
   const bool wraps = std::ranges::any_of(observation.period, [](double p) { return p != 0.0; });
-  if (!wraps && std::ranges::any_of(switches(formula), [](const Expr& surface) {
-        return surface.depends_on(0) || surface.depends_on(1);
-      })) {
-    kink_share_ = states_ == 1 ? 0.01 : states_ == 2 ? 0.25 : 1.0;
-  }
+  const auto moves = [&](const Expr& surface) { return surface.depends_on_first(states_); };
+  // In four states the roughness counts a kink only half.
+  constexpr std::array<double, max_filter_dimension> kink_shares{0.01, 0.25, 1.0, 0.75};
+  if (!wraps && std::ranges::any_of(switches(formula), moves))
+    kink_share_ = kink_shares.at(states_ - 1);
 }
 
 Frame NodePosterior::initial_frame() const {

@@ -6,20 +6,28 @@ namespace fisherflow::moment {
 namespace {
 
 constexpr double slice_reach = 7.0;
+constexpr std::array first_on_axis{32.0, 15.0, 12.0};  ///< In 2, 3 and 4 states.
+
+/// A slice needs only its mass, to 1e-5, so its nodes may lie this much further apart than the
+/// posterior's own.
+constexpr double widest_spacing = 1.15;
 
 /// So many points are evaluated at a time, if a slice has fewer.
 constexpr std::size_t batch = 512;
 
 }  // namespace
 
-SliceRule::SliceRule(std::size_t states) : states_(states), ladder_(states - 1, 4, slice_reach) {}
+SliceRule::SliceRule(std::size_t states)
+    : states_(states), ladder_(states - 1, first_on_axis.at(states - 2), slice_reach) {}
 
 std::vector<double> SliceRule::density(const NodePosterior& posterior, std::size_t kept,
                                        std::span<const double> places) {
   const std::size_t d = states_;
   const Source source = posterior.source();
   std::size_t level = 0;
-  while (level + 1 < ladder_.levels() && ladder_[level].spacing > source.nodes.spacing) ++level;
+  while (level + 1 < ladder_.levels() &&
+         ladder_[level].spacing > widest_spacing * source.nodes.spacing)
+    ++level;
   const NodeSet& nodes = ladder_[level];
   const std::size_t count = nodes.count;
 

@@ -133,8 +133,8 @@ MonomialSums::MonomialSums(std::size_t states, std::size_t degree, double taming
   steps_.assign(steps.begin(), steps.begin() + count_monomials(states, degree));
   choose_loops<1, any_degree, 4, 6, 8, 12, 16>(degree);
   choose_loops<2, any_degree, 4, 6, 8, 10>(degree);
-  choose_loops<3, any_degree, 4, 6>(degree);
-  choose_loops<4, any_degree, 4, 6>(degree);
+  choose_loops<3, any_degree, 2, 4, 6>(degree);
+  choose_loops<4, any_degree, 2, 4, 6>(degree);
 }
 
 bool MonomialSums::is_square(std::size_t k) const {

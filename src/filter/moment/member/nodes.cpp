@@ -1,5 +1,8 @@
 #include "filter/moment/member/nodes.hpp"
 
+#include <numeric>
+#include <utility>
+
 namespace fisherflow::moment {
 namespace {
 
@@ -10,22 +13,49 @@ constexpr double rim_share = 0.85;
 /// a strong stretch to pay.
 double stretch_of(std::size_t states) { return states <= 2 ? 2.0 : 4.0; }
 
-/// The fewest nodes on an axis that tell the statistics of a degree apart.
-double first_count(std::size_t states, std::size_t degree) {
-  const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
-  if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
-  if (states == 2) return degree == 4 ? 15.0 : 8.0 + 3.0 * n;
-  return (states == 3 ? 10.0 : 8.0) + 1.5 * n;
+/// In four states, the cells of one colour of a chessboard alias no lower frequency than all the
+/// cells do. They do alias that frequency along the diagonals too.
+bool is_chequered(std::size_t states) { return states == 4; }
+
+using Cell = std::array<std::size_t, max_filter_dimension>;
+
+Cell places_of(std::size_t cell, std::size_t states, std::size_t per_axis) {
+  Cell places{};
+  for (std::size_t axis = states; axis-- > 0; cell /= per_axis) places[axis] = cell % per_axis;
+  return places;
+}
+
+/// A move by so many cells along each axis.
+using Move = std::array<std::ptrdiff_t, max_filter_dimension>;
+
+/// From a node to the next, in each direction of the lowest aliased frequency.
+std::vector<Move> moves_of(std::size_t states) {
+  std::vector<Move> moves(states);
+  for (std::size_t axis = 0; axis < states; ++axis)
+    moves[axis][axis] = is_chequered(states) ? 2 : 1;
+  if (!is_chequered(states)) return moves;
+  for (const int a : {-1, 1}) {
+    for (const int b : {-1, 1}) {
+      for (const int c : {-1, 1}) moves.push_back({1, a, b, c});
+    }
+  }
+  return moves;
 }
 
 void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std::size_t per_axis) {
-  for (std::size_t stride = 1; stride < node_of.size(); stride *= per_axis) {
+  for (const Move& move : moves_of(set.states)) {
     std::vector<NodeRun>& runs = set.runs.emplace_back();
+    std::size_t stride = 0;
+    for (std::size_t axis = 0; axis < set.states; ++axis) stride = stride * per_axis + move[axis];
+    const auto has_room = [&](const Cell& places) {
+      return std::ranges::equal(places, move, [&](std::size_t place, std::ptrdiff_t step) {
+        return std::cmp_greater_equal(std::min(place, per_axis - 1 - place), std::abs(step));
+      });
+    };
     for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
-      const std::size_t place = cell / stride % per_axis;
-      if (place == 0 || place + 1 == per_axis) continue;
+      if (node_of[cell] < 0 || !has_room(places_of(cell, set.states, per_axis))) continue;
       const NodeRun node{node_of[cell], node_of[cell - stride], node_of[cell + stride], 1};
-      if (std::min({node.first, node.below, node.above}) < 0) continue;
+      if (std::min(node.below, node.above) < 0) continue;
       const auto goes_on = [&](const NodeRun& run) {
         return run.count < static_cast<std::int32_t>(width) &&
                node.first == run.first + run.count && node.below == run.below + run.count &&
@@ -42,6 +72,14 @@ void link_neighbours(NodeSet& set, const std::vector<std::int32_t>& node_of, std
 
 }  // namespace
 
+double fewest_on_axis(std::size_t states, std::size_t degree) {
+  const auto n = static_cast<double>(std::max<std::size_t>(degree, 4));
+  if (states == 1) return tile * std::ceil((n - 2.0) / 4.0);
+  if (states == 2) return degree == 4 ? 15.0 : 8.0 + 3.0 * n;
+  // Degree 2 checks degree 4, so their nodes must not err alike.
+  return (states == 3 ? 10.0 : 8.0) + 1.5 * n - (degree == 2 ? 1.0 : 0.0);
+}
+
 Lanes NodeSet::z_at(const Lanes& cells) const {
   const double stretch = stretch_of(1);
   const Lanes growth =
@@ -49,10 +87,10 @@ Lanes NodeSet::z_at(const Lanes& cells) const {
   return 0.5 * stretch * (growth - 1.0 / growth);
 }
 
-NodeLadder::NodeLadder(std::size_t states, std::size_t degree, double reach)
+NodeLadder::NodeLadder(std::size_t states, double first_on_axis, double reach)
     : states_(states), reach_(reach) {
   constexpr std::array largest_cube{1.7e4, 1.1e5, 3e5, 2e5};
-  for (double count = first_count(states, degree);
+  for (double count = first_on_axis;
        levels() < 2 || std::pow(count, states) <= largest_cube[states - 1];
        count *= std::sqrt(coarsening())) {
     per_axis_.push_back(std::lround(count));
@@ -75,10 +113,10 @@ void NodeLadder::build(std::size_t level) const {
   std::vector<Point> points;
   std::vector<std::int32_t> node_of(std::lround(cube(level)), -1);
   for (std::size_t cell = 0; cell < node_of.size(); ++cell) {
+    const Cell at = places_of(cell, states_, per_axis);
+    if (is_chequered(states_) && std::reduce(at.begin(), at.end()) % 2 == 1) continue;
     Point z{};
-    for (std::size_t axis = states_, rest = cell; axis-- > 0; rest /= per_axis) {
-      z[axis] = places[rest % per_axis];
-    }
+    for (std::size_t axis = 0; axis < states_; ++axis) z[axis] = places[at[axis]];
     if (dot(states_, z, z) > reach_ * reach_) continue;
     node_of[cell] = static_cast<std::int32_t>(points.size());
     points.push_back(z);
@@ -90,9 +128,10 @@ void NodeLadder::build(std::size_t level) const {
   set->spacing = stretch * step;
   set->z.reserve(states_, set->count);
   for (Rows* row : {&set->weight, &set->rim}) row->reserve(1, set->count);
+  const double cells_per_node = is_chequered(states_) ? 2.0 : 1.0;
   for (std::size_t n = 0; n < set->count; ++n) {
     const Point& z = points[std::min(n, points.size() - 1)];
-    double weight = n < points.size() ? 1.0 : 0.0;
+    double weight = n < points.size() ? cells_per_node : 0.0;
     for (std::size_t i = 0; i < states_; ++i) {
       set->z[i][n] = z[i];
       weight *= step * std::sqrt(stretch * stretch + z[i] * z[i]);
@@ -136,17 +175,19 @@ double NodeDensity::roughness(const NodeSet& nodes, double cap) const {
   const double* const w = mass[0];
   static constexpr std::array<double, 8> places{0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0};
   static_assert(width <= places.size());
+  const double squared_move = is_chequered(nodes.states) ? 4.0 : 1.0;
   double worst = 0.0;
   for (const std::vector<NodeRun>& runs : nodes.runs) {
     Lanes sums(0.0);
     for (const NodeRun& run : runs) {
       const Lanes bend = load(u + run.below) + load(u + run.above) - 2.0 * load(u + run.first);
-      const Lanes term = load(w + run.first) * xsimd::min(xsimd::abs(bend), Lanes(cap));
+      const Lanes term =
+          load(w + run.first) * xsimd::min(xsimd::abs(bend), Lanes(squared_move * cap));
       sums += xsimd::select(load(places.data()) < Lanes(run.count), term, Lanes(0.0));
     }
     worst = std::max(worst, total(sums));
   }
-  return worst / sum;
+  return worst / (squared_move * sum);
 }
 
 }  // namespace fisherflow::moment

@@ -9,7 +9,8 @@
 
 namespace fisherflow::moment {
 
-/// Up to one set of lanes of consecutive nodes, whose neighbours on an axis are consecutive too.
+/// Up to one set of lanes of consecutive nodes, whose neighbours in a direction are consecutive
+/// too.
 struct NodeRun {
   std::int32_t first = 0;
   std::int32_t below = 0;
@@ -17,7 +18,8 @@ struct NodeRun {
   std::int32_t count = 0;
 };
 
-/// The trapezoid rule in asinh(z / stretch), on each axis, cut to a ball.
+/// The trapezoid rule in asinh(z / stretch), on each axis, cut to a ball. In four states it takes
+/// every other cell.
 struct NodeSet {
   std::size_t states = 0;
   std::size_t count = 0;  ///< Padded with weightless copies of the last node.
@@ -26,17 +28,20 @@ struct NodeSet {
   Rows weight;
   Rows rim;  ///< 1 in the outer shell of the ball, and 0 elsewhere.
 
-  /// For each axis, the nodes that have both neighbours on it.
+  /// For each direction, the nodes that have both neighbours in it.
   std::vector<std::vector<NodeRun>> runs;
 
   /// With one state: the z that lies so many cells from the lower end.
   [[nodiscard]] Lanes z_at(const Lanes& cells) const;
 };
 
+/// The fewest nodes on an axis that tell the statistics of a degree apart.
+[[nodiscard]] double fewest_on_axis(std::size_t states, std::size_t degree);
+
 /// Ever finer sets of nodes, each built when first asked for.
 class NodeLadder {
  public:
-  NodeLadder(std::size_t states, std::size_t degree, double reach);
+  NodeLadder(std::size_t states, double first_on_axis, double reach);
 
   [[nodiscard]] double reach() const { return reach_; }
   [[nodiscard]] std::size_t levels() const { return per_axis_.size(); }
@@ -86,9 +91,9 @@ struct NodeDensity {
   [[nodiscard]] double log_integral() const { return shift + std::log(sum); }
   [[nodiscard]] double mean_of(const NodeSet& nodes, const double* values) const;
 
-  /// The mean of |second difference of u|, on the axis where it is largest. For a Gaussian it is
-  /// the squared spacing over the variance, and the rule errs by 2 exp(-2 pi^2 / roughness).
-  /// No node counts for more than `cap`.
+  /// The mean of |second difference of u| over a cell, in the direction where it is largest. For a
+  /// Gaussian it is the squared spacing over the variance. The rule then errs by about
+  /// exp(-2 pi^2 / roughness). No node counts for more than `cap`.
   [[nodiscard]] double roughness(const NodeSet& nodes, double cap = roughness_cap) const;
 };
 

@@ -63,7 +63,7 @@ Statistics::Statistics(std::size_t states, std::size_t degree, double taming, do
       degree_(degree),
       monomials_(states, degree, taming),
       padded_(round_up(size(), unroll)),
-      ladder_(states, degree, reach),
+      ladder_(states, fewest_on_axis(states, degree), reach),
       mixing_(padded_ + unroll, padded_),
       penalty_(padded_, padded_),
       gaussian_(1, padded_),
