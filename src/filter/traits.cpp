@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fisherflow/formula/affine.hpp"
+#include "fisherflow/formula/expr_matrix.hpp"
 
 namespace fisherflow {
 namespace {
@@ -44,6 +45,15 @@ bool reduces_to_kalman(const FilterProblem& problem, const FilterMethod& method)
   return method.kind == FilterKind::projection && method.predictor == PredictorKind::automatic &&
          family.kind == FamilyKind::tamed && family.theta.empty() && family.eta.empty() &&
          stays_gaussian(problem);
+}
+
+bool has_jumps(const FilterProblem& problem) {
+  const Model& model = problem.signal.model;
+  const ObservationModel& observation = problem.observation;
+  std::vector<Expr> formulas = entries_of({{model.drift}, model.diffusion});
+  formulas.push_back(likelihood_formula(observation, observation.all_channels()).varying);
+  return std::ranges::any_of(formulas,
+                             [&](const Expr& f) { return jumps_in_space(f, model.dimension()); });
 }
 
 bool has_noiseless_state(const Model& model) {

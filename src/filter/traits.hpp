@@ -16,6 +16,9 @@ namespace fisherflow {
 /// Whether the method is then Kalman's filter: every member of the tamed family is that Gaussian.
 [[nodiscard]] bool reduces_to_kalman(const FilterProblem& problem, const FilterMethod& method);
 
+/// Whether the drift, the noise or the likelihood jumps with the state.
+[[nodiscard]] bool has_jumps(const FilterProblem& problem);
+
 /// Whether some state has no noise of its own, as an oscillator's position has none.
 [[nodiscard]] bool has_noiseless_state(const Model& model);
 

@@ -1,6 +1,7 @@
 """A default filter keeps the small or narrow bumps that wells and ambiguous sensors leave."""
 
 import numpy as np
+import pytest
 from filtering import filtered
 from program import values
 from scipy import linalg, stats
@@ -11,6 +12,7 @@ initial = {{ mean = 0.9, covariance = 0.01 }}
 time.start = 0
 observation = {{ mode = "discrete", sensor = "{sensor}", noise = {error}, file = "data.csv" }}
 """
+COARSE = 16
 GAP = 0.1
 CELL = 0.01
 NODES = CELL * np.arange(-600, 601)
@@ -45,13 +47,26 @@ def assert_has_moments(group, weights, tolerance):
     )
 
 
-def run_with_far_well(folder, count, *changes):
+def run_with_far_well(folder, count, *changes, noise=0.58):
     """The sensor is blind to the sign, so the mass that crosses the barrier stays there."""
     data = 0.1 + np.random.default_rng(3).normal(size=count)
-    text = CASE.format(pull=2, noise=0.58, sensor="exp(-x^2)", error=1)
+    text = CASE.format(pull=2, noise=noise, sensor="exp(-x^2)", error=1)
     tree = filtered(folder, text, GAP * np.arange(1, count + 1), data, *changes)
-    laws = exact_laws(2, 0.58, stats.norm.pdf(data[:, None], np.exp(-(NODES**2))))
+    laws = exact_laws(2, noise, stats.norm.pdf(data[:, None], np.exp(-(NODES**2))))
     return tree[tree.attrs["answer"]], *laws
+
+
+def run_beside_other_states(folder, count, states, noise, *changes):
+    """They are independent of x, and unseen."""
+    others = ["u", "v", "w"][: states - 1]
+    changes += (
+        f"model.state={['x', *others]}",
+        f"model.drift={['2*sin(2*x) - x/5', *(f'-{name}' for name in others)]}",
+        f"model.noise={np.diag([noise] + [1] * len(others)).tolist()}",
+        f"initial.mean={[0.9] + [0] * len(others)}",
+        f"initial.covariance={np.diag([0.01] + [0.5] * len(others)).tolist()}",
+    )
+    return run_with_far_well(folder, count, *changes, noise=noise)[:2]
 
 
 def test_a_small_bump_in_a_far_well_counts(tmp_path):
@@ -61,13 +76,21 @@ def test_a_small_bump_in_a_far_well_counts(tmp_path):
     assert_has_moments(answer["smoothed"], smoothed, 0.01)
 
 
-def test_it_counts_beside_a_second_state(tmp_path):
-    changes = (
-        'model={state=["x", "z"], drift=["2*sin(2*x) - x/5", "-z"], noise=[[0.58, 0], [0, 1]]}',
-        "initial={mean=[0.9, 0], covariance=[[0.01, 0], [0, 0.5]]}",
-    )
-    answer, law, _ = run_with_far_well(tmp_path, 400, *changes)
-    assert_has_moments(answer, law, 0.02)
+@pytest.mark.parametrize(
+    ("count", "states", "noise", "tolerance"),
+    [(400, 2, 0.58, 0.02), (100, 3, 0.75, 0.1), (100, 4, 0.75, 0.1)],
+)
+def test_it_counts_beside_other_states(tmp_path, count, states, noise, tolerance):
+    assert_has_moments(*run_beside_other_states(tmp_path, count, states, noise), tolerance)
+
+
+@pytest.mark.parametrize("states", [1, 2, 3])
+def test_a_given_degree_that_lacks_it_is_flagged(tmp_path, states):
+    member, law = run_beside_other_states(tmp_path, 100, states, 0.75, "family.degree=4")
+    variance = law @ NODES**2 - (law @ NODES) ** 2
+    error = 1 - np.sqrt(values(member, "covariance")[:, 0, 0] / variance)
+    assert error.max() > 0.14
+    assert np.all(values(member, "flags")[error > 0.12] == COARSE)
 
 
 def test_narrow_bumps_far_apart_are_both_found(tmp_path):

@@ -127,7 +127,8 @@ class Trial {
     if (!is_sound(*witness.run, check_.tolerance)) return false;  // It could not be smoothed.
     verdict_ = std::move(found);
     if (verdict_.is_met) return true;
-    if (check_.substitutes == Substitutes::none) return is_grid;
+    if (check_.substitutes == Substitutes::none && witness.kind() != FilterKind::particle)
+      return is_grid;
     if (is_grid && check_.substitutes == Substitutes::any) {
       verdict_ = {true, witness.number, witness.run, "grid", witness.run->residuals()};
       return true;

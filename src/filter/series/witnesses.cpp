@@ -102,8 +102,10 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   const std::vector<FilterMethod> particles = particles_of(series, tolerance);
 
   // A member on a mesh costs as much as the grid, which needs no other filter to confirm it. And
-  // two members can agree while both lack a small bump far away.
-  if (is_on_mesh || (may_substitute && states == 1) || has_confusable_wells(problem, series.data)) {
+  // two members can agree while both lack a small bump far away, or misplace a jump between
+  // the few nodes of three or four states.
+  if (is_on_mesh || (may_substitute && states == 1) || (states > 2 && has_jumps(problem)) ||
+      has_confusable_wells(problem, series.data)) {
     if (states <= 2) return in_turn({grid, members, may_substitute ? particles : Methods()});
     const bool needs_member = method.check.substitutes == Substitutes::members;
     return in_turn(
@@ -111,9 +113,13 @@ std::vector<FilterMethod> witnesses_of(const Series& series, const FilterMethod&
   }
   if (!may_substitute) return members.empty() && states <= 2 ? in_turn({grid}) : members;
   if (states == 2) {
-    // Where each state has noise of its own, higher degrees cost more than the grid.
-    const bool is_noisy = !has_noiseless_state(problem.signal.model);
-    const Methods lower = Methods(members).first(is_noisy && !members.empty() ? 1 : members.size());
+    if (has_noiseless_state(problem.signal.model)) {
+      // No noise smooths a jump along that state, so the grid needs very many cells.
+      return has_jumps(problem) ? in_turn({members, particles, grid})
+                                : in_turn({members, grid, particles});
+    }
+    // Higher degrees cost more than the grid.
+    const Methods lower = Methods(members).first(members.empty() ? 0 : 1);
     return in_turn({lower, grid, Methods(members).subspan(lower.size()), particles});
   }
   std::vector<FilterMethod> by_cost = in_turn({members, particles});
