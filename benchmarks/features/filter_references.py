@@ -113,22 +113,48 @@ def pendulum(y: Array, unscented: bool) -> Track:
 
 
 @njit(fastmath=True, cache=True)
-def _particles(y: Array, count: int, random: np.random.Generator) -> Track:
-    """Four steps of a symmetric splitting in each gap, and systematic resampling."""
-    means, covariances, evidence = np.empty((len(y), 2)), np.empty((len(y), 2, 2)), np.empty(len(y))
-    cloud = random.standard_normal((2, count)) * np.sqrt(0.1)
-    cloud[0] += 1
+def _swing(cloud: Array, random: np.random.Generator) -> None:
+    """A symmetric splitting step of a pendulum, of one in a wind, or of two on a spring."""
     h = GAP / 4
-    decay = np.exp(-0.25 * h)
+    decay, kick = np.exp(-0.25 * h), 0.4 * np.sqrt(h)
+    states, count = cloud.shape
+    if states == 2:
+        for n in range(count):
+            x = cloud[0, n] + 0.5 * h * cloud[1, n]
+            push = kick * random.standard_normal() - h * np.sin(x)
+            cloud[1, n] = decay * (decay * cloud[1, n] + push)
+            cloud[0, n] = x + 0.5 * h * cloud[1, n]
+    elif states == 3:
+        for n in range(count):
+            x, wind = cloud[0, n] + 0.5 * h * cloud[1, n], cloud[2, n]
+            cloud[2, n] = decay * (decay * wind + kick * random.standard_normal())
+            push = h * (0.5 * (wind + cloud[2, n]) - np.sin(x))
+            cloud[1, n] = decay * (decay * cloud[1, n] + push)
+            cloud[0, n] = x + 0.5 * h * cloud[1, n]
+    else:
+        for n in range(count):
+            x, y = cloud[0, n] + 0.5 * h * cloud[2, n], cloud[1, n] + 0.5 * h * cloud[3, n]
+            for i, angle, other in ((0, x, y), (1, y, x)):
+                push = kick * random.standard_normal() + h * (0.3 * (other - angle) - np.sin(angle))
+                cloud[i + 2, n] = decay * (decay * cloud[i + 2, n] + push)
+                cloud[i, n] = angle + 0.5 * h * cloud[i + 2, n]
+
+
+@njit(fastmath=True, cache=True)
+def _particles(y: Array, states: int, count: int, random: np.random.Generator) -> Track:
+    """With systematic resampling. The channels see the first states."""
+    means, evidence = np.empty((len(y), states)), np.empty(len(y))
+    covariances = np.empty((len(y), states, states))
+    cloud = random.standard_normal((states, count)) * np.sqrt(0.1)
+    cloud[0] += 1
     for k in range(len(y)):
         for _ in range(4):
-            for n in range(count):
-                x = cloud[0, n] + 0.5 * h * cloud[1, n]
-                push = 0.4 * np.sqrt(h) * random.standard_normal() - h * np.sin(x)
-                cloud[1, n] = decay * (decay * cloud[1, n] + push)
-                cloud[0, n] = x + 0.5 * h * cloud[1, n]
-        weights = np.exp(-12.5 * (y[k, 0] - cloud[0]) ** 2)
-        evidence[k] = np.log(weights.mean() / np.sqrt(0.08 * np.pi))
+            _swing(cloud, random)
+        squares = (y[k, 0] - cloud[0]) ** 2
+        for j in range(1, y.shape[1]):
+            squares += (y[k, j] - cloud[j]) ** 2
+        weights = np.exp(-12.5 * squares)
+        evidence[k] = np.log(weights.mean() / np.sqrt(0.08 * np.pi) ** y.shape[1])
         weights /= weights.sum()
         means[k] = cloud @ weights
         covariances[k] = (cloud * weights) @ cloud.T - np.outer(means[k], means[k])
@@ -137,12 +163,13 @@ def _particles(y: Array, count: int, random: np.random.Generator) -> Track:
             while below < (n + offset) / count and parent + 1 < count:
                 parent += 1
                 below += weights[parent]
-            cloud[0, n], cloud[1, n] = before[0, parent], before[1, parent]
+            for i in range(states):
+                cloud[i, n] = before[i, parent]
     return means, covariances, evidence
 
 
-def pendulum_particles(y: Array, count: int) -> Track:
-    return _particles(y, count, np.random.default_rng(1))
+def pendulum_particles(y: Array, states: int) -> Track:
+    return _particles(y, states, 10_000, np.random.default_rng(1))
 
 
 @njit(cache=True)

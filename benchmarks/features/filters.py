@@ -5,7 +5,7 @@ no quantiles, no residual and no check of its own error, which all count in our 
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 import filter_references as plain
@@ -49,6 +49,24 @@ initial = {{ mean = [1, 0], covariance = [[0.1, 0], [0, 0.1]] }}
 noise = 0.2
 """
 
+WINDY_PENDULUM = f"""
+model.state = ["x", "v", "wind"]
+model.drift = ["v", "-sin(x) - 0.5*v + wind", "-0.5*wind"]
+model.noise = [[0], [0], [0.4]]
+initial = {{ mean = [1, 0, 0], covariance = {(0.1 * np.eye(3)).tolist()} }}
+{TAIL}sensor = "x"
+noise = 0.2
+"""
+
+TWO_PENDULUMS = f"""
+model.state = ["x", "y", "u", "v"]
+model.drift = ["u", "v", "-sin(x) - 0.5*u + 0.3*(y - x)", "-sin(y) - 0.5*v + 0.3*(x - y)"]
+model.noise = [[0, 0], [0, 0], [0.4, 0], [0, 0.4]]
+initial = {{ mean = [1, 0, 0, 0], covariance = {(0.1 * np.eye(4)).tolist()} }}
+{TAIL}sensor = ["x", "y"]
+noise = [[0.2, 0], [0, 0.2]]
+"""
+
 TRACKING = f"""
 model.state = ["x", "y", "u", "v"]
 model.drift = ["u", "v", "-0.1*u", "-0.1*v"]
@@ -60,7 +78,14 @@ noise = [[1, 0], [0, 1]]
 """
 
 # The most data of each case. A shorter series is the beginning of the same path.
-LONGEST = {COUNTS: 200_000, QUEUE: 1000, PENDULUM: 100_000, TRACKING: 100_000}
+LONGEST = {
+    COUNTS: 200_000,
+    QUEUE: 1000,
+    PENDULUM: 100_000,
+    WINDY_PENDULUM: 200,
+    TWO_PENDULUMS: 200,
+    TRACKING: 100_000,
+}
 
 
 def without_data(case: str) -> str:
@@ -124,8 +149,8 @@ def race(
     case, group, settings = ours
     run = bench.run("filter", case, *settings)
     track, seconds = timed(bench, reference[1])
-    # Two particle filters differ by their noise, whose largest value grows with the data.
-    gap = distance(run, group, track, np.mean if group.startswith("particle") else np.max)
+    # The largest value of a particle filter's noise grows with the data.
+    gap = distance(run, group, track, np.mean if "particles" in reference[0] else np.max)
     require(gap < tolerance, f"{feature}: the means differ by {gap:.2g} deviations")
     return Comparison(feature, size, run.cost, reference[0], seconds)
 
@@ -157,13 +182,19 @@ def two_states(bench: Bench, size: Size, count: int) -> Iterator[Row]:
         yield race(bench, size, f"filter, {name}", ours, kalman, 1e-3)
     simulate(bench, PENDULUM, count // 100)
     ours = PENDULUM, "particle_10000", ["filter.methods=particle", "filter.particles=10000"]
-    particles = "a bootstrap filter", lambda y: plain.pendulum_particles(y, 10_000)
-    row = race(bench, size, "filter, particles", ours, particles, 0.03)
-    yield row
-    run = bench.run("filter", PENDULUM)
-    track, seconds = particles[1](read_data(bench)), row.reference_seconds
-    require(distance(run, "ANSWER", track, np.mean) < 0.03, "the pendulum's filters differ")
-    yield Comparison("filter, 2 states", size, run.cost, "10,000 particles", seconds)
+    particles = "as many particles", partial(plain.pendulum_particles, states=2)
+    yield race(bench, size, "filter, particles", ours, particles, 0.03)
+
+
+def pendulums(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    for states, case, share in (
+        (2, PENDULUM, 100),
+        (3, WINDY_PENDULUM, 500),
+        (4, TWO_PENDULUMS, 500),
+    ):
+        simulate(bench, case, count // share)
+        particles = "10,000 particles", partial(plain.pendulum_particles, states=states)
+        yield race(bench, size, f"filter, {states} states", (case, "ANSWER", []), particles, 0.03)
 
 
 def linear(bench: Bench, size: Size, count: int) -> Iterator[Row]:
@@ -227,6 +258,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     for size, count in sizes:
         yield from one_state(bench, size, count)
         yield from two_states(bench, size, count)
+        yield from pendulums(bench, size, count)
         yield from linear(bench, size, count)
         yield from estimation(bench, size, count // 10)
         yield from ensembles(bench, size, count // 20)
