@@ -50,27 +50,33 @@ Batch alternating_series(const Batch& z) {
     }
     return inverse;
   }();
-  Batch sum(0.0);
+  Batch sum(coefficients[0]);
 #pragma GCC unroll 8
-  for (const double coefficient : coefficients) sum = xsimd::fnma(z, sum, Batch(coefficient));
+  for (std::size_t k = 1; k < coefficients.size(); ++k)
+    sum = xsimd::fnma(z, sum, Batch(coefficients[k]));
   return sum;
 }
 
 /// sin(x + quarter_turns pi/2). xsimd picks its range reduction by looking at all lanes, which
 /// would let neighbours change the rounding; so reduce here, with pi/2 in three parts.
-Batch turned_sine(const Batch& x, double quarter_turns) {
-  const Batch k = xsimd::nearbyint(x * (2.0 * std::numbers::inv_pi));
+[[gnu::always_inline]] inline Batch turned_sine(const Batch& x, std::uint64_t quarter_turns) {
+  using Bits = xsimd::batch<std::uint64_t>;
+  // Adding this rounds to an integer, and leaves it in the lowest bits.
+  const Batch rounder(0x1.8p52);
+  const Batch rounded = xsimd::fma(x, Batch(2.0 * std::numbers::inv_pi), rounder);
+  const Batch k = rounded - rounder;
   Batch r = xsimd::fnma(k, Batch(1.57079632673412561417), x);
   r = xsimd::fnma(k, Batch(6.07710050630396597660e-11), r);
   r = xsimd::fnma(k, Batch(2.02226624879595063154e-21), r);
   const Batch limit(std::numbers::pi / 4.0);
-  const Batch inside = xsimd::select(xsimd::abs(r) <= limit, r, xsimd::copysign(limit, r));
+  const Batch inside = xsimd::min(xsimd::max(r, -limit), limit);
   const Batch square = inside * inside;
   const Batch sine = xsimd::fnma(inside * square, alternating_series<3>(square), inside);
   const Batch cosine = xsimd::fnma(square, alternating_series<2>(square), Batch(1.0));
-  const Batch quadrant = k + quarter_turns - 4.0 * xsimd::floor((k + quarter_turns) * 0.25);
-  const Batch value = xsimd::select(quadrant == Batch(1.0) || quadrant == Batch(3.0), cosine, sine);
-  return xsimd::select(quadrant >= Batch(2.0), -value, value) + 0.0 * r;
+  const Bits quadrant = std::bit_cast<Bits>(rounded) + Bits(quarter_turns);
+  const Bits value = xsimd::select((quadrant & Bits(1)) == Bits(0), std::bit_cast<Bits>(sine),
+                                   std::bit_cast<Bits>(cosine));
+  return std::bit_cast<Batch>(value ^ ((quadrant >> 1) << 63)) + 0.0 * r;
 }
 
 Batch keeping_nan(const Batch& source, const Batch& value) {
@@ -144,9 +150,9 @@ void call_function(Function function, const Slots& slots) {
     case Function::expm1: return unary([](Batch x) { return xsimd::expm1(bounded(x)); });
     case Function::log: return unary([](Batch x) { return xsimd::log(x); });
     case Function::log1p: return unary([](Batch x) { return xsimd::log1p(x); });
-    case Function::sin: return unary([](Batch x) { return turned_sine(x, 0.0); });
-    case Function::cos: return unary([](Batch x) { return turned_sine(x, 1.0); });
-    case Function::tan: return unary([](Batch x) { return turned_sine(x, 0.0) / turned_sine(x, 1.0); });
+    case Function::sin: return unary([](Batch x) { return turned_sine(x, 0); });
+    case Function::cos: return unary([](Batch x) { return turned_sine(x, 1); });
+    case Function::tan: return unary([](Batch x) { return turned_sine(x, 0) / turned_sine(x, 1); });
     case Function::tanh: return unary([](Batch x) { return xsimd::tanh(bounded(x)); });
     case Function::atan: return unary([](Batch x) { return xsimd::atan(x); });
     case Function::abs: return unary([](Batch x) { return xsimd::abs(x); });

@@ -70,10 +70,21 @@ void add_gram_square(const double* weights, const Rows& rows, std::size_t j, std
 void map_points(std::size_t d, const SmallMatrix& a, const Point& b, const Rows& x,
                 std::size_t count, Rows& y) {
   with_dimension(d, [&](auto states) {
-    for (std::size_t n = 0; n < count; n += width) {
-      const auto image = mapped(a, load_points<states>(x, n), b);
+    // Copies: a SIMD store may alias the arguments.
+    const SmallMatrix matrix = a;
+    const Point shift = b;
+    const double* const from = x[0];
+    double* const to = y[0];
+    const std::size_t from_stride = x.stride();
+    const std::size_t to_stride = y.stride();
+    constexpr std::size_t rows = decltype(states)::value;
+    for (std::size_t n = 0, end = count; n < end; n += width) {
+      LanePoints<rows> point;
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < decltype(states)::value; ++i) store(y[i] + n, image[i]);
+      for (std::size_t i = 0; i < rows; ++i) point[i] = load(from + i * from_stride + n);
+      const auto image = mapped(matrix, point, shift);
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < rows; ++i) store(to + i * to_stride + n, image[i]);
     }
   });
 }
