@@ -51,6 +51,16 @@ double Timeline::previous(double t, double limit) const {
   return stop != stops_.begin() && stop[-1] > limit + rounding * std::abs(limit) ? stop[-1] : limit;
 }
 
+void thin_out(const Matrix& points, std::size_t most, Matrix& sample) {
+  const std::size_t count = std::min(most, points.columns());
+  sample.reshape(points.rows(), count);
+  const double stride = static_cast<double>(points.columns()) / static_cast<double>(count);
+  for (std::size_t k = 0; k < count; ++k) {
+    const auto column = static_cast<std::size_t>(static_cast<double>(k) * stride);
+    for (std::size_t i = 0; i < points.rows(); ++i) sample(i, k) = points(i, column);
+  }
+}
+
 Pace::Pace(const Model& model) {
   const Expr squares = rate_formula(model);
   rate_ = Program({squares});
@@ -62,11 +72,8 @@ Pace::Pace(const Model& model) {
 
 double Pace::rate(double t, double span, const Matrix& points) {
   constexpr std::size_t most = 64;
-  const std::size_t count = is_constant_ ? 1 : std::min(most, points.columns());
-  sample_.reshape(points.rows(), count);
-  for (std::size_t i = 0; i < points.rows(); ++i) {
-    for (std::size_t k = 0; k < count; ++k) sample_(i, k) = points(i, k * points.columns() / count);
-  }
+  thin_out(points, is_constant_ ? 1 : most, sample_);
+  const std::size_t count = sample_.columns();
   rate_.evaluate(t, sample_, values_);
   double sum = 0.0;
   for (const double square : values_.values()) sum += std::isfinite(square) ? square : 0.0;

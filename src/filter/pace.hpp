@@ -22,6 +22,9 @@ class Timeline {
   std::vector<double> stops_;
 };
 
+/// Fills `sample` with at most `most` of the points, evenly spaced among them.
+void thin_out(const Matrix& points, std::size_t most, Matrix& sample);
+
 /// How fast a model changes the points that it moves: a step of weak order 2 and length h has a
 /// relative error of about (h rate)^2 / 10.
 class Pace {

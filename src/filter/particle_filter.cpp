@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "filter/cloud_pace.hpp"
 #include "filter/kinds.hpp"
-#include "filter/pace.hpp"
 #include "filter/smoothing/smoothable.hpp"
 #include "filter/weights.hpp"
 #include "fisherflow/core/bytes.hpp"
@@ -127,7 +127,7 @@ class ParticleFilter final : public Filter, public Lineage {
   void cross(double stop) {
     constexpr double most_steps = 1e7;
     const double span = stop - state_.time;
-    double rate = pace_.rate(state_.time + 0.5 * span, span, paths_.state);
+    double rate = pace_.rate(state_.time + 0.5 * span, state_.time, stop, paths_.state);
     for (double left = span; left > 0.0;) {
       const double steps = std::max(1.0, std::ceil(left * rate / longest_));
       if (!(steps < most_steps)) {
@@ -140,7 +140,7 @@ class ParticleFilter final : public Filter, public Lineage {
       advance(step);
       if (!pace_.is_constant()) {
         // Particles that start in a quiet place may have stepped far into a lively one.
-        const double after = pace_.rate(step.middle, span, paths_.state);
+        const double after = pace_.rate(step.middle, state_.time, stop, paths_.state);
         if (after * h > 4.0 * longest_ && !model_.absorbs()) {
           std::swap(paths_.state, before_);
           rate = 4.0 * longest_ / h;
@@ -206,7 +206,7 @@ class ParticleFilter final : public Filter, public Lineage {
   StartSampler start_;
   Stepper stepper_;
   Timeline timeline_;
-  Pace pace_;
+  CloudPace pace_;
   Likelihood likelihood_;
 
   State state_;

@@ -20,12 +20,15 @@ bool is_free_of_state(const ExprMatrix& matrix) {
 
 }  // namespace
 
+bool is_linear(const Model& model) {
+  return are_affine(model.drift, model.dimension()) && is_free_of_state(model.diffusion);
+}
+
 bool keeps_gaussians(const Model& model) {
   const auto is_open = [](const Range& range) {
     return range.lower.boundary == Boundary::open && range.upper.boundary == Boundary::open;
   };
-  return std::ranges::all_of(model.domain, is_open) && model.killing.is_zero() &&
-         are_affine(model.drift, model.dimension()) && is_free_of_state(model.diffusion);
+  return std::ranges::all_of(model.domain, is_open) && model.killing.is_zero() && is_linear(model);
 }
 
 bool stays_gaussian(const FilterProblem& problem) {

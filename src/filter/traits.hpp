@@ -7,7 +7,10 @@
 // What the formulas of a problem say about its posteriors.
 namespace fisherflow {
 
-/// Whether the drift is affine, the noise free of the state, and the domain the whole space.
+/// Whether the drift is affine, and the noise free of the state.
+[[nodiscard]] bool is_linear(const Model& model);
+
+/// Whether it is, and the domain is the whole space.
 [[nodiscard]] bool keeps_gaussians(const Model& model);
 
 /// Whether every posterior is Gaussian, so that Kalman's filter is exact.

@@ -25,7 +25,7 @@ constexpr double open_line_share = 1e-3;
 constexpr double first_particles = 100.0;
 constexpr double most_particles = 4.1e6;
 constexpr double most_particle_steps = 1e9;
-constexpr int most_particle_filters = 4;
+constexpr int most_particle_filters = 5;
 
 std::vector<FilterMethod> members_of(const FilterProblem& problem, const FilterMethod& method) {
   std::vector<FilterMethod> members;
