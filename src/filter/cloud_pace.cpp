@@ -13,8 +13,10 @@ namespace {
 
 constexpr std::size_t most_points = 32;
 
-/// Across a jump of the noise, a step's error falls only as the root of its length.
-constexpr double jump_weight = 100.0;
+/// Across a jump of the noise, a step's error falls only as the root of its length. A second
+/// difference over a quarter of a probe, with this weight, counts a jump 100-fold and smooth noise
+/// little.
+constexpr double roughness_weight = 400.0;
 
 /// A probe goes at least this share of the standard deviation, so that some cross any jump.
 constexpr double least_reach = 0.25;
@@ -51,7 +53,6 @@ CloudPace::CloudPace(const Model& model)
   std::vector<Expr> diagonal;
   for (std::size_t i = 0; i < model.dimension(); ++i) {
     diagonal.push_back(model.diffusion[i][i]);
-    if (jumps_in_space(diagonal.back())) noise_weight_ = jump_weight;
     for (const Expr& entry : model.noise[i]) {
       if (!entry.depends_on_variables()) continue;
       coefficients.push_back(entry);
@@ -84,38 +85,59 @@ double CloudPace::reach(std::size_t state, double from, double to) const {
   return std::min(std::max(to, 0.5 * (from + range.lower.at)), 0.5 * (from + range.upper.at));
 }
 
+void CloudPace::evaluate_beside(double t, std::size_t state, double length, double clearance) {
+  const std::size_t count = sample_.columns();
+  probes_.reshape(sample_.rows(), 2 * count);
+  for (std::size_t i = 0; i < sample_.rows(); ++i) {
+    std::ranges::copy(sample_.row(i), probes_.row(i).begin());
+    std::ranges::copy(sample_.row(i), probes_.row(i).subspan(count).begin());
+  }
+  const Range& range = domain_[state];
+  for (std::size_t k = 0; k < count; ++k) {
+    const double x = sample_(state, k);
+    if (!range.is_periodic() && std::min(x - range.lower.at, range.upper.at - x) < clearance)
+      continue;
+    probes_(state, k) = reach(state, x, x - length);
+    probes_(state, count + k) = reach(state, x, x + length);
+  }
+  if (is_periodic_) fold_into(domain_, probes_);
+  coefficients_.evaluate(t, probes_, at_probes_);
+}
+
 void CloudPace::probe(double t, double time) {
   const std::size_t d = states_.size();
   const std::size_t count = sample_.columns();
-  for (Stirring& state : states_) state.drift = state.noise = 0.0;
+  const auto mean_of = [&](std::size_t row, auto of_changes) {
+    const double* const centre = at_sample_.row(row).data();
+    const double* const moved = at_probes_.row(row).data();
+    return 0.5 * finite_mean(count, [=](std::size_t k) {
+             return of_changes(moved[k] - centre[k], moved[count + k] - centre[k]);
+           });
+  };
+  const auto squares = [](double below, double above) { return below * below + above * above; };
+  const auto bend = [](double below, double above) { return (below + above) * (below + above); };
+
+  for (Stirring& state : states_) state.drift = state.noise = state.roughness = 0.0;
   std::ranges::fill(slopes_.values(), 0.0);
-  probes_.reshape(d, 2 * count);
   for (std::size_t j = 0; j < d; ++j) {
     const double stirred = states_[j].diffusion * time;
     const double square = stirred + least_reach * least_reach * states_[j].spread;
     if (!(square > 0.0)) continue;
+    const double share = stirred / square;
     const double length = std::sqrt(square);
+    evaluate_beside(t, j, length, 0.0);
     for (std::size_t i = 0; i < d; ++i) {
-      for (std::size_t k = 0; k < count; ++k) {
-        const double x = sample_(i, k);
-        probes_(i, k) = i == j ? reach(j, x, x - length) : x;
-        probes_(i, count + k) = i == j ? reach(j, x, x + length) : x;
-      }
+      const double change = mean_of(i, squares);
+      slopes_(i, j) = std::sqrt(change / square);
+      states_[i].drift += share * change;
     }
-    if (is_periodic_) fold_into(domain_, probes_);
-    coefficients_.evaluate(t, probes_, at_probes_);
-    for (std::size_t row = 0; row < at_probes_.rows(); ++row) {
-      const double* const centre = at_sample_.row(row).data();
-      const double* const moved = at_probes_.row(row).data();
-      const double change = finite_mean(count, [=](std::size_t k) {
-        const double below = moved[k] - centre[k];
-        const double above = moved[count + k] - centre[k];
-        return 0.5 * (below * below + above * above);
-      });
-      if (row < d) slopes_(row, j) = std::sqrt(change / square);
-      (row < d ? states_[row].drift : states_[noise_rows_[row - d]].noise) +=
-          change * stirred / square;
-    }
+    if (noise_rows_.empty() || share == 0.0) continue;
+    for (std::size_t k = 0; k < noise_rows_.size(); ++k)
+      states_[noise_rows_[k]].noise += share * mean_of(d + k, squares);
+    // A square-root edge is rough at every scale, but the step allows for that.
+    evaluate_beside(t, j, 0.25 * length, length);
+    for (std::size_t k = 0; k < noise_rows_.size(); ++k)
+      states_[noise_rows_[k]].roughness += share * mean_of(d + k, bend);
   }
 }
 
@@ -173,6 +195,12 @@ double CloudPace::orbit_error(double middle, double time) {
   return worst;
 }
 
+bool CloudPace::is_rough() const {
+  // At a jump the ratio is 1/4; for smooth noise it is below 1/100.
+  return std::ranges::any_of(
+      states_, [](const Stirring& state) { return state.roughness > 0.05 * state.noise; });
+}
+
 double CloudPace::rate(double t, double begin, double end, const Matrix& points) {
   constexpr int most_rounds = 12;
   const double span = end - begin;
@@ -197,8 +225,9 @@ double CloudPace::rate(double t, double begin, double end, const Matrix& points)
     const double variance = state.variance_after(time);
     if (!(variance > 0.0)) continue;
     // One step leaves out a quarter of the variance that reaches a state through its drift.
-    rate = std::max({rate, std::sqrt(state.drift / (3.0 * variance)),
-                     noise_weight_ * state.noise / (variance + state.noise * time)});
+    rate = std::max(
+        {rate, std::sqrt(state.drift / (3.0 * variance)),
+         (state.noise + roughness_weight * state.roughness) / (variance + state.noise * time)});
   }
   return rate;
 }

@@ -6,9 +6,9 @@
 
 namespace fisherflow {
 
-/// The `Pace`, raised to what probes around a cloud find. Derivatives do not show a jump, nor a step's
-/// error beside the cloud's own width: that of a position which sums a noisy speed, or of an orbit
-/// with little noise.
+/// The `Pace`, raised to what probes around a cloud find. Derivatives do not show a jump, nor a
+/// step's error beside the cloud's own width: that of a position which sums a noisy speed, or of an
+/// orbit with little noise.
 class CloudPace {
  public:
   explicit CloudPace(const Model& model);
@@ -19,6 +19,9 @@ class CloudPace {
   /// At time `t`, within the span of the `Timeline` from `begin` to `end`.
   [[nodiscard]] double rate(double t, double begin, double end, const Matrix& points);
 
+  /// Whether that call found the noise as good as jumping.
+  [[nodiscard]] bool is_rough() const;
+
  private:
   /// What the noise of a short time does to one state, directly and through the others.
   struct Stirring {
@@ -26,6 +29,7 @@ class CloudPace {
     double diffusion = 0.0;  ///< The mean of its own.
     double drift = 0.0;      ///< The mean squared change of its drift.
     double noise = 0.0;      ///< The same of its noise.
+    double roughness = 0.0;  ///< The same of its noise's second difference.
 
     [[nodiscard]] double variance_after(double time) const {
       return spread + diffusion * time + drift * time * time / 3.0;
@@ -33,7 +37,10 @@ class CloudPace {
   };
 
   void survey(double t, const Matrix& points);
-  /// Moves the sample both ways along each state, and fills `slopes_` and `states_`.
+  /// The coefficients at `length` below the sample along a state, and then above it. Points
+  /// within `clearance` of a bound stay where they are.
+  void evaluate_beside(double t, std::size_t state, double length, double clearance);
+  /// Probes along each state, and fills `slopes_` and `states_`.
   void probe(double t, double time);
   [[nodiscard]] double loop_rate();
   [[nodiscard]] double orbit_error(double middle, double time);
@@ -48,7 +55,6 @@ class CloudPace {
   Program diffusion_;     ///< The diagonal.
   bool is_constant_;
   bool is_periodic_;
-  double noise_weight_ = 1.0;
 
   std::vector<Stirring> states_;
   Matrix slopes_;  ///< Of secants of the drift, as root mean squares.

@@ -135,7 +135,7 @@ class ParticleFilter final : public Filter, public Lineage {
             fmt::format("the particles need over {:g} steps to reach t = {:g}", most_steps, stop));
       }
       const double h = left / steps;
-      const Step step{.middle = stop - left + 0.5 * h, .length = h};
+      const Step step{.middle = stop - left + 0.5 * h, .length = h, .rough = pace_.is_rough()};
       if (!pace_.is_constant()) before_ = paths_.state;
       advance(step);
       if (!pace_.is_constant()) {

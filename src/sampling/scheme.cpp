@@ -140,8 +140,8 @@ void Scheme::advance(const Step& step, const Matrix& state, const Matrix& increm
   const double* before = drift_at_start_.values().data();
 #pragma omp simd
   for (std::size_t k = 0; k < x.size(); ++k) x[k] = start[k] + h * before[k];
-  add_single_terms(h, increments, next);
-  add_double_terms(h, increments, next);
+  add_single_terms(step.rough ? 0.0 : h, increments, next);
+  if (!step.rough) add_double_terms(h, increments, next);
   if (step.implicit) {
     solve_implicitly(step, state, next);
     return;

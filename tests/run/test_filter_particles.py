@@ -54,6 +54,7 @@ def test_particles_follow_a_steady_turn(tmp_path):
         ("-sign(x)", 0.7, 3, 0.03),
         ("-tanh(3000*x)", 0.4, 0.1, 0.03),
         ("0", "0.3 + 0.7*step(x)", 0.5, 0.1),
+        ("0", "0.65 + 0.35*tanh(300*x)", 0.5, 0.1),
     ],
 )
 def test_particles_cross_a_jump(tmp_path, drift, noise, gap, tolerance):

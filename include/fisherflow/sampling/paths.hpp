@@ -51,6 +51,10 @@ struct Step {
   /// Whether the drift is followed to order 4. The noise must not depend on the state, and the
   /// domain must have no wall or edge.
   bool split = false;
+
+  /// Whether the noise changes too abruptly for its derivatives to hold over the step, so that the
+  /// step leaves them out.
+  bool rough = false;
 };
 
 /// A bound of the domain that is not periodic.
