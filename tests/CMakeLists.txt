@@ -36,8 +36,9 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
-# The dense algebra has no public header.
+# The dense algebra and the filters' distance have no public header.
 target_include_directories(test_numerics PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_filter PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 add_subdirectory(fuzz)
 

@@ -89,6 +89,12 @@ double EstimateDistance::operator()(const Estimates& a, const Estimates& judge,
   const auto second = judge.covariances.row(row);
   thread_local std::vector<double> units;
   units.resize(d);
+  const auto correlation = [&](const Estimates& of, std::size_t i, std::size_t j) {
+    const auto deviation = [&](std::size_t k) {
+      return above_rounding(std::sqrt(of.covariances(row, k * d + k)), of.means(row, k));
+    };
+    return of.covariances(row, i * d + j) / deviation(i) / deviation(j);
+  };
   double worst = of_formulas(a, judge, row);
   for (std::size_t i = 0; i < d; ++i) {
     units[i] =
@@ -98,7 +104,9 @@ double EstimateDistance::operator()(const Estimates& a, const Estimates& judge,
                       of_quantiles(a, judge, row, i, units[i])});
     for (std::size_t j = 0; j <= i; ++j) {
       const double change = std::abs(first[i * d + j] - second[i * d + j]);
-      if (is_random_[j]) worst = std::max(worst, 0.5 * change / units[i] / units[j]);
+      if (!is_random_[j]) continue;
+      worst = std::max(worst, 0.5 * change / units[i] / units[j]);
+      if (j < i) worst = std::max(worst, std::abs(correlation(a, i, j) - correlation(judge, i, j)));
     }
   }
   return worst;
