@@ -27,6 +27,10 @@ constexpr double longest_memory = 8.0;
 /// An orbit's error is set against at least this share of its movement.
 constexpr double least_width = 1e-3;
 
+/// The probes ask for at most so many time scales in a span. A state without noise that sticks to a
+/// jump chatters as widely as the step is long, and would ask for ever shorter ones.
+constexpr double most_scales = 200.0;
+
 /// The mean of `term(k)` for k < count, in which a term that is not finite counts as zero.
 double finite_mean(std::size_t count, const auto& term) {
   double sum = 0.0;
@@ -202,7 +206,6 @@ bool CloudPace::is_rough() const {
 }
 
 double CloudPace::rate(double t, double begin, double end, const Matrix& points) {
-  constexpr int most_rounds = 12;
   const double span = end - begin;
   const double plain = pace_.rate(t, span, points);
   survey(t, points);
@@ -211,16 +214,16 @@ double CloudPace::rate(double t, double begin, double end, const Matrix& points)
   // how far they go.
   double time = std::min(span, 1.0 / plain);
   double loops = 0.0;
-  for (int round = 1;; ++round) {
+  for (;;) {
     probe(t, time);
     loops = loop_rate();
-    if (!(loops * time > 2.0) || round == most_rounds) break;
+    if (!(loops * time > 2.0) || time * most_scales < span) break;
     time = std::max(1.0 / loops, 0.1 * time);
   }
 
   const double middle = std::min(std::max(t, begin + 0.5 * time), end - 0.5 * time);
   const double orbit = orbit_error(middle, time) * std::min(span / time, longest_memory);
-  double rate = std::max({plain, loops, std::sqrt(2.0 * orbit) / time});
+  double rate = std::max(loops, std::sqrt(2.0 * orbit) / time);
   for (const Stirring& state : states_) {
     const double variance = state.variance_after(time);
     if (!(variance > 0.0)) continue;
@@ -229,7 +232,7 @@ double CloudPace::rate(double t, double begin, double end, const Matrix& points)
         {rate, std::sqrt(state.drift / (3.0 * variance)),
          (state.noise + roughness_weight * state.roughness) / (variance + state.noise * time)});
   }
-  return rate;
+  return std::max(plain, std::min(rate, most_scales / span));
 }
 
 }  // namespace fisherflow

@@ -65,6 +65,13 @@ def test_particles_cross_a_jump(tmp_path, drift, noise, gap, tolerance):
     assert_follows(tree[GROUP], *truth, tolerance)
 
 
+def test_particles_stick_to_a_jump_that_no_noise_frees_them_from(tmp_path):
+    text = case(["x", "v"], ["v", "-sign(v)"], [[0.01], [0]], [0, 0.5], [1e-4, 0.01], 10)
+    group = filtered(tmp_path, text, [1, 2], [0, 0], MANY[0])["particle_1000"]
+    # Friction stops a speed v after the distance v^2 / 2.
+    assert values(group, "mean")[-1] == pytest.approx([0.13, 0], abs=0.005)
+
+
 def test_particles_that_answer_by_default_do_not_share_a_bias(tmp_path):
     data = 0.1 * np.arange(1, 13), np.random.default_rng(3).normal(0, 0.3, 12)
     alone = case(["x"], ["-sign(x)"], [[0.3]], [0.2], [0.05], 0.3)
