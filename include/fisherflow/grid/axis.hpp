@@ -59,6 +59,8 @@ class Axis {
 
   /// The value of the axis's `Coordinate` at any position in the box.
   [[nodiscard]] double coordinate_at(double position) const;
+  /// Its derivative, which is the length of a cell there.
+  [[nodiscard]] double cell_at(double position) const;
   [[nodiscard]] double state_at(double position) const;
   [[nodiscard]] double position_of(double x) const;
 

@@ -117,8 +117,11 @@ class GridFilter final : public FilterOnMeshes, public TailFollower, public Sett
   [[nodiscard]] MeshTargets targets() const { return {tolerance_, static_cast<int>(book_.care)}; }
 
   Outcome take(GridState& state, const Datum& datum) {
+    const bool is_graded = std::ranges::any_of(state.extents, &Extent::is_graded);
     const double surprise = datum.present() == 0 ? 0.0 : steps_.correct(state, datum, targets());
-    return {steps_.error_estimate(state), surprise};
+    // Far out on graded cells the order has not set in, so the twin errs little more than the mesh.
+    const double caution = is_graded && surprise > outlying_surprise ? 4.0 : 1.0;
+    return {caution * steps_.error_estimate(state), surprise};
   }
 
   template <class Work>

@@ -74,35 +74,15 @@ std::size_t closure_of(const Axis& axis, int side) {
 Extents twin_extents(const Model& model, Extents extents) {
   for (std::size_t i = 0; i < extents.size(); ++i) {
     Extent& extent = extents[i];
-    const double cell = extent.cell();
-    if (is_far(model.domain[i], extent, 0)) extent.lower += twin_inset * cell;
-    if (is_far(model.domain[i], extent, 1)) extent.upper -= twin_inset * cell;
-    extent.points = std::lround(0.75 * (extent.upper - extent.lower) / cell);
+    const auto inset = [&](int side) {
+      return is_far(model.domain[i], extent, side) ? twin_inset : 0.0;
+    };
+    extent = extent.part(inset(0), extent.points - inset(1), 0.75);
   }
   return extents;
 }
 
 }  // namespace
-
-bool is_far(const Range& range, const Extent& extent, int side) {
-  if (side_of(range, side).boundary == Boundary::open) return true;
-  return (side == 0 ? extent.lower : extent.upper) != Coordinate(range).end(side);
-}
-
-Extent lay_extent(const Range& range, double lower, double upper, double cell) {
-  constexpr double least_points = 32.0;
-  constexpr double steps_in_octave = 4.0;
-  cell = std::exp2(std::round(steps_in_octave * std::log2(cell)) / steps_in_octave);
-  const double block = 4.0 * cell;
-  const Coordinate coordinate(range);
-  lower = std::floor(lower / block) * block;
-  upper = std::ceil(upper / block) * block;
-  // A far end a few cells from a bound saves nothing, and may sit on a singularity.
-  if (range.is_periodic() || lower < coordinate.end(0) + block) lower = coordinate.end(0);
-  if (range.is_periodic() || upper > coordinate.end(1) - block) upper = coordinate.end(1);
-  const double points = std::clamp(std::round((upper - lower) / cell), least_points, 1e9);
-  return {lower, upper, static_cast<std::size_t>(points)};
-}
 
 Mesh::Mesh(const Model& model, const Extents& extents) : model_(model), extents_(extents) {
   const GridPlan axes = plan();
@@ -135,8 +115,9 @@ GridPlan Mesh::plan() const {
   for (std::size_t i = 0; i < d; ++i) {
     const Range& range = model_.domain[i];
     const Extent& extent = extents_[i];
-    const double shift = shift_of(range, extent);
-    plan.push_back({{extent.lower + shift, extent.upper + shift},
+    std::vector<double> knots = extent.knots();
+    for (double& knot : knots) knot += shift_of(range, extent);
+    plan.push_back({std::move(knots),
                     {end_of(range, extent, 0), end_of(range, extent, 1)},
                     extent.points,
                     model_.depends_on_time()});
@@ -147,11 +128,11 @@ GridPlan Mesh::plan() const {
     std::vector<double> x;
     std::vector<double> cells;
     for (std::size_t i = 0, rest = place; i < d; ++i, rest /= 3) {
-      const double y = std::lerp(extents_[i].lower, extents_[i].upper,
-                                 0.05 + 0.45 * static_cast<double>(rest % 3));
-      const Jet jet = Coordinate(model_.domain[i]).state(y);
+      const Extent& extent = extents_[i];
+      const double node = extent.points * (0.05 + 0.45 * static_cast<double>(rest % 3));
+      const Jet jet = Coordinate(model_.domain[i]).state(extent.at(node));
       x.push_back(jet[0]);
-      cells.push_back(jet[1] * extents_[i].cell());
+      cells.push_back(jet[1] * (extent.at(node + 0.5) - extent.at(node - 0.5)));
     }
     const std::vector<double> values = coefficients.at(model_.start, x);
     for (std::size_t i = 0; i < d; ++i) {
@@ -282,7 +263,7 @@ void Mesh::to_states(std::size_t state, std::span<double> places) const {
   const bool is_mapped = coordinate.is_logarithmic() || coordinate.mirror_power(0) != 0.0 ||
                          coordinate.mirror_power(1) != 0.0;
   for (double& place : places) {
-    place = origin + place * cell;
+    place = extent.is_graded() ? axis(state).coordinate_at(place - 0.5) : origin + place * cell;
     if (is_mapped) place = coordinate.state(place)[0];
   }
 }
@@ -328,6 +309,11 @@ NodeWeights Mesh::density_in_coordinate(std::size_t state, double y, double fact
   const Extent& extent = extents_[state];
   const double slack = 1e-6 * extent.cell();
   if (!(y >= extent.lower - slack && y <= extent.upper + slack)) return {};
+  if (extent.is_graded()) {
+    const double position = axis(state).position_of(y);
+    return on_weights(state, axis(state).density_weights(position),
+                      factor / axis(state).cell_at(position));
+  }
   const double origin = extent.lower + shift_of(model_.domain[state], extent);
   const double position = axis(state).end_position(0) + (y - origin) / spacing(state);
   return on_weights(state, axis(state).density_weights(position), factor / spacing(state));
@@ -349,7 +335,7 @@ std::vector<Taps> Mesh::interpolation_to(const Mesh& other) const {
     const Axis& target = other.axis(i);
     for (int k = 0; k < target.size(); ++k) {
       maps[i].push_back(density_in_coordinate(
-          i, target.coordinate_at(k), other.spacing(i) * target.norm(k) * target.quadrature(k)));
+          i, target.coordinate_at(k), target.cell_at(k) * target.norm(k) * target.quadrature(k)));
     }
   }
   return maps;

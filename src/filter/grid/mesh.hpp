@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -8,25 +7,13 @@
 #include <span>
 #include <vector>
 
+#include "filter/grid/extent.hpp"
 #include "filter/grid/propagator.hpp"
 
 namespace fisherflow {
 
-/// Equal cells in one state's `Coordinate`.
-struct Extent {
-  double lower = 0.0;
-  double upper = 0.0;
-  std::size_t points = 0;
-
-  [[nodiscard]] double cell() const { return (upper - lower) / static_cast<double>(points); }
-  friend auto operator<=>(const Extent&, const Extent&) = default;
-};
-
 /// So many nodes lie beside a far end.
 inline constexpr int edge_nodes = 3;
-
-/// One for each state.
-using Extents = std::vector<Extent>;
 
 /// A linear map from the nodes of an axis: a row of weights for each result.
 using Taps = std::vector<NodeWeights>;
@@ -116,6 +103,8 @@ class Mesh {
   double move_masses(std::vector<double>& weights, const Move& move);
 
   [[nodiscard]] GridPlan plan() const;
+
+  /// Of equal cells.
   [[nodiscard]] double spacing(std::size_t state) const;
   [[nodiscard]] NodeWeights on_weights(std::size_t state, NodeWeights on_masses,
                                        double factor) const;
@@ -157,11 +146,5 @@ class MeshStore {
   std::map<Extents, std::shared_ptr<MeshPair>> pairs_;
   std::shared_ptr<MeshPair> latest_;
 };
-
-/// Whether an extent stops inside the domain on a side.
-[[nodiscard]] bool is_far(const Range& range, const Extent& extent, int side);
-
-/// The smallest extent, of a few that recur, that holds an interval with cells of about `cell`.
-[[nodiscard]] Extent lay_extent(const Range& range, double lower, double upper, double cell);
 
 }  // namespace fisherflow

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace fisherflow {
 namespace {
@@ -20,6 +21,10 @@ constexpr double gross_roughness = 1e-3;
 constexpr double loudest_noise = 1e-11;
 constexpr double noise_margin = 2.0;
 
+double cells_across(const Extent& extent, const AxisSurvey& found) {
+  return extent.place_of(found.upper) - extent.place_of(found.lower);
+}
+
 /// The factor on an axis's cells that brings its roughness, of order 8, well within the target.
 double cell_factor(const Extents& extents, std::size_t state, const AxisSurvey& found,
                    const MeshTargets& targets) {
@@ -29,7 +34,7 @@ double cell_factor(const Extents& extents, std::size_t state, const AxisSurvey& 
   // There the error falls as the square of the cells, and is about 30 / cells^2.
   const double ample = std::min(ample_cells.at(extents.size() - 1),
                                 std::max(3.0 / std::sqrt(targets.roughness), 400.0));
-  const double least = (found.upper - found.lower) / (ample * extents[state].cell());
+  const double least = cells_across(extents[state], found) / ample;
   if (factor >= 1.0 || factor >= least) return factor;
   return found.roughness > gross_roughness ? std::min(least, 0.7) : std::min(least, 1.0);
 }
@@ -80,6 +85,20 @@ MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshT
   return found;
 }
 
+Core core_of(const Mesh& mesh, std::span<const double> weights, std::size_t state) {
+  constexpr double outside = 0.005;  // On each side.
+  std::vector<double> sums;
+  mesh.marginal(weights, state, true, sums);
+  std::partial_sum(sums.begin(), sums.end(), sums.begin());
+  const auto quantile = [&](double level) {
+    const auto node = std::ranges::lower_bound(sums, level * sums.back()) - sums.begin();
+    return mesh.axis(state).coordinate_at(static_cast<double>(node));
+  };
+  const double lower = quantile(outside);
+  const double upper = quantile(1.0 - outside);
+  return {0.5 * (lower + upper), 0.5 * (upper - lower)};
+}
+
 void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<const double> logs,
                   const MeshTargets& targets, MeshSurvey& found) {
   std::vector<double> bounds(mesh.size());
@@ -104,8 +123,9 @@ void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<con
   for (double& bound : bounds) bound = bound >= top - targets.depth ? 1.0 : 0.0;
   const MeshSurvey possible = survey(mesh, bounds, targets);
   for (std::size_t i = 0; i < found.size(); ++i) {
-    found[i].lower = possible[i].lower - mesh.extents()[i].cell();
-    found[i].upper = possible[i].upper + mesh.extents()[i].cell();
+    const Extent& extent = mesh.extents()[i];
+    found[i].lower = extent.at(extent.place_of(possible[i].lower) - 1.0);
+    found[i].upper = extent.at(extent.place_of(possible[i].upper) + 1.0);
   }
 }
 
@@ -122,12 +142,11 @@ bool is_snug(const Model& model, const Extents& extents, const MeshSurvey& found
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Range& range = model.domain[i];
     const Extent& extent = extents[i];
-    const double room = 2.0 * extent.cell();
-    if (found[i].lower < extent.lower + room && is_far(range, extent, 0)) return false;
-    if (found[i].upper > extent.upper - room && is_far(range, extent, 1)) return false;
+    constexpr double room = 2.0;
+    if (found[i].lower < extent.at(room) && is_far(range, extent, 0)) return false;
+    if (found[i].upper > extent.at(extent.points - room) && is_far(range, extent, 1)) return false;
     if (extent.points <= 40) continue;
-    const double used = (found[i].upper - found[i].lower) / (extent.upper - extent.lower);
-    if (used < 0.5 && !range.is_periodic()) return false;
+    if (cells_across(extent, found[i]) < 0.5 * extent.points && !range.is_periodic()) return false;
     if (found[i].roughness < 2e-3 * targets.roughness) return false;
   }
   return true;
@@ -140,15 +159,24 @@ bool has_room(const Extents& extents) {
 }
 
 Extents lay_extents(const Model& model, const Extents& extents, const MeshSurvey& found,
-                    const MeshTargets& targets) {
+                    const MeshTargets& targets, const Cores& cores) {
   const std::size_t d = found.size();
   Extents laid(d);
   for (double stretch = 1.0;; stretch *= 1.19) {
     double nodes = 1.0;
     for (std::size_t i = 0; i < d; ++i) {
       const double cell = stretch * extents[i].cell() * cell_factor(extents, i, found[i], targets);
-      const double room = std::max(5.0 * cell, 0.06 * (found[i].upper - found[i].lower));
-      laid[i] = lay_extent(model.domain[i], found[i].lower - room, found[i].upper + room, cell);
+      const double lower = found[i].lower;
+      const double upper = found[i].upper;
+      if (const std::optional<Core>& core = cores.at(i)) {
+        laid[i] = lay_graded_extent(*core, lower, upper, cell);
+      } else if (has_any(cores)) {
+        // The noise may grow along this axis, and each spare cell then shortens the time steps.
+        laid[i] = lay_extent(model.domain[i], lower - 2.5 * cell, upper + 2.5 * cell, cell, 1.0);
+      } else {
+        const double room = std::max(5.0 * cell, 0.06 * (upper - lower));
+        laid[i] = lay_extent(model.domain[i], lower - room, upper + room, cell);
+      }
       nodes *= static_cast<double>(laid[i].points);
     }
     if (!(nodes > most_nodes.at(d - 1))) return laid;

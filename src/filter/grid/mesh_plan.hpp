@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "filter/grid/mesh.hpp"
+#include "fisherflow/filter/method.hpp"
 
 namespace fisherflow {
 
@@ -36,6 +39,15 @@ using MeshSurvey = std::vector<AxisSurvey>;
 [[nodiscard]] MeshSurvey survey(const Mesh& mesh, std::span<const double> weights,
                                 const MeshTargets& targets);
 
+/// For each axis, the core around which its cells are graded, if they are to be.
+using Cores = std::array<std::optional<Core>, max_grid_filter_dimension>;
+
+[[nodiscard]] inline bool has_any(const Cores& cores) {
+  return std::ranges::any_of(cores, [](const auto& core) { return core.has_value(); });
+}
+
+[[nodiscard]] Core core_of(const Mesh& mesh, std::span<const double> weights, std::size_t state);
+
 /// Narrows a survey to where `prior` times a likelihood may matter, also between nodes that are too
 /// far apart to show its peaks.
 void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<const double> logs,
@@ -55,6 +67,7 @@ void locate_peaks(const Mesh& mesh, std::span<const double> prior, std::span<con
 /// Extents for the surveyed intervals, with room to move, and with as many nodes as the roughness
 /// on `extents` calls for and the limit allows.
 [[nodiscard]] Extents lay_extents(const Model& model, const Extents& extents,
-                                  const MeshSurvey& found, const MeshTargets& targets);
+                                  const MeshSurvey& found, const MeshTargets& targets,
+                                  const Cores& cores = {});
 
 }  // namespace fisherflow

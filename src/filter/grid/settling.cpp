@@ -117,7 +117,7 @@ void Settling::widen_wanted(const Extent& needed) {
 
 void Settling::settle(GridState& state, bool may_move) {
   ++tally.unsettled;
-  if (!suits_ || !may_move || state.at_start) return;
+  if (!suits_ || !may_move || state.at_start || state.extents[0].is_graded()) return;
   steps_.complete(state, targets_);
   const Extent own = state.extents[0];
   const AxisSurvey found = state.found[0];
@@ -126,7 +126,7 @@ void Settling::settle(GridState& state, bool may_move) {
       own.cell() * std::min(std::pow(0.3 * targets_.roughness / found.roughness, 0.125), 2.0);
   if (!(cell > 0.0)) return;
   const double points = std::min(std::ceil((own.upper - own.lower) / cell), 1e9);
-  widen_wanted({own.lower, own.upper, static_cast<std::size_t>(points)});
+  widen_wanted({own.lower, own.upper, static_cast<std::uint32_t>(points)});
 
   const Range& range = steps_.model().domain[0];
   const Extent& wanted = tally.wanted;

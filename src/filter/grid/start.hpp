@@ -2,16 +2,10 @@
 
 #include <optional>
 
-#include "filter/grid/mesh_plan.hpp"
+#include "filter/grid/stage_planner.hpp"
 
 // The first meshes of the grid filter, which are laid before there is a density to survey.
 namespace fisherflow {
-
-/// A stretch of a prediction that one mesh serves.
-struct GridStage {
-  double length = 0.0;
-  Extents extents;
-};
 
 /// For a law with a density. The cells are a guess, to be refined.
 /// @throws NumericalError if the law has no width, or no finite one.

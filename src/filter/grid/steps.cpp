@@ -18,12 +18,6 @@ namespace {
 /// Meshes that are tried for one stage or one datum. The last is taken as it is.
 constexpr int most_tries = 16;
 
-std::vector<Expr> drift_and_variances(const Model& model) {
-  std::vector<Expr> formulas = model.drift;
-  for (std::size_t i = 0; i < model.dimension(); ++i) formulas.push_back(model.diffusion[i][i]);
-  return formulas;
-}
-
 }  // namespace
 
 std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh) {
@@ -57,8 +51,7 @@ GridSteps::GridSteps(const FilterProblem& problem, Twins twins)
       channels_(problem.observation.channels()),
       has_twins_(twins == Twins::kept),
       start_is_smooth_(switches(model_.initial.density).empty()),
-      has_jumps_(!jump_surfaces(model_).empty()),
-      coefficients_(drift_and_variances(model_)),
+      planner_(model_),
       likelihood_(problem.observation),
       store_(model_) {}
 
@@ -106,73 +99,6 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
   return weights;
 }
 
-std::vector<GridSteps::AxisMotion> GridSteps::motions_of(const GridState& state, double t) const {
-  // Place 0 is the peak, and then come the corners of the density's box, the lower side first.
-  const std::size_t d = model_.dimension();
-  const std::size_t places = 1 + (std::size_t{1} << d);
-  const auto is_upper = [](std::size_t place, std::size_t i) {
-    return ((place - 1) >> i & 1U) != 0;
-  };
-  Matrix points(d, places);
-  std::vector<Jet> jets;
-  for (std::size_t i = 0; i < d; ++i) {
-    const Coordinate coordinate(model_.domain[i]);
-    const AxisSurvey& axis = state.found[i];
-    for (std::size_t k = 0; k < places; ++k) {
-      jets.push_back(coordinate.state(k == 0           ? axis.peak
-                                      : is_upper(k, i) ? axis.upper
-                                                       : axis.lower));
-      points(i, k) = jets.back()[0];
-    }
-  }
-  Matrix values;
-  coefficients_.evaluate(t, points, values);
-  std::vector<AxisMotion> motions(d);
-  for (std::size_t i = 0; i < d; ++i) {
-    for (std::size_t k = 0; k < places; ++k) {
-      // By Ito's formula.
-      const auto [x, slope, bend] = jets[i * places + k];
-      const double variance = values(d + i, k) / (slope * slope);
-      const double speed = (values(i, k) - 0.5 * variance * bend) / slope;
-      if (!std::isfinite(speed)) continue;
-      if (k == 0) motions[i].variance = variance;
-      const int side = is_upper(k, i) ? 1 : 0;
-      if (k == 0 || !is_far(model_.domain[i], state.extents[i], side)) continue;
-      double& outward = side == 1 ? motions[i].up : motions[i].down;
-      outward = std::max(outward, side == 1 ? speed : -speed);
-    }
-  }
-  return motions;
-}
-
-GridStage GridSteps::plan_stage(const GridState& state, double most, double boost,
-                                const MeshTargets& targets) const {
-  const std::vector<AxisMotion> motions = motions_of(state, state.time + 1e-6 * most);
-  double length = most;
-  for (std::size_t i = 0; i < motions.size(); ++i) {
-    // A stage about doubles the finest detail, or moves an end by the density's width.
-    const auto [down, up, variance] = motions[i];
-    const double span = state.found[i].upper - state.found[i].lower;
-    // Where a coefficient jumps, fine cells are no sign of a detail that will pass.
-    const double cell = std::max(state.extents[i].cell(), has_jumps_ ? 0.01 * span : 0.0);
-    const double width = std::max(60.0 * cell, 0.3 * span);
-    length = std::min({length, 100.0 * cell * cell / variance, width / std::max(down, up)});
-  }
-  MeshSurvey ahead = state.found;
-  for (std::size_t i = 0; i < motions.size(); ++i) {
-    // Each end spreads as does a Gaussian with the density's roughness, which is (cell / sd)^8 / 2.
-    const double reach = std::sqrt(2.0 * targets.depth);
-    const double deviation = state.extents[i].cell() * std::pow(2.0 * ahead[i].roughness, -0.125);
-    const double half = std::min(0.5 * (ahead[i].upper - ahead[i].lower), reach * deviation);
-    const double growth = std::hypot(half, reach * std::sqrt(motions[i].variance * length)) - half;
-    ahead[i].lower -= motions[i].down * length + growth;
-    ahead[i].upper += motions[i].up * length + growth;
-  }
-  length = most / std::ceil(most / std::min(most, boost * length));
-  if (is_snug(model_, state.extents, ahead, targets)) return {length, state.extents};
-  return {length, lay_extents(model_, state.extents, ahead, targets)};
-}
-
 bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool last_try,
                           const MeshTargets& targets) {
   const double to = stage.length < 0.999999 * (end - state.time) ? state.time + stage.length : end;
@@ -192,13 +118,17 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
 
   MeshSurvey wanted = found;
   bool leaks = false;
-
+  // Mass has most likely left by a side where much of it lies.
+  double fullest = 0.0;
+  for (const AxisSurvey& axis : found) fullest = std::max(fullest, std::ranges::max(axis.edge));
+  const double limit = lost > targets.most_lost ? std::min(1e-3 * fullest, targets.most_at_edge)
+                                                : targets.most_at_edge;
   for (std::size_t i = 0; i < found.size(); ++i) {
     const Extent& extent = stage.extents[i];
     wanted[i].lower = std::min(wanted[i].lower, state.found[i].lower);
     wanted[i].upper = std::max(wanted[i].upper, state.found[i].upper);
-    const double more = 0.3 * (extent.upper - extent.lower);
-    const double limit = lost > targets.most_lost ? 0.0 : targets.most_at_edge;
+    const double share = extent.is_graded() ? 1.0 : has_any(stage.cores) ? 0.1 : 0.3;
+    const double more = share * (extent.upper - extent.lower);
     if (found[i].edge[0] > limit) wanted[i].lower = extent.lower - more;
     if (found[i].edge[1] > limit) wanted[i].upper = extent.upper + more;
     leaks = leaks || std::ranges::max(found[i].edge) > limit;
@@ -206,7 +136,14 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
     wanted[i].roughness = std::max(wanted[i].roughness, 0.2 * targets.roughness);
   }
   if (!last_try && (leaks || is_too_coarse(stage.extents, wanted, targets))) {
-    const Extents better = lay_extents(model_, stage.extents, wanted, targets);
+    planner_.regrade({to, pair->fine, fine, found}, stage, wanted, targets);
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (std::optional<Core>& core = stage.cores.at(i)) {
+        core->cover(state.extents.empty() ? Core{state.found[i].peak}
+                                          : core_of(meshes(state)->fine, state.fine, i));
+      }
+    }
+    const Extents better = lay_extents(model_, stage.extents, wanted, targets, stage.cores);
     if (better != stage.extents) {
       if (lost > 1e-3) stage.length /= 2.0;
       stage.extents = better;
@@ -244,8 +181,10 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
     const Extents before = state.extents;
     const double began = state.time;
     const std::vector<double> resting = boost > 1.0 ? state.fine : std::vector<double>{};
-    GridStage stage = before.empty() ? first_stage_from_point(model_, t - state.time, targets)
-                                     : plan_stage(state, t - state.time, boost, targets);
+    GridStage stage =
+        before.empty() ? first_stage_from_point(model_, t - state.time, targets)
+                       : planner_.plan({state.time, meshes(state)->fine, state.fine, state.found},
+                                       t - state.time, boost, targets);
     for (int tries = 1; !try_stage(state, stage, t, tries == most_tries, targets);) ++tries;
     if (stages == most_stages || state.leaked > 0.1) {
       throw NumericalError(fmt::format(
@@ -262,6 +201,19 @@ void GridSteps::predict(GridState& state, double t, const MeshTargets& targets) 
   }
 }
 
+Extents GridSteps::extents_for_datum(const GridState& state, const Datum& datum,
+                                     const MeshTargets& targets) {
+  if (std::ranges::none_of(state.extents, &Extent::is_graded)) return state.extents;
+  const Mesh& mesh = meshes(state)->fine;
+  logs_.resize(mesh.size());
+  likelihood_.evaluate(datum, mesh.points(), logs_);
+  MeshSurvey wanted = survey(mesh, state.fine, targets);
+  if (std::isfinite(std::ranges::min(logs_)))
+    locate_peaks(mesh, state.fine, logs_, targets, wanted);
+  for (AxisSurvey& axis : wanted) axis.roughness = 0.2 * targets.roughness;
+  return lay_extents(model_, state.extents, wanted, targets);
+}
+
 double GridSteps::correct(GridState& state, const Datum& datum, const MeshTargets& targets) {
   if (state.extents.empty()) {
     Matrix point(model_.dimension(), 1);
@@ -272,7 +224,7 @@ double GridSteps::correct(GridState& state, const Datum& datum, const MeshTarget
     state.log_likelihood += log_evidence;
     return 0.0;
   }
-  Extents extents = state.extents;
+  Extents extents = extents_for_datum(state, datum, targets);
   for (int tries = 1;; ++tries) {
     const auto pair = store_.find(extents);
     const Mesh& mesh = pair->fine;

@@ -79,18 +79,12 @@ class GridSteps {
   [[nodiscard]] const Model& model() const { return model_; }
 
  private:
-  /// How a density moves along one coordinate, in a unit of time.
-  struct AxisMotion {
-    double down = 0.0;  ///< The most that its lower end falls.
-    double up = 0.0;
-    double variance = 0.0;  ///< That the noise adds at its peak.
-  };
-
-  [[nodiscard]] std::vector<AxisMotion> motions_of(const GridState& state, double t) const;
   [[nodiscard]] std::vector<double> weights_on(const GridState& state, const Mesh& mesh, bool twin);
   [[nodiscard]] GridState start_from(const InitialLaw& law, double t, const MeshTargets& targets);
-  [[nodiscard]] GridStage plan_stage(const GridState& state, double most, double boost,
-                                     const MeshTargets& targets) const;
+
+  /// Equal cells for a datum. It may have narrow peaks that graded ones would step over.
+  [[nodiscard]] Extents extents_for_datum(const GridState& state, const Datum& datum,
+                                          const MeshTargets& targets);
 
   /// Takes the stage, or changes it and returns false.
   bool try_stage(GridState& state, GridStage& stage, double end, bool last_try,
@@ -100,8 +94,7 @@ class GridSteps {
   std::size_t channels_;
   bool has_twins_;
   bool start_is_smooth_;
-  bool has_jumps_;        ///< Whether a coefficient has a jump or a kink in space.
-  Program coefficients_;  ///< The drift, and the diagonal of the diffusion.
+  StagePlanner planner_;
   Likelihood likelihood_;
   MeshStore store_;
   std::vector<double> logs_;

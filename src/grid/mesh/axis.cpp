@@ -161,6 +161,11 @@ double Axis::coordinate_at(double position) const {
   return quintic(coordinates_[cell + 1], coordinates_[cell + 2], position - cell).first;
 }
 
+double Axis::cell_at(double position) const {
+  const int cell = std::clamp(static_cast<int>(std::floor(position)), -1, size() - 1);
+  return quintic(coordinates_[cell + 1], coordinates_[cell + 2], position - cell).second;
+}
+
 double Axis::state_at(double position) const {
   for (const int side : {0, 1}) {
     if (position == end_position(side) && is_mirror(end(side))) {
