@@ -198,14 +198,32 @@ class DensitySmoother final : public Posterior {
     return a;
   }
 
+  /// The origins whose noise is far stronger than that at the centre, which sets the step. They
+  /// leap far beyond the nodes, where a rise of log b would feed on itself.
+  [[nodiscard]] std::vector<std::size_t> wild_among(const Matrix& origins, double t) const {
+    constexpr double most_ratio = 2.0;
+    const Matrix usual = diffusion_at(t);
+    Matrix own;
+    diffusion_.evaluate(t, origins, own);
+    std::vector<std::size_t> wild;
+    for (std::size_t k = 0; k < origins.columns(); ++k) {
+      bool is_wild = false;
+      for (std::size_t i = 0; i < d_; ++i) is_wild |= own(i * d_ + i, k) > most_ratio * usual(i, i);
+      if (is_wild) wild.push_back(k);
+    }
+    return wild;
+  }
+
   /// Adds log b at the end of a step from each origin, for the noise's nodes from `first` on.
-  void add_later_logs(const Step& step, const Matrix& origins, std::size_t first,
-                      std::span<double> logs) {
+  void add_later_logs(const Step& step, const Matrix& origins, std::span<const std::size_t> wild,
+                      std::size_t first, std::span<double> logs) {
     const std::size_t count = origins.columns();
     std::vector<double> part(logs.size());
     Matrix points(d_, logs.size());
     Matrix increments(stepper_.channels(), logs.size());
+    std::vector<std::size_t> guarded;
     for (std::size_t copy = 0; copy * count < logs.size(); ++copy) {
+      for (const std::size_t k : wild) guarded.push_back(copy * count + k);
       for (std::size_t i = 0; i < d_; ++i)
         std::ranges::copy(origins.row(i), &points(i, copy * count));
       for (std::size_t j = 0; j < increments.rows(); ++j) {
@@ -225,7 +243,7 @@ class DensitySmoother final : public Posterior {
       }
       std::ranges::transform(logs, part, logs.begin(), std::plus());
     }
-    table_.add_interpolated(std::move(points), logs);
+    table_.add_interpolated(std::move(points), logs, guarded);
   }
 
   /// Sets the values of `earlier` to log E[b], over a step with Gauss's nodes for its noise.
@@ -235,10 +253,12 @@ class DensitySmoother final : public Posterior {
     const std::size_t count = earlier.values.size();
     const std::size_t kicks = noise_.weights.size();
     const Matrix origins = folded(earlier.nodes());
+    const std::vector<std::size_t> wild = wild_among(origins, step.middle);
     Matrix logs(kicks, count);
     for (std::size_t first = 0, taken = 0; first < kicks; first += taken) {
       taken = std::clamp<std::size_t>(batch / count, 1, kicks - first);
-      add_later_logs(step, origins, first, logs.values().subspan(first * count, taken * count));
+      add_later_logs(step, origins, wild, first,
+                     logs.values().subspan(first * count, taken * count));
     }
     log_weighted_sums(logs, noise_.weights, earlier.values);
     double least = infinity;

@@ -270,11 +270,41 @@ std::vector<double> NodeTable::information(std::span<const double> weights) cons
   return sums;
 }
 
-void NodeTable::add_interpolated(Matrix points, std::span<double> sums) const {
+void NodeTable::interpolate(const Matrix& z, std::span<double> sums) const {
   constexpr std::array by_states{interpolate_on<1>, interpolate_on<2>, interpolate_on<3>,
                                  interpolate_on<4>};
+  by_states.at(axes_.size() - 1)(axes_, slacks_, z, values.data(), sums);
+}
+
+void NodeTable::add_interpolated(Matrix points, std::span<double> sums,
+                                 std::span<const std::size_t> guarded) const {
   frame_.apply(domain_, points);
-  by_states.at(axes_.size() - 1)(axes_, slacks_, points, values.data(), sums);
+  if (guarded.empty()) return interpolate(points, sums);
+  std::vector<double> own(sums.size());
+  interpolate(points, own);
+
+  constexpr double between_nodes = 0.3;  // What a peak may rise above them.
+  const double top = std::ranges::max(values) + between_nodes;
+  const auto nearest = [&](std::size_t i, std::size_t k) {
+    const std::span<const double> z = axes_[i].nodes.row(0);
+    return is_bounded(domain_[i]) ? points(i, k) : std::clamp(points(i, k), z.front(), z.back());
+  };
+  std::vector<std::size_t> beyond;
+  for (const std::size_t k : guarded) {
+    own[k] = std::min(own[k], top);
+    bool is_beyond = false;
+    for (std::size_t i = 0; i < axes_.size(); ++i) is_beyond |= nearest(i, k) != points(i, k);
+    if (is_beyond) beyond.push_back(k);
+  }
+  Matrix ends(axes_.size(), beyond.size());
+  for (std::size_t i = 0; i < axes_.size(); ++i) {
+    for (std::size_t n = 0; n < beyond.size(); ++n) ends(i, n) = nearest(i, beyond[n]);
+  }
+  std::vector<double> at_ends(beyond.size());
+  interpolate(ends, at_ends);
+  for (std::size_t n = 0; n < beyond.size(); ++n)
+    own[beyond[n]] = std::min(own[beyond[n]], at_ends[n]);
+  std::ranges::transform(sums, own, sums.begin(), std::plus());
 }
 
 }  // namespace fisherflow

@@ -48,7 +48,9 @@ class NodeTable {
   [[nodiscard]] std::vector<double> information(std::span<const double> weights) const;
 
   /// Adds the function at `points` to `sums`. Beyond the nodes it goes on in straight lines.
-  void add_interpolated(Matrix points, std::span<double> sums) const;
+  /// @param guarded  the points at which it may not rise beyond an open end, nor above every node
+  void add_interpolated(Matrix points, std::span<double> sums,
+                        std::span<const std::size_t> guarded = {}) const;
 
   std::vector<double> values;
 
@@ -56,6 +58,8 @@ class NodeTable {
   /// Equal cells from `lower` to `upper` in z, within the domain.
   [[nodiscard]] Rule lay_axis(std::size_t state, double lower, double upper, double cell,
                               double most_nodes) const;
+
+  void interpolate(const Matrix& z, std::span<double> sums) const;
 
   std::span<const Range> domain_;
   Whitening frame_;
