@@ -141,15 +141,31 @@ def _swing(cloud: Array, random: np.random.Generator) -> None:
 
 
 @njit(fastmath=True, cache=True)
-def _particles(y: Array, states: int, count: int, random: np.random.Generator) -> Track:
+def _wander(cloud: Array, random: np.random.Generator) -> None:
+    """A quarter of a gap of a price whose log-volatility is pulled back to zero."""
+    h = GAP / 4
+    decay = np.exp(-0.5 * h)
+    kick = 0.4 * np.sqrt(1 - decay**2)
+    for n in range(cloud.shape[1]):
+        z = decay * cloud[1, n] + kick * random.standard_normal()
+        cloud[0, n] += np.exp(0.5 * (z + cloud[1, n])) * np.sqrt(h) * random.standard_normal()
+        cloud[1, n] = z
+
+
+@njit(fastmath=True, cache=True)
+def _particles(y: Array, states: int, swings: bool, random: np.random.Generator) -> Track:
     """With systematic resampling. The channels see the first states."""
+    count = 10_000
     means, evidence = np.empty((len(y), states)), np.empty(len(y))
     covariances = np.empty((len(y), states, states))
     cloud = random.standard_normal((states, count)) * np.sqrt(0.1)
     cloud[0] += 1
     for k in range(len(y)):
         for _ in range(4):
-            _swing(cloud, random)
+            if swings:
+                _swing(cloud, random)
+            else:
+                _wander(cloud, random)
         squares = (y[k, 0] - cloud[0]) ** 2
         for j in range(1, y.shape[1]):
             squares += (y[k, j] - cloud[j]) ** 2
@@ -169,7 +185,11 @@ def _particles(y: Array, states: int, count: int, random: np.random.Generator) -
 
 
 def pendulum_particles(y: Array, states: int) -> Track:
-    return _particles(y, states, 10_000, np.random.default_rng(1))
+    return _particles(y, states, True, np.random.default_rng(1))
+
+
+def volatility_particles(y: Array) -> Track:
+    return _particles(y, 2, False, np.random.default_rng(1))
 
 
 @njit(cache=True)

@@ -49,6 +49,13 @@ initial = {{ mean = [1, 0], covariance = [[0.1, 0], [0, 0.1]] }}
 noise = 0.2
 """
 
+VOLATILITY = f"""
+model = {{ state = ["x", "z"], drift = ["0", "-0.5*z"], noise = [["exp(z)", 0], [0, 0.4]] }}
+initial = {{ mean = [1, 0], covariance = [[0.1, 0], [0, 0.1]] }}
+{TAIL}sensor = "x"
+noise = 0.2
+"""
+
 WINDY_PENDULUM = f"""
 model.state = ["x", "v", "wind"]
 model.drift = ["v", "-sin(x) - 0.5*v + wind", "-0.5*wind"]
@@ -82,6 +89,7 @@ LONGEST = {
     COUNTS: 200_000,
     QUEUE: 1000,
     PENDULUM: 100_000,
+    VOLATILITY: 200,
     WINDY_PENDULUM: 200,
     TWO_PENDULUMS: 200,
     TRACKING: 100_000,
@@ -197,6 +205,12 @@ def pendulums(bench: Bench, size: Size, count: int) -> Iterator[Row]:
         yield race(bench, size, f"filter, {states} states", (case, "ANSWER", []), particles, 0.03)
 
 
+def volatility(bench: Bench, size: Size, count: int) -> Iterator[Row]:
+    simulate(bench, VOLATILITY, count)
+    particles = "10,000 particles", plain.volatility_particles
+    yield race(bench, size, "filter, volatility", (VOLATILITY, "ANSWER", []), particles, 0.03)
+
+
 def linear(bench: Bench, size: Size, count: int) -> Iterator[Row]:
     simulate(bench, TRACKING, count)
     kalman = "Kalman's filter", plain.tracking
@@ -259,6 +273,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield from one_state(bench, size, count)
         yield from two_states(bench, size, count)
         yield from pendulums(bench, size, count)
+        yield from volatility(bench, size, count // 500)
         yield from linear(bench, size, count)
         yield from estimation(bench, size, count // 10)
         yield from ensembles(bench, size, count // 20)
