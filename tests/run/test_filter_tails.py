@@ -48,10 +48,26 @@ def test_the_grid_follows_a_stretched_gaussian(tmp_path, third):
     assert_allclose(joined("density"), density, atol=1e-5)
 
 
+def test_the_variance_counts_the_far_bumps_that_a_periodic_sensor_leaves(tmp_path):
+    text = """
+    model = { state = "x", drift = "-tanh(x)", noise = "0.34 + 0.15*x^2" }
+    initial = { mean = 1.53, covariance = 0.03 }
+    time.start = 0
+    observation = { mode = "discrete", sensor = "sin(x)", noise = 0.05, file = "data.csv" }
+    filter.methods = "grid"
+    """
+    series = 0.2 * np.arange(1, 9), [0.812, 0.848, 0.973, 0.768, 0.847, 0.626, 0.662, 0.732]
+    loose, tight = (
+        values(filtered(tmp_path, text, *series, f"grid.tolerance={each}")["grid"], "covariance")
+        for each in (1e-5, 1e-7)
+    )
+    assert_allclose(loose, tight, rtol=1e-3)
+
+
 def given_the_volatility(gap, data, paths=200_000, steps=20):
     """Kalman's filter of x on simulated paths of z, weighed by their likelihoods.
 
-    Returns the means and covariances of the last datum's time, and of the first, given all the data.
+    Returns the mean and covariance at the last datum, and at the first, given all the data.
     """
     rng = np.random.default_rng(1)
     z, decay = rng.normal(0, 0.4, paths), np.exp(-0.5 * gap / steps)

@@ -59,6 +59,13 @@ MeshSurvey survey(const Mesh& mesh, std::span<const double> weights, const MeshT
     const Axis& axis = mesh.axis(i);
     mesh.marginal(weights, i, true, sums);
     mesh.marginal(weights, i, false, signed_sums);
+    // A long cell holds more than a short one. Weighed as short ones, they end where those would.
+    const Extent& extent = mesh.extents()[i];
+    for (int k = 0; extent.is_graded() && k < axis.size(); ++k) {
+      const double share = extent.cell() / axis.cell_at(k);
+      sums[k] *= share;
+      signed_sums[k] *= share;
+    }
     const auto peak = static_cast<int>(std::ranges::max_element(sums) - sums.begin());
     std::array<double, 2> ends{};
     for (const int side : {0, 1}) {

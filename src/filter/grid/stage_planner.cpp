@@ -14,6 +14,10 @@ constexpr double least_stiffness = 1000.0;
 // and takes the tails so many times as far as the core.
 constexpr double least_tail_ratio = 5.0;
 
+/// At twice the distance, the squared noise may be so many times as large. A power up to the fifth
+/// passes, and an exponential soon fails.
+constexpr double most_noise_growth = 32.0;
+
 /// A Gaussian's core, in standard deviations from its centre.
 constexpr double core_deviations = 2.6;
 
@@ -74,6 +78,20 @@ std::vector<StagePlanner::AxisMotion> StagePlanner::motions_of(const MeshedDensi
   return motions;
 }
 
+bool StagePlanner::is_steep(const MeshedDensity& density, std::size_t state, double centre,
+                            std::array<double, 2> ends) const {
+  std::vector<double> point;
+  for (std::size_t i = 0; i < model_.dimension(); ++i)
+    point.push_back(Coordinate(model_.domain[i]).state(density.found[i].peak)[0]);
+  const auto variance_at = [&](double x) {
+    point[state] = x;
+    return coefficients_.at(density.time, point)[point.size() + state];
+  };
+  const double most = most_noise_growth * std::max(variance_at(ends[0]), variance_at(ends[1]));
+  return !std::ranges::all_of(ends,
+                              [&](double end) { return variance_at(2.0 * end - centre) < most; });
+}
+
 std::optional<Core> StagePlanner::grade(const MeshedDensity& start, std::size_t state,
                                         const AxisMotion& motion, double length, double depth,
                                         AxisSurvey& ahead) const {
@@ -95,7 +113,10 @@ std::optional<Core> StagePlanner::grade(const MeshedDensity& start, std::size_t 
       std::hypot(core.half_width, core_deviations * std::sqrt(motion.variance * length));
   const double lower = core.centre - std::hypot(core.centre - found.lower, growth(motion.ends[0]));
   const double upper = core.centre + std::hypot(found.upper - core.centre, growth(motion.ends[1]));
-  if (!(upper - lower > 2.0 * least_tail_ratio * core.half_width)) return std::nullopt;
+  if (!(upper - lower > 2.0 * least_tail_ratio * core.half_width) ||
+      is_steep(start, state, core.centre, {lower, upper})) {
+    return std::nullopt;
+  }
   ahead.lower = std::min(ahead.lower, lower);
   ahead.upper = std::max(ahead.upper, upper);
   return core;
@@ -144,6 +165,7 @@ GridStage StagePlanner::plan(const MeshedDensity& start, double most, double boo
   if (!keeps_grading || !is_snug(model_, extents, ahead, targets)) {
     stage.extents = lay_extents(model_, extents, ahead, targets, stage.cores);
   }
+  stage.held = std::move(ahead);
   return stage;
 }
 
@@ -154,6 +176,8 @@ void StagePlanner::regrade(const MeshedDensity& end, GridStage& stage, MeshSurve
     std::optional<Core>& core = stage.cores.at(i);
     if (core) {
       core->cover(core_of(end.mesh, end.weights, i));
+      const Extent& extent = stage.extents[i];
+      if (is_steep(end, i, core->centre, {extent.lower, extent.upper})) core.reset();
     } else {
       core = grade(end, i, motions[i], stage.length, targets.depth, wanted[i]);
     }

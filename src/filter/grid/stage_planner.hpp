@@ -16,6 +16,7 @@ struct GridStage {
   double length = 0.0;
   Extents extents;
   Cores cores{};
+  MeshSurvey held{};  ///< The intervals that the extents were laid for.
 };
 
 /// A density at one end of a stage.
@@ -57,6 +58,10 @@ class StagePlanner {
   };
 
   [[nodiscard]] std::vector<AxisMotion> motions_of(const MeshedDensity& start, double t) const;
+
+  /// Whether the noise grows so fast beyond an interval that long cells would only be stiffer.
+  [[nodiscard]] bool is_steep(const MeshedDensity& density, std::size_t state, double centre,
+                              std::array<double, 2> ends) const;
 
   /// If an axis is to be graded, widens `ahead` to the tails that its noise makes.
   [[nodiscard]] std::optional<Core> grade(const MeshedDensity& start, std::size_t state,

@@ -18,6 +18,14 @@ namespace {
 /// Meshes that are tried for one stage or one datum. The last is taken as it is.
 constexpr int most_tries = 16;
 
+double second_moment(const Mesh& mesh, std::span<const double> weights, std::size_t state,
+                     double centre) {
+  const std::span<const double> x = mesh.points().row(state);
+  return std::transform_reduce(
+      x.begin(), x.end(), weights.begin(), 0.0, std::plus(),
+      [=](double at, double weight) { return weight * (at - centre) * (at - centre); });
+}
+
 }  // namespace
 
 std::vector<double> weights_of(const InitialLaw& law, const Mesh& mesh) {
@@ -99,12 +107,64 @@ std::vector<double> GridSteps::weights_on(const GridState& state, const Mesh& me
   return weights;
 }
 
+Extents GridSteps::retry_extents(const GridState& state, const MeshedDensity& end,
+                                 double most_at_edge, GridStage& stage,
+                                 const MeshTargets& targets) {
+  MeshSurvey wanted = end.found;
+  planner_.regrade(end, stage, wanted, targets);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    // The start of the stage must stay inside, and resolved too.
+    AxisSurvey& axis = wanted[i];
+    axis.lower = std::min(axis.lower, state.found[i].lower);
+    axis.upper = std::max(axis.upper, state.found[i].upper);
+    axis.roughness = std::max(axis.roughness, 0.2 * targets.roughness);
+    std::optional<Core>& core = stage.cores.at(i);
+    if (core) {
+      core->cover(state.extents.empty() ? Core{state.found[i].peak}
+                                        : core_of(meshes(state)->fine, state.fine, i));
+    }
+    // Room is cheap along a graded axis, and dear along the others beside it.
+    const Extent& extent = stage.extents[i];
+    const double share = core ? 1.0 : has_any(stage.cores) ? 0.1 : 0.3;
+    const double more = share * (extent.upper - extent.lower);
+    if (axis.edge[0] > most_at_edge) axis.lower = std::min(axis.lower, extent.lower - more);
+    if (axis.edge[1] > most_at_edge) axis.upper = std::max(axis.upper, extent.upper + more);
+  }
+  stage.held = std::move(wanted);
+  return lay_extents(model_, stage.extents, stage.held, targets, stage.cores);
+}
+
+bool GridSteps::widen_cores(const GridState& state, const Mesh& mesh, std::span<const double> start,
+                            GridStage& stage, const MeshTargets& targets) {
+  bool has_widened = false;
+  for (std::size_t i = 0; i < stage.held.size(); ++i) {
+    AxisSurvey& held = stage.held[i];
+    held.roughness = 0.2 * targets.roughness;  // The cells keep their length.
+    std::optional<Core>& core = stage.cores.at(i);
+    if (!core || state.extents.empty() || core->half_width > 0.25 * (held.upper - held.lower))
+      continue;
+    // A narrow bump may be too light to count in L1, and yet so far away that the variance feels
+    // it.
+    const double growth = second_moment(mesh, start, i, core->centre) /
+                          second_moment(meshes(state)->fine, state.fine, i, core->centre);
+    const double allowed = 3.0 * std::max(targets.roughness, state.found[i].roughness);
+    if (mesh.roughness(start, i) < allowed && std::abs(growth - 1.0) < std::max(allowed, 1e-9))
+      continue;
+    core->half_width *= 3.0;
+    has_widened = true;
+  }
+  if (has_widened)
+    stage.extents = lay_extents(model_, stage.extents, stage.held, targets, stage.cores);
+  return has_widened;
+}
+
 bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool last_try,
                           const MeshTargets& targets) {
   const double to = stage.length < 0.999999 * (end - state.time) ? state.time + stage.length : end;
   const auto pair = store_.find(stage.extents);
   const bool stays = stage.extents == state.extents;
   std::vector<double> fine = stays ? state.fine : weights_on(state, pair->fine, false);
+  if (!stays && !last_try && widen_cores(state, pair->fine, fine, stage, targets)) return false;
   // Without time in the coefficients, more digits cost little, and they keep the tails clean.
   const double error = targets.step_error * (model_.depends_on_time() ? 1.0 : 0.01);
   const double lost = std::abs(pair->fine.advance(fine, state.time, to, error, targets.steps));
@@ -116,34 +176,14 @@ bool GridSteps::try_stage(GridState& state, GridStage& stage, double end, bool l
   }
   const MeshSurvey found = survey(pair->fine, fine, targets);
 
-  MeshSurvey wanted = found;
-  bool leaks = false;
   // Mass has most likely left by a side where much of it lies.
   double fullest = 0.0;
   for (const AxisSurvey& axis : found) fullest = std::max(fullest, std::ranges::max(axis.edge));
   const double limit = lost > targets.most_lost ? std::min(1e-3 * fullest, targets.most_at_edge)
                                                 : targets.most_at_edge;
-  for (std::size_t i = 0; i < found.size(); ++i) {
-    const Extent& extent = stage.extents[i];
-    wanted[i].lower = std::min(wanted[i].lower, state.found[i].lower);
-    wanted[i].upper = std::max(wanted[i].upper, state.found[i].upper);
-    const double share = extent.is_graded() ? 1.0 : has_any(stage.cores) ? 0.1 : 0.3;
-    const double more = share * (extent.upper - extent.lower);
-    if (found[i].edge[0] > limit) wanted[i].lower = extent.lower - more;
-    if (found[i].edge[1] > limit) wanted[i].upper = extent.upper + more;
-    leaks = leaks || std::ranges::max(found[i].edge) > limit;
-    // The start of the stage must stay resolved too.
-    wanted[i].roughness = std::max(wanted[i].roughness, 0.2 * targets.roughness);
-  }
-  if (!last_try && (leaks || is_too_coarse(stage.extents, wanted, targets))) {
-    planner_.regrade({to, pair->fine, fine, found}, stage, wanted, targets);
-    for (std::size_t i = 0; i < found.size(); ++i) {
-      if (std::optional<Core>& core = stage.cores.at(i)) {
-        core->cover(state.extents.empty() ? Core{state.found[i].peak}
-                                          : core_of(meshes(state)->fine, state.fine, i));
-      }
-    }
-    const Extents better = lay_extents(model_, stage.extents, wanted, targets, stage.cores);
+  if (!last_try && (fullest > limit || is_too_coarse(stage.extents, found, targets))) {
+    const Extents better =
+        retry_extents(state, {to, pair->fine, fine, found}, limit, stage, targets);
     if (better != stage.extents) {
       if (lost > 1e-3) stage.length /= 2.0;
       stage.extents = better;
@@ -207,10 +247,18 @@ Extents GridSteps::extents_for_datum(const GridState& state, const Datum& datum,
   const Mesh& mesh = meshes(state)->fine;
   logs_.resize(mesh.size());
   likelihood_.evaluate(datum, mesh.points(), logs_);
-  MeshSurvey wanted = survey(mesh, state.fine, targets);
+  const MeshSurvey prior = survey(mesh, state.fine, targets);
+  MeshSurvey wanted = prior;
   if (std::isfinite(std::ranges::min(logs_)))
     locate_peaks(mesh, state.fine, logs_, targets, wanted);
-  for (AxisSurvey& axis : wanted) axis.roughness = 0.2 * targets.roughness;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    // A graded mesh reaches far beyond the prior, which matters only if the datum lies all there.
+    const double room = 0.1 * (prior[i].upper - prior[i].lower);
+    const double lower = std::max(wanted[i].lower, prior[i].lower - room);
+    const double upper = std::min(wanted[i].upper, prior[i].upper + room);
+    if (lower < upper) wanted[i] = {lower, upper};
+    wanted[i].roughness = 0.2 * targets.roughness;
+  }
   return lay_extents(model_, state.extents, wanted, targets);
 }
 

@@ -86,6 +86,16 @@ class GridSteps {
   [[nodiscard]] Extents extents_for_datum(const GridState& state, const Datum& datum,
                                           const MeshTargets& targets);
 
+  /// For a stage whose `end` has leaked or is too rough. It renews the stage's cores.
+  [[nodiscard]] Extents retry_extents(const GridState& state, const MeshedDensity& end,
+                                      double most_at_edge, GridStage& stage,
+                                      const MeshTargets& targets);
+
+  /// Widens each core whose graded cells are too long for the `start` of the stage, as when a datum
+  /// has left fine detail in the tails. Returns whether there was one.
+  bool widen_cores(const GridState& state, const Mesh& mesh, std::span<const double> start,
+                   GridStage& stage, const MeshTargets& targets);
+
   /// Takes the stage, or changes it and returns false.
   bool try_stage(GridState& state, GridStage& stage, double end, bool last_try,
                  const MeshTargets& targets);
